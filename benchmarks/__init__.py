@@ -1,0 +1,1 @@
+"""Speed and learning benchmarks, run from the checkout with `python -m benchmarks`."""

@@ -1,0 +1,139 @@
+"""Turns samples into rows, and rows into a Markdown table and JSON."""
+
+import json
+import math
+import os
+import platform
+import statistics
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass
+from importlib import metadata
+
+from .case import Case, Contender, Sample
+from .runner import Series
+
+
+@dataclass(frozen=True)
+class Row:
+    """A contender at its best thread setting.
+
+    Attributes:
+      rate: The median of the work done per second.
+      spread: The range of the rates, as a share of the median.
+      seconds: The median time of one run.
+      compile_seconds: How much longer than that the first call took.
+      ratio: The rate of the case's first contender divided by this one's.
+      samples: Every sample by thread setting, the slower settings included.
+    """
+
+    case: str
+    contender: str
+    unit: str
+    threads: int
+    rate: float
+    spread: float
+    seconds: float
+    compile_seconds: float | None
+    ratio: float | None
+    target: str
+    met: bool | None
+    notes: dict[str, float]
+    samples: dict[int, list[Sample]]
+    pins: list[str]
+
+
+def summarise(case: Case, results: Sequence[Series], *, judge: bool) -> list[Row]:
+    """Gives a row per contender. Targets get a verdict only if `judge` is set."""
+    rows: list[Row] = []
+    for contender in case.contenders.values():
+        settings = [series for series in results if series.contender is contender]
+        best = max(settings, key=lambda series: series.rate)
+        rates = [sample.rate for sample in best.samples]
+        ratio = rows[0].rate / best.rate if rows else None
+        target, met = _verdict(contender, ratio)
+        first, peer = best.first_call, contender.peer
+        rows.append(
+            Row(
+                case=case.name,
+                contender=contender.name,
+                unit=case.unit,
+                threads=best.threads,
+                rate=best.rate,
+                spread=(max(rates) - min(rates)) / best.rate,
+                seconds=best.seconds,
+                compile_seconds=max(0, first.seconds - best.seconds) if first else None,
+                ratio=ratio,
+                target=target,
+                met=met if judge else None,
+                notes={
+                    key: statistics.median(s.notes[key] for s in best.samples)
+                    for key in best.samples[0].notes
+                },
+                samples={series.threads: series.samples for series in settings},
+                pins=peer.requirements.read_text().split() if peer else [],
+            )
+        )
+    return rows
+
+
+def _verdict(contender: Contender, ratio: float | None) -> tuple[str, bool | None]:
+    low, high = contender.at_least, contender.at_most
+    bounds = [f"{sign} {x:g}" for sign, x in (("≥", low), ("≤", high)) if x]
+    if ratio is None or not bounds:
+        return "", None
+    return ", ".join(bounds), (low or 0) <= ratio <= (high or math.inf)
+
+
+def markdown_table(records: Sequence[dict[str, str]]) -> str:
+    """Lays out records that share their keys, aligned to read well as plain text."""
+    lines = [list(records[0]), *(list(record.values()) for record in records)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    lines.insert(1, ["-" * width for width in widths])
+    return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)
+
+
+def to_markdown(rows: Iterable[Row]) -> str:
+    table = markdown_table([_cells(row) for row in rows])
+    setting = ", ".join(f"{key} {value}" for key, value in _machine().items())
+    return (
+        f"{table}\n\nRate and time are medians at the best thread setting. Spread is "
+        "the range over the median.\nCompile is the first call's extra time. Ratio is "
+        f"the case's first rate over the row's.\nMeasured on: {setting}."
+    )
+
+
+def to_json(rows: Iterable[Row]) -> str:
+    return json.dumps({"machine": _machine(), "rows": [asdict(row) for row in rows]}, indent=2)
+
+
+def _cells(row: Row) -> dict[str, str]:
+    compiling = row.compile_seconds
+    verdict = {True: ": met", False: ": MISSED", None: ""}[row.met]
+    return {
+        "Case": row.case if row.ratio is None else "",
+        "Contender": row.contender,
+        "Threads": str(row.threads),
+        "Rate": f"{_rounded(row.rate)} {row.unit}/s",
+        "Spread": f"{row.spread:.0%}",
+        "Time": f"{_rounded(row.seconds * 1000)} ms",
+        "Compile": "" if compiling is None else f"{compiling:.2f} s",
+        "Ratio": "" if row.ratio is None else f"{row.ratio:.2f}",
+        "Target": row.target + verdict,
+        "Notes": ", ".join(f"{key} {value:.4g}" for key, value in row.notes.items()),
+    }
+
+
+def _rounded(value: float) -> str:
+    """Three significant digits, with millions as M."""
+    if value >= 1e6:
+        return f"{_rounded(value / 1e6)} M"
+    return f"{float(f'{value:.3g}'):,g}"
+
+
+def _machine() -> dict[str, str]:
+    return {
+        "system": f"{platform.system()} {platform.machine()}",
+        "cores": str(os.cpu_count()),
+        "python": platform.python_version(),
+        **{name: metadata.version(name) for name in ("tensorflow", "gymnasium")},
+    }

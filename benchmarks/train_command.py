@@ -1,0 +1,30 @@
+"""Runs `drivetrain train` as a user would."""
+
+import json
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+
+class TrainingError(Exception):
+    """The command failed. The message holds what it wrote to standard error."""
+
+
+def train(config: str, *flags: str, seed: int) -> dict[str, Any]:
+    """Trains in a temporary folder, and returns the contents of `result.json`."""
+    with tempfile.TemporaryDirectory() as folder:
+        root_dir = Path(folder) / "run"
+        arguments = ["train", config, f"--seed={seed}", f"--root_dir={root_dir}"]
+        process = subprocess.run(
+            [sys.executable, "-m", "drivetrain", *arguments, *flags],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            check=False,
+        )
+        if process.returncode:
+            raise TrainingError(f"{config}, seed {seed}: {process.stderr.strip()}")
+        result: dict[str, Any] = json.loads((root_dir / "result.json").read_text())
+    return result
