@@ -1,0 +1,192 @@
+# Third-party packages come from the active Python environment: see .bazelrc.
+
+load("//:tools/pytest.bzl", "pytest_test")
+
+package(default_visibility = ["//visibility:public"])
+
+licenses(["notice"])
+
+py_library(
+    name = "root",
+    srcs = ["__init__.py"],
+    data = ["py.typed"],
+)
+
+py_library(
+    name = "specs",
+    srcs = glob(["specs/**/*.py"]),
+    deps = [":root"],
+)
+
+py_library(
+    name = "trajectories",
+    srcs = glob(["trajectories/**/*.py"]),
+    deps = [
+        ":root",
+        ":specs",
+    ],
+)
+
+py_library(
+    name = "environments",
+    srcs = glob(["environments/**/*.py"]),
+    deps = [
+        ":root",
+        ":specs",
+        ":trajectories",
+    ],
+)
+
+py_library(
+    name = "policies",
+    srcs = glob(["policies/**/*.py"]),
+    deps = [
+        ":root",
+        ":specs",
+        ":trajectories",
+    ],
+)
+
+py_library(
+    name = "observers",
+    srcs = glob(["observers/**/*.py"]),
+    deps = [
+        ":root",
+        ":specs",
+        ":trajectories",
+    ],
+)
+
+py_library(
+    name = "drivers",
+    srcs = glob(["drivers/**/*.py"]),
+    deps = [
+        ":environments",
+        ":observers",
+        ":policies",
+        ":root",
+        ":specs",
+        ":trajectories",
+    ],
+)
+
+py_library(
+    name = "agents",
+    srcs = glob(["agents/**/*.py"]),
+    deps = [
+        ":drivers",
+        ":policies",
+        ":root",
+        ":specs",
+        ":trajectories",
+    ],
+)
+
+py_library(
+    name = "configs",
+    srcs = glob(["configs/**/*.py"]),
+    data = glob(["configs/*.gin"]),
+    deps = [":root"],
+)
+
+py_library(
+    name = "jobs",
+    srcs = glob(["jobs/**/*.py"]),
+    deps = [
+        ":agents",
+        ":configs",
+        ":drivers",
+        ":environments",
+        ":observers",
+        ":policies",
+        ":root",
+    ],
+)
+
+# The whole package. A gin file may import any folder, so the command needs them all.
+py_library(
+    name = "library",
+    srcs = ["__main__.py"],
+    deps = [
+        ":agents",
+        ":configs",
+        ":drivers",
+        ":environments",
+        ":jobs",
+        ":observers",
+        ":policies",
+        ":specs",
+        ":trajectories",
+    ],
+)
+
+py_binary(
+    name = "drivetrain",
+    srcs = ["tools/bazel_main.py"],
+    main = "tools/bazel_main.py",
+    deps = [":library"],
+)
+
+py_library(
+    name = "test_support",
+    testonly = True,
+    srcs = glob(
+        ["tests/**/*.py"],
+        exclude = ["tests/**/*_test.py"],
+    ),
+    data = ["pyproject.toml"],
+    deps = [":library"],
+)
+
+pytest_test(
+    name = "repository_test",
+    srcs = glob(["tests/*_test.py"]),
+    data = glob(["tests/**/*_test.py"]) + [
+        "BUILD",
+        "README.md",
+        "constraints.txt",
+    ],
+)
+
+pytest_test(
+    name = "agents_test",
+    srcs = glob(["tests/agents/**/*_test.py"]),
+)
+
+pytest_test(
+    name = "drivers_test",
+    srcs = glob(["tests/drivers/**/*_test.py"]),
+)
+
+pytest_test(
+    name = "environments_test",
+    srcs = glob(["tests/environments/**/*_test.py"]),
+    tags = ["quick"],
+)
+
+pytest_test(
+    name = "jobs_test",
+    srcs = glob(["tests/jobs/**/*_test.py"]),
+)
+
+pytest_test(
+    name = "observers_test",
+    srcs = glob(["tests/observers/**/*_test.py"]),
+    tags = ["quick"],
+)
+
+pytest_test(
+    name = "policies_test",
+    srcs = glob(["tests/policies/**/*_test.py"]),
+)
+
+pytest_test(
+    name = "specs_test",
+    srcs = glob(["tests/specs/**/*_test.py"]),
+    tags = ["quick"],
+)
+
+pytest_test(
+    name = "trajectories_test",
+    srcs = glob(["tests/trajectories/**/*_test.py"]),
+)
