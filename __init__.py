@@ -1,0 +1,1 @@
+"""Drivetrain collects reinforcement-learning experience for TensorFlow."""

@@ -1,0 +1,1 @@
+"""Learning algorithms: losses and updates, with no collection loop."""

@@ -1,0 +1,1 @@
+"""Drivers, which step a policy in an environment, and evaluation."""

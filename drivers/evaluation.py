@@ -1,0 +1,67 @@
+"""Evaluation that does not favour short episodes."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..environments.py_environment import PyEnvironment
+from ..observers.episode_totals import EpisodeTotals
+from ..policies.py_policy import PyPolicy
+from ..specs.configurable import configurable
+from ..specs.nest import Array, Nest
+from ..trajectories.trajectory import Trajectory
+from .py_driver import PyDriver
+
+
+class Evaluation(NamedTuple):
+    """The episodes of an evaluation, ordered by row and then by time.
+
+    Attributes:
+        returns: float32 `[num_episodes]`, undiscounted. Vector and nested rewards keep their form.
+        lengths: int64 `[num_episodes]`, the number of actions.
+    """
+
+    returns: Nest
+    lengths: Array
+
+
+@configurable
+def evaluate(env: PyEnvironment, policy: PyPolicy, num_episodes: int) -> Evaluation:
+    """Resets `env` and plays exactly `num_episodes` whole episodes.
+
+    Taking the first episodes to finish in a batch would favour short ones. So each row has a quota,
+    fixed in advance and differing by at most one, and what it plays beyond that is dropped.
+    """
+    if not isinstance(num_episodes, int | np.integer) or num_episodes < 1:
+        raise ValueError(f"num_episodes must be an integer of at least 1, got {num_episodes!r}.")
+    quotas = _Quotas(num_episodes, (env.batch_size if env.batched else None) or 1)
+    time_step, policy_state = env.reset(), ()
+    while quotas.missing:
+        # A row that fills its quota may stop the run early, but the run cannot stop late.
+        driver = PyDriver(env, policy, [quotas], None, None, None, quotas.missing, False)
+        time_step, policy_state = driver.run(time_step, policy_state)
+    return quotas.result()
+
+
+class _Quotas:
+    """An observer that keeps the first few episodes of each row."""
+
+    def __init__(self, num_episodes: int, num_rows: int) -> None:
+        self.missing = num_episodes
+        self._quotas = [len(range(row, num_episodes, num_rows)) for row in range(num_rows)]
+        self._episodes: list[list[tuple[Any, Any]]] = [[] for _ in range(num_rows)]
+        self._returns, self._lengths = EpisodeTotals(), EpisodeTotals()
+
+    def __call__(self, trajectory: Trajectory) -> None:
+        returns = self._returns.add(trajectory, trajectory.reward)
+        lengths = self._lengths.add(trajectory, np.float32(1))
+        for (row, total), (_, length) in zip(returns, lengths, strict=True):
+            if len(self._episodes[row]) < self._quotas[row]:
+                self._episodes[row].append((total, length))
+                self.missing -= 1
+
+    def result(self) -> Evaluation:
+        returns, lengths = zip(*(e for row in self._episodes for e in row), strict=True)
+        return Evaluation(
+            self._returns.unflatten(np.array(returns), (len(returns),)), np.array(lengths, np.int64)
+        )

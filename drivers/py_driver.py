@@ -1,0 +1,192 @@
+"""The loop that steps a Python policy in a Python environment."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..environments.foreign import ForeignPyEnvironment, as_py_environment
+from ..environments.infos import copy_info
+from ..environments.py_environment import PyEnvironment
+from ..environments.time_step_guard import TimeStepGuard
+from ..observers.unroll_recorder import UnrollRecorder
+from ..policies.py_policy import PyPolicy
+from ..specs.configurable import configurable
+from ..specs.nest import Nest
+from ..trajectories.policy_step import PolicyStep
+from ..trajectories.time_step import StepType, TimeStep
+from ..trajectories.trajectory import Trajectory, Transition
+from ..trajectories.unroll import Unroll
+from .policy_guard import PolicyGuard
+
+Observer = Callable[[Any], object]
+
+_LAST = StepType.LAST
+_record = tuple.__new__  # Builds a named tuple in a third of its constructor's time.
+
+
+@configurable
+class PyDriver:
+    """Steps a policy in an environment, single or batched, and hands each step to observers.
+
+    Observers also see each boundary, the LAST to FIRST pair between episodes. What they receive
+    never changes afterwards, so they may keep it without copying; they must not change it.
+
+    Args:
+        env: The environment.
+        policy: The policy. A row's state is reset whenever that row crosses a boundary.
+        observers: Called with each `Trajectory`. One whose `observes` attribute is "transitions"
+            or "infos" is treated as if it stood in that list.
+        transition_observers: Called first, with each `Transition`. Its `action_step.state` is the
+            policy's state before the action.
+        info_observers: Called last, with a copy of `env.get_info()`.
+        max_steps: `run` stops once it has taken this many steps, summed over rows. Boundaries do
+            not count. A batch steps as a whole, so it may take up to B - 1 more.
+        max_episodes: `run` stops once this many episodes have ended, summed over rows.
+        end_episode_on_boundary: Whether an episode counts as ended after its boundary, so that
+            `run` returns FIRST, or already on reaching LAST.
+    """
+
+    def __init__(
+        self,
+        env: PyEnvironment,
+        policy: PyPolicy,
+        observers: Sequence[Observer] | None,
+        transition_observers: Sequence[Observer] | None = None,
+        info_observers: Sequence[Observer] | None = None,
+        max_steps: float | None = None,
+        max_episodes: float | None = None,
+        end_episode_on_boundary: bool = True,
+    ) -> None:
+        self.env = env
+        self.policy = policy
+        self.observers = _callables(observers, "observers")
+        self.transition_observers = _callables(transition_observers, "transition_observers")
+        self.info_observers = _callables(info_observers, "info_observers")
+        self._max_steps = _budget(max_steps, "max_steps")
+        self._max_episodes = _budget(max_episodes, "max_episodes")
+        self._has_budget = bool(max_steps or max_episodes)
+        self._end_episode_on_boundary = end_episode_on_boundary
+        self._env = as_py_environment(env)
+        self._policy = PolicyGuard(policy, self._env)
+        self._time_steps = TimeStepGuard(self._env.time_step_spec(), self._env.batch_size)
+
+    def run(self, time_step: TimeStep, policy_state: Nest = ()) -> tuple[TimeStep, Nest]:
+        """Steps until a budget is used up.
+
+        Args:
+            time_step: The environment's current time step, from `reset` or the previous run.
+            policy_state: Used as given; `()` means the policy's initial state.
+
+        Returns:
+            The time step and policy state with which to continue.
+        """
+        if not self._has_budget:
+            raise ValueError("run() needs a budget: give the driver max_steps or max_episodes.")
+        return self._loop(time_step, policy_state, [], self._max_steps, self._max_episodes, -1)
+
+    def unroll(
+        self, time_step: TimeStep, policy_state: Nest, length: int
+    ) -> tuple[Unroll, TimeStep, Nest]:
+        """Steps every row exactly `length` times, boundaries included, whatever the budgets.
+
+        Returns:
+            The steps as `[B, length]`, with B = 1 for a single environment; then the time step and
+            policy state with which to continue.
+        """
+        if not isinstance(length, int | np.integer) or length < 1:
+            raise ValueError(f"length must be an integer of at least 1, got {length!r}.")
+        recorder = UnrollRecorder()
+        time_step, policy_state = self._loop(
+            time_step, policy_state, [recorder], math.inf, math.inf, int(length)
+        )
+        return recorder.result(), time_step, policy_state
+
+    def _loop(
+        self,
+        time_step: TimeStep,
+        state: Nest,
+        recorders: list[Observer],
+        steps_left: float,
+        episodes_left: float,
+        iterations_left: int,
+    ) -> tuple[TimeStep, Nest]:
+        env, policy = self._env, self._policy
+        act, step = policy.act, env.step
+        on_transition = [*recorders, *self.transition_observers, *self._observing("transitions")]
+        on_trajectory = self._observing("trajectories")
+        on_info = [*self.info_observers, *self._observing("infos")]
+        rows = env.batch_size or 1
+        count: Callable[[Any], int] = np.count_nonzero if env.batched else bool
+        end_on_boundary = self._end_episode_on_boundary
+
+        time_step = self._time_steps.conform(time_step)
+        if isinstance(env, ForeignPyEnvironment):
+            env.continue_from(time_step)
+        state = policy.begin(state)
+        at_last = time_step.step_type == _LAST
+        boundaries = count(at_last)
+
+        while steps_left > 0 and episodes_left > 0 and iterations_left != 0:
+            action, next_state, info = act(time_step, state)
+            next_time_step = step(action)
+            next_type, reward, discount, _ = next_time_step
+
+            if on_transition:
+                action_step = _record(PolicyStep, (action, state, info))
+                transition = _record(Transition, (time_step, action_step, next_time_step))
+                for observer in on_transition:
+                    observer(transition)
+            if on_trajectory:
+                step_type, _, _, observation = time_step
+                trajectory = _record(
+                    Trajectory, (step_type, observation, action, info, next_type, reward, discount)
+                )
+                for observer in on_trajectory:
+                    observer(trajectory)
+            if on_info:
+                env_info = copy_info(env.get_info())
+                for observer in on_info:
+                    observer(env_info)
+
+            state = policy.restart(next_state, at_last) if boundaries else next_state
+            time_step = next_time_step
+            at_last = next_type == _LAST
+            ended = count(at_last)
+            steps_left -= rows - boundaries
+            episodes_left -= boundaries if end_on_boundary else ended
+            iterations_left -= 1
+            boundaries = ended
+        return time_step, state
+
+    def _observing(self, kind: str) -> list[Observer]:
+        return [observer for observer in self.observers if observed_kind(observer) == kind]
+
+
+def observed_kind(observer: Observer) -> str:
+    """What an observer asks for: "transitions", "infos" or, by default, "trajectories"."""
+    kind = getattr(observer, "observes", None)
+    if not isinstance(kind, str):
+        return "trajectories"
+    if kind not in ("trajectories", "transitions", "infos"):
+        raise ValueError(
+            f"{observer!r} observes {kind!r}; expected 'trajectories', 'transitions' or 'infos'."
+        )
+    return kind
+
+
+def _callables(observers: Sequence[Observer] | None, name: str) -> list[Observer]:
+    if callable(observers):
+        raise TypeError(f"{name} must be a list of callables: put {observers!r} in a list.")
+    listed = list(observers or ())
+    for index, observer in enumerate(listed):
+        if not callable(observer):
+            raise TypeError(f"{name}[{index}] must be callable, got {observer!r}.")
+    return listed
+
+
+def _budget(limit: float | None, name: str) -> float:
+    if limit is not None and not limit >= 0:
+        raise ValueError(f"{name} must not be negative, got {limit}.")
+    return limit or math.inf

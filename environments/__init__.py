@@ -1,0 +1,1 @@
+"""Environments: the base class, adapters, wrappers and batches."""

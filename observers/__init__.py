@@ -1,0 +1,1 @@
+"""Observers: callables that a driver hands each step to."""

@@ -1,0 +1,1 @@
+"""Policies: the base class, and random, scripted and Keras policies."""

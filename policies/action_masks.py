@@ -1,0 +1,32 @@
+"""Masks of allowed actions, carried inside observations."""
+
+import numpy as np
+
+from ..specs.configurable import configurable
+from ..specs.conform import SpecError
+from ..specs.nest import Array, Leaf, Nest
+from ..trajectories.time_step import StepType
+
+
+@configurable
+class MaskFromKey:
+    """A splitter for dict observations that hold their action mask under `key`."""
+
+    def __init__(self, key: str = "action_mask") -> None:
+        self._key = key
+
+    def __call__(self, observation: Nest) -> tuple[Nest, Leaf]:
+        if not isinstance(observation, dict) or self._key not in observation:
+            got = f"keys {list(observation)}" if isinstance(observation, dict) else "no dict"
+            raise SpecError("observation", f"a dict with the action mask at {self._key!r}", got)
+        rest = {key: value for key, value in observation.items() if key != self._key}
+        return rest, observation[self._key]
+
+
+def require_a_choice(has_choice: Array, step_type: Leaf) -> None:
+    """Refuses a mask that allows nothing, unless the episode is over. Both are `[]` or `[B]`."""
+    if not has_choice.all():
+        stuck = ~has_choice & (step_type != StepType.LAST)
+        if stuck.any():
+            row = int(np.argmax(stuck)) if np.ndim(step_type) else None
+            raise SpecError("action mask", "at least one allowed action", "none", row)

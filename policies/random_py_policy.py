@@ -1,0 +1,93 @@
+"""A policy that acts uniformly at random."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..specs import array_spec, nest
+from ..specs.configurable import configurable
+from ..specs.conform import SpecError, conforming
+from ..specs.nest import Array, Nest
+from ..specs.randomness import BlockSampler
+from ..trajectories.policy_step import PolicyStep
+from ..trajectories.time_step import TimeStep
+from .action_masks import require_a_choice
+from .py_policy import PyPolicy, Splitter
+
+
+@configurable
+class RandomPyPolicy(PyPolicy):
+    """Draws each action uniformly within its spec's bounds, and `info` likewise.
+
+    Args:
+        time_step_spec: See `PyPolicy`.
+        action_spec: See `PyPolicy`.
+        policy_state_spec: The state is passed through unchanged.
+        info_spec: See `PyPolicy`.
+        seed: Fixes the stream of actions.
+        outer_dims: The leading axes of an action; by default those of the time step.
+        observation_and_action_constraint_splitter: Limits a single discrete action to those that
+            the mask, `[..., number of actions]`, allows.
+    """
+
+    def __init__(
+        self,
+        time_step_spec: TimeStep | None,
+        action_spec: Nest,
+        policy_state_spec: Nest = (),
+        info_spec: Nest = (),
+        seed: int | None = None,
+        outer_dims: Sequence[int] | None = None,
+        observation_and_action_constraint_splitter: Splitter | None = None,
+    ) -> None:
+        splitter = observation_and_action_constraint_splitter
+        super().__init__(time_step_spec, action_spec, policy_state_spec, info_spec, splitter)
+        self._outer_dims = None if outer_dims is None else tuple(outer_dims)
+        self._drawn_spec = self.action_spec, self.info_spec
+        if splitter is not None:
+            # Draw a score for every action; the best allowed one is a uniform choice.
+            scores = array_spec.BoundedArraySpec((_num_actions(self.action_spec),), float, 0, 1)
+            self._drawn_spec = scores, self.info_spec
+        self._sampler = self._new_sampler(seed)
+
+    def _new_sampler(self, seed: int | None) -> BlockSampler:
+        size = sum(math.prod(spec.shape) for spec in nest.flatten(self._drawn_spec))
+        return BlockSampler(self._draw, seed, size)
+
+    def _draw(self, generator: np.random.Generator, outer_dims: tuple[int, ...]) -> Nest:
+        return array_spec.sample_spec_nest(self._drawn_spec, generator, outer_dims)
+
+    @conforming
+    def _action(
+        self, time_step: TimeStep, policy_state: Nest, seed: int | None = None
+    ) -> PolicyStep:
+        outer = self._outer_dims
+        if outer is None:
+            outer = getattr(time_step and time_step.step_type, "shape", ())
+        action, info = (self._sampler if seed is None else self._new_sampler(seed)).sample(outer)
+        if self._observation_and_action_constraint_splitter is not None:
+            _, mask = self._observation_and_action_constraint_splitter(time_step.observation)
+            action = self._best_allowed(action, np.asarray(mask, bool), time_step)
+        return PolicyStep(action, policy_state, info)
+
+    def _best_allowed(self, scores: Array, allowed: Array, time_step: TimeStep) -> Nest:
+        if allowed.shape != scores.shape:
+            raise SpecError("action mask", f"shape {scores.shape}", f"shape {allowed.shape}")
+        require_a_choice(np.asarray(allowed.any(axis=-1)), time_step.step_type)
+        spec = self.action_spec
+        index = np.where(allowed, scores, -1).argmax(axis=-1)
+        return np.asarray(index.reshape(index.shape + spec.shape) + spec.minimum, spec.dtype)[()]
+
+    def get_state(self) -> Nest:
+        return self._sampler.get_state()
+
+    def set_state(self, state: Nest) -> None:
+        self._sampler.set_state(state)
+
+
+def _num_actions(spec: Nest) -> int:
+    counts = spec.num_values if array_spec.is_bounded(spec) else None
+    if counts is None or counts.size != 1:
+        raise ValueError(f"An action mask needs a single bounded discrete action, got {spec}.")
+    return int(counts.item())

@@ -1,0 +1,98 @@
+"""Random streams whose state is a plain nest of arrays."""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from . import nest
+from .nest import Array, Nest
+
+_WORD = 2**64
+_BLOCK_ELEMENTS = 4096
+
+
+def spawn_seeds(seed: int | None, count: int) -> list[int]:
+    """Derives `count` unrelated 31-bit seeds from one."""
+    return [int(word) >> 1 for word in np.random.SeedSequence(seed).generate_state(count)]
+
+
+def pack_generator_state(state: Mapping[str, Any]) -> Array:
+    """The `bit_generator.state` of a default NumPy generator, as uint64 `[6]`."""
+    if state["bit_generator"] != "PCG64":
+        raise ValueError(f"Only PCG64 generators can be saved, got {state['bit_generator']}.")
+    words = *divmod(state["state"]["state"], _WORD), *divmod(state["state"]["inc"], _WORD)
+    return np.array([*words, state["has_uint32"], state["uinteger"]], np.uint64)
+
+
+def get_generator_state(generator: np.random.Generator) -> Array:
+    """The state of a default NumPy generator, as uint64 `[6]`."""
+    return pack_generator_state(generator.bit_generator.state)
+
+
+def set_generator_state(generator: np.random.Generator, state: Array) -> None:
+    """The inverse of `get_generator_state`."""
+    state_high, state_low, inc_high, inc_low, has_uint32, uinteger = map(int, state)
+    generator.bit_generator.state = {
+        "bit_generator": "PCG64",
+        "state": {"state": state_high * _WORD + state_low, "inc": inc_high * _WORD + inc_low},
+        "has_uint32": has_uint32,
+        "uinteger": uinteger,
+    }
+
+
+class BlockSampler:
+    """Draws many samples at once and hands them out singly, since a call into NumPy is slow.
+
+    Args:
+        draw: Given a generator and leading axes, returns a nest of arrays with those axes.
+        seed: Fixes the stream.
+        sample_size: About how many numbers one sample holds; it sets the length of a block.
+    """
+
+    def __init__(
+        self,
+        draw: Callable[[np.random.Generator, tuple[int, ...]], Nest],
+        seed: int | None,
+        sample_size: int = 1,
+    ) -> None:
+        self._draw = draw
+        self._sample_size = sample_size
+        self._generator = np.random.default_rng(seed)
+        self._state_before_block = self._generator.bit_generator.state
+        self._outer_shape: tuple[int, ...] = ()
+        self._unused: list[Nest] = []
+
+    def sample(self, outer_shape: tuple[int, ...]) -> Nest:
+        """The next sample, whose leaves start with `outer_shape`. It is handed out only once."""
+        if outer_shape != self._outer_shape or not self._unused:
+            self._refill(outer_shape)
+        return self._unused.pop()
+
+    def _refill(self, outer_shape: tuple[int, ...]) -> None:
+        self._state_before_block = self._generator.bit_generator.state
+        self._outer_shape = outer_shape
+        length = max(1, _BLOCK_ELEMENTS // max(1, math.prod(outer_shape) * self._sample_size))
+        block = self._draw(self._generator, (length, *outer_shape))
+        structure, leaves = nest.structure(block), nest.flatten(block)
+        if structure.is_leaf():
+            self._unused = list(block)
+        else:
+            self._unused = [structure.unflatten([x[i] for x in leaves]) for i in range(length)]
+
+    def get_state(self) -> Nest:
+        """Enough to draw the current block again and skip what was used."""
+        bits = self._state_before_block if self._unused else self._generator.bit_generator.state
+        return {
+            "generator": pack_generator_state(bits),
+            "outer_shape": np.array(self._outer_shape, np.int64),
+            "unused": np.int64(len(self._unused)),
+        }
+
+    def set_state(self, state: Nest) -> None:
+        """Continues from a result of `get_state`."""
+        set_generator_state(self._generator, state["generator"])
+        if state["unused"]:
+            self._refill(tuple(map(int, state["outer_shape"])))
+        del self._unused[int(state["unused"]) :]

@@ -1,0 +1,1 @@
+"""The records of experience, and the operations over `[batch, time]` data."""
