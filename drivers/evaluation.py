@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..environments.foreign import as_py_environment
 from ..environments.py_environment import PyEnvironment
 from ..observers.episode_totals import EpisodeTotals
 from ..policies.py_policy import PyPolicy
@@ -34,6 +35,7 @@ def evaluate(env: PyEnvironment, policy: PyPolicy, num_episodes: int) -> Evaluat
     """
     if not isinstance(num_episodes, int | np.integer) or num_episodes < 1:
         raise ValueError(f"num_episodes must be an integer of at least 1, got {num_episodes!r}.")
+    env = as_py_environment(env)
     quotas = _Quotas(num_episodes, (env.batch_size if env.batched else None) or 1)
     time_step, policy_state = env.reset(), ()
     while quotas.missing:

@@ -26,9 +26,10 @@ class PolicyGuard:
         if not (hasattr(policy, "action") and hasattr(policy, "get_initial_state")):
             raise TypeError(f"Expected a PyPolicy, got {type(policy).__name__}.")
         self._policy = policy
-        self._batch_size = env.batch_size
+        self._batch_size = env.batch_size if env.batched else None
         action_spec = as_array_specs(env.action_spec())
         self._action = conformer(action_spec, "action", batch_size=self._batch_size)
+        self._state = self._conformer_if_declared("policy_state_spec", "policy_state")
         self._info = self._conformer_if_declared("info_spec", "policy_info")
         self.act: Callable[[TimeStep, Nest], PolicyStep] = self._guarded_act
         if _needs_no_guard(policy, action_spec):
@@ -36,7 +37,7 @@ class PolicyGuard:
 
     def _conformer_if_declared(self, attribute: str, name: str) -> Callable[[Nest], Nest]:
         spec = getattr(self._policy, attribute, ())
-        if not nest.flatten(spec):
+        if spec is None or not nest.flatten(spec):
             return _copy
         return conformer(as_array_specs(spec), name, batch_size=self._batch_size)
 
@@ -46,17 +47,17 @@ class PolicyGuard:
             action, state, info = step.action, step.state, step.info
         except AttributeError:
             raise SpecError("policy's result", "a PolicyStep", type(step).__name__) from None
-        return PolicyStep(self._action(action), _copy(state), self._info(info))
+        return PolicyStep(self._action(action), self._state(state), self._info(info))
 
     def begin(self, state: Nest) -> Nest:
         """Readies the policy for a run, and returns the state to start from."""
         if hasattr(self._policy, "refresh"):
             self._policy.refresh()
-        return self.initial_state() if state is None or _is_empty(state) else _copy(state)
+        return self.initial_state() if _is_empty(state) else _copy(state)
 
     def initial_state(self) -> Nest:
         """The state of every row at the start of an episode."""
-        return _copy(self._policy.get_initial_state(self._batch_size))
+        return self._state(self._policy.get_initial_state(self._batch_size))
 
     def restart(self, state: Nest, rows: Array) -> Nest:
         """`state`, with the initial state in the rows where the bool `[]` or `[B]` is set."""
@@ -88,7 +89,7 @@ def _needs_no_guard(policy: object, action_spec: Nest) -> bool:
 
 
 def _is_empty(value: Nest) -> bool:
-    return type(value) is tuple and not value
+    return value is None or (type(value) is tuple and not value)
 
 
 def _copy(value: Nest) -> Nest:

@@ -70,7 +70,8 @@ class PyDriver:
         self._end_episode_on_boundary = end_episode_on_boundary
         self._env = as_py_environment(env)
         self._policy = PolicyGuard(policy, self._env)
-        self._time_steps = TimeStepGuard(self._env.time_step_spec(), self._env.batch_size)
+        self._batch_size = self._env.batch_size if self._env.batched else None
+        self._time_steps = TimeStepGuard(self._env.time_step_spec(), self._batch_size)
 
     def run(self, time_step: TimeStep, policy_state: Nest = ()) -> tuple[TimeStep, Nest]:
         """Steps until a budget is used up.
@@ -117,7 +118,7 @@ class PyDriver:
         on_transition = [*recorders, *self.transition_observers, *self._observing("transitions")]
         on_trajectory = self._observing("trajectories")
         on_info = [*self.info_observers, *self._observing("infos")]
-        rows = env.batch_size or 1
+        rows = self._batch_size or 1
         count: Callable[[Any], int] = np.count_nonzero if env.batched else bool
         end_on_boundary = self._end_episode_on_boundary
 

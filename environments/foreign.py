@@ -22,8 +22,7 @@ class ForeignPyEnvironment(PyEnvironment):
 
     def continue_from(self, time_step: TimeStep) -> None:
         """Takes note of a time step that the caller got from the inner environment directly."""
-        if time_step is not self._current_time_step:
-            self._current_time_step = self._guard.conform(time_step)
+        self._current_time_step = self._time_step_guard.conform(time_step)
 
     @property
     def batched(self) -> bool:

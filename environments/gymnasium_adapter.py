@@ -1,5 +1,6 @@
 """One Gymnasium environment as a `PyEnvironment`."""
 
+import operator
 from typing import Any
 
 import gymnasium
@@ -46,7 +47,7 @@ class GymnasiumEnvironment(PyEnvironment):
         self._is_discrete = isinstance(env.action_space, gymnasium.spaces.Discrete)
         self._info: Nest = {}
         self._over = False
-        self._next_seed = seed
+        self._next_seed = None if seed is None else operator.index(seed)
         self._episode_seed: int | None = None
         self._episode_generator = env.np_random.bit_generator.state
         self._episode_actions: list[Nest] = []
@@ -102,7 +103,7 @@ class GymnasiumEnvironment(PyEnvironment):
 
     def seed(self, seed: int) -> None:
         """Seeds the next reset; later episodes go on from the same generator."""
-        self._next_seed = seed
+        self._next_seed = operator.index(seed)  # Gymnasium refuses NumPy's integers.
 
     def render(self, mode: str = "rgb_array") -> Any:
         if self._env.render_mode != mode:

@@ -25,6 +25,7 @@ class PyEnvironment(abc.ABC):
     `step`, which give these guarantees whatever the subclass does:
 
     * A step after LAST, or before any reset, ignores the action and gives FIRST.
+    * FIRST comes nowhere else, and has reward 0 and discount 1.
     * A result matches `time_step_spec()`, or `SpecError` says where it does not.
     * A result never changes, and neither does the action: the subclass may reuse its arrays.
 
@@ -87,7 +88,7 @@ class PyEnvironment(abc.ABC):
         """Starts a new episode in every row."""
         time_step = self._reset()
         if not is_conforming(self._reset):
-            time_step = self._guard.first(time_step)
+            time_step = self._time_step_guard.first(time_step)
         self._current_time_step = time_step
         return time_step
 
@@ -161,7 +162,9 @@ class PyEnvironment(abc.ABC):
         """Continues from a `snapshot` of an environment that was built in the same way."""
         self.set_state(copy.deepcopy(snapshot["state"]))
         fields = snapshot["time_step"]
-        self._current_time_step = self._guard.conform(TimeStep(*fields)) if fields else None
+        self._current_time_step = (
+            self._time_step_guard.conform(TimeStep(*fields)) if fields else None
+        )
 
     def close(self) -> None:
         """Frees what the environment holds."""
@@ -173,10 +176,10 @@ class PyEnvironment(abc.ABC):
         self.close()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {k: v for k, v in vars(self).items() if k not in ("_guard", "_safe_step")}
+        return {k: v for k, v in vars(self).items() if k not in ("_time_step_guard", "_safe_step")}
 
     @functools.cached_property
-    def _guard(self) -> TimeStepGuard:
+    def _time_step_guard(self) -> TimeStepGuard:
         return TimeStepGuard(self.time_step_spec(), self.batch_size if self.batched else None)
 
     @functools.cached_property
@@ -187,4 +190,4 @@ class PyEnvironment(abc.ABC):
     def _guarded_step(self, action: Nest) -> TimeStep:
         previous = self.current_time_step()
         private = action if isinstance(action, np.generic | int) else nest.copy(action)
-        return self._guard.after(previous, self._step(private))
+        return self._time_step_guard.after(previous, self._step(private))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..specs import array_spec
+from ..specs import array_ops, array_spec
 from ..specs.conform import SpecError, conformer
 from ..specs.nest import Leaf
 from ..trajectories.time_step import DISCOUNT_SPEC, StepType, TimeStep, time_step_spec
@@ -16,7 +16,7 @@ class TimeStepGuard:
     def __init__(self, spec: TimeStep, batch_size: int | None) -> None:
         spec = time_step_spec(*array_spec.as_array_specs((spec.observation, spec.reward)))
         self._outer = () if batch_size is None else (batch_size,)
-        self._reward_spec = spec.reward
+        self._no_reward = array_spec.zeros_nest(spec.reward, self._outer)
         self._step_type = conformer(spec.step_type, "step_type", batch_size=batch_size)
         self._reward = conformer(spec.reward, "reward", batch_size=batch_size, finite=True)
         self._discount = conformer(DISCOUNT_SPEC, "discount", batch_size=batch_size, finite=True)
@@ -30,16 +30,16 @@ class TimeStepGuard:
             raise SpecError("time step", "a TimeStep", type(time_step).__name__) from None
         step_type = self._step_type(step_type)
         self._require((step_type >= 0) & (step_type <= 2), step_type, "FIRST, MID or LAST")
-        if self._all(step_type == StepType.FIRST):
-            reward, discount = array_spec.zeros_nest(self._reward_spec, self._outer), 1.0
+        starting = step_type == StepType.FIRST
+        if self._all(starting):
+            reward, discount = self._no_reward, 1.0
         if self._outer and np.ndim(discount) == 0:
             discount = np.full(self._outer, discount)
-        return TimeStep(
-            step_type,
-            self._reward(reward),
-            self._discount(discount),
-            self._observation(time_step.observation),
-        )
+        reward, discount = self._reward(reward), self._discount(discount)
+        if self._outer and starting.any():
+            reward = array_ops.select(starting, self._no_reward, reward)
+            discount[starting] = 1
+        return TimeStep(step_type, reward, discount, self._observation(time_step.observation))
 
     def first(self, time_step: TimeStep) -> TimeStep:
         """`conform`, for the result of a reset."""
@@ -51,8 +51,8 @@ class TimeStepGuard:
         """`conform`, for the result of a step from `previous`."""
         time_step = self.conform(time_step)
         step_type = time_step.step_type
-        in_order = (previous.step_type != StepType.LAST) | (step_type == StepType.FIRST)
-        self._require(in_order, step_type, "FIRST after LAST")
+        in_order = (previous.step_type == StepType.LAST) == (step_type == StepType.FIRST)
+        self._require(in_order, step_type, "FIRST after LAST and nowhere else")
         return time_step
 
     def _all(self, flags: Leaf) -> bool:

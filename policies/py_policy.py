@@ -26,6 +26,11 @@ class PyPolicy(abc.ABC):
         observation_and_action_constraint_splitter: See `Splitter`.
     """
 
+    # Defaults stand on the class, since subclasses need not call `__init__`.
+    _policy_state_spec: Nest = ()
+    _info_spec: Nest = ()
+    _observation_and_action_constraint_splitter: Splitter | None = None
+
     def __init__(
         self,
         time_step_spec: TimeStep | None,

@@ -67,7 +67,8 @@ class RandomPyPolicy(PyPolicy):
             outer = getattr(time_step and time_step.step_type, "shape", ())
         action, info = (self._sampler if seed is None else self._new_sampler(seed)).sample(outer)
         if self._observation_and_action_constraint_splitter is not None:
-            _, mask = self._observation_and_action_constraint_splitter(time_step.observation)
+            observation = nest.copy(time_step.observation)  # A splitter may take it apart.
+            _, mask = self._observation_and_action_constraint_splitter(observation)
             action = self._best_allowed(action, np.asarray(mask, bool), time_step)
         return PolicyStep(action, policy_state, info)
 

@@ -108,11 +108,11 @@ class BoundedArraySpec(ArraySpec):
                 f"{which} has shape {bound.shape}, which does not broadcast to {self.shape}."
             ) from None
         lowest, highest = dtype_limits(self.dtype)
-        if self.dtype.kind == "f":
-            bound = np.where(np.isinf(bound), np.sign(bound) * highest, bound)
-        if not np.all((lowest <= bound) & (bound <= highest)):
+        below, above = bound == -np.inf, bound == np.inf
+        if not np.all(below | above | ((lowest <= bound) & (bound <= highest))):
             raise ValueError(f"{which} {bound} is outside the range of {self.dtype}.")
-        bound = bound.astype(self.dtype)
+        bound = np.where(below | above, 0, bound).astype(self.dtype)
+        bound[below], bound[above] = lowest, highest
         bound.setflags(write=False)
         return bound
 

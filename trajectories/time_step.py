@@ -62,7 +62,8 @@ def restart(observation: Nest, batch_size: Leaf = None, reward_spec: Nest = None
     outer: tuple[Leaf, ...] = ()
     if batch_size is not None:
         sizes = ops.convert(batch_size)
-        outer = tuple(sizes[i] for i in range(sizes.shape[0])) if sizes.shape else (batch_size,)
+        is_scalar = len(sizes.shape) == 0
+        outer = (batch_size,) if is_scalar else tuple(sizes[i] for i in range(sizes.shape[0]))
     reward = nest.map_structure(
         lambda spec: ops.broadcast(ops.convert(0, spec.dtype), (*outer, *spec.shape)),
         REWARD_SPEC if reward_spec is None else reward_spec,

@@ -134,7 +134,7 @@ def from_episode(
     """One episode of T actions, from leaves of shape `[T, ...]`. `discount` defaults to ones."""
     ops = array_ops.ops_for(observation, action, policy_info, reward, discount)
     counted = ops.convert(nest.flatten(reward)[0] if discount is None else discount)
-    if not counted.shape:
+    if len(counted.shape) == 0:
         raise ValueError("from_episode needs rewards and discounts as arrays with a time axis.")
     length = ops.shape(counted)[0]
     time = ops.arange(length)
