@@ -114,7 +114,7 @@ class PyDriver:
         iterations_left: int,
     ) -> tuple[TimeStep, Nest]:
         env, policy = self._env, self._policy
-        act, step = policy.act, env.step
+        act, step = policy.act, env.step_function()
         on_transition = [*recorders, *self.transition_observers, *self._observing("transitions")]
         on_trajectory = self._observing("trajectories")
         on_info = [*self.info_observers, *self._observing("infos")]

@@ -31,6 +31,7 @@ class BatchedPyEnvironment(PyEnvironment):
         _check_rows(self._envs)
         if len({id(env) for env in envs}) < len(envs):
             raise ValueError("The same environment stands in several rows: build one for each.")
+        self._step_functions = [env.step_function() for env in self._envs]
         action_spec = as_array_specs(self.action_spec())
         self._conform_action = conformer(action_spec, "action", batch_size=len(envs))
         self._action_structure = nest.structure(action_spec)
@@ -74,8 +75,8 @@ class BatchedPyEnvironment(PyEnvironment):
         actions = self._split(action)
         steps: list[TimeStep] = []
         try:
-            for env, row_action in zip(self._envs, actions, strict=True):
-                steps.append(env.step(row_action))
+            for step, row_action in zip(self._step_functions, actions, strict=True):
+                steps.append(step(row_action))
         except Exception:
             with _blame(len(steps)):
                 raise

@@ -1,25 +1,19 @@
 """One Gymnasium environment as a `PyEnvironment`."""
 
 import operator
+from collections.abc import Callable
 from typing import Any
 
 import gymnasium
 import numpy as np
 
-from ..specs import nest, randomness
-from ..specs.array_spec import ArraySpec, zeros_nest
-from ..specs.conform import conformer, conforming
+from ..specs.array_spec import ArraySpec
+from ..specs.conform import conforming
 from ..specs.nest import Nest
-from ..trajectories.time_step import REWARD_SPEC, StepType, TimeStep
+from ..trajectories.time_step import REWARD_SPEC, TimeStep
+from .gymnasium_player import GymnasiumPlayer
 from .gymnasium_spaces import spec_from_space
 from .py_environment import PyEnvironment
-
-MAX_REPLAY_STEPS = 100_000
-"""How far into an episode `get_state` works. It bounds the memory that endless episodes take."""
-
-_FIRST, _MID, _LAST = StepType.FIRST, StepType.MID, StepType.LAST
-_ZERO, _ONE = np.float32(0), np.float32(1)
-_record = tuple.__new__  # Builds a named tuple in a third of its constructor's time.
 
 
 class GymnasiumEnvironment(PyEnvironment):
@@ -41,16 +35,9 @@ class GymnasiumEnvironment(PyEnvironment):
         if env.has_wrapper_attr("reward_space"):
             shape = env.get_wrapper_attr("reward_space").shape
             self._reward_spec = ArraySpec(shape, np.float32, "reward")
-        self._observation = conformer(self._observation_spec, "observation")
-        self._action = conformer(self._action_spec, "action")
-        self._reward = conformer(self._reward_spec, "reward", finite=True)
-        self._is_discrete = isinstance(env.action_space, gymnasium.spaces.Discrete)
-        self._info: Nest = {}
-        self._over = False
-        self._next_seed = None if seed is None else operator.index(seed)
-        self._episode_seed: int | None = None
-        self._episode_generator = env.np_random.bit_generator.state
-        self._episode_actions: list[Nest] = []
+        self._player = GymnasiumPlayer(env, self.time_step_spec(), self._action_spec)
+        if seed is not None:
+            self.seed(seed)
 
     @property
     def gym(self) -> gymnasium.Env[Any, Any]:
@@ -73,37 +60,30 @@ class GymnasiumEnvironment(PyEnvironment):
 
     @conforming
     def _reset(self) -> TimeStep:
-        self._episode_seed, self._next_seed = self._next_seed, None
-        self._episode_generator = self._env.np_random.bit_generator.state
-        self._episode_actions = []
-        self._over = False
-        observation, self._info = self._env.reset(seed=self._episode_seed)
-        reward = _ZERO if self._reward_spec is REWARD_SPEC else zeros_nest(self._reward_spec)
-        return TimeStep(_FIRST, reward, _ONE, self._observation(observation))
+        return self._player.reset()
 
     @conforming
     def _step(self, action: Nest) -> TimeStep:
-        if self._over:
-            return self._reset()
-        action = self._action(action)
-        if len(self._episode_actions) <= MAX_REPLAY_STEPS:
-            self._episode_actions.append(action)
-        observation, reward, terminated, truncated, self._info = self._env.step(
-            int(action) if self._is_discrete else self._action(action)
-        )
-        step_type, discount = _MID, _ONE
-        if terminated or truncated:
-            step_type, discount, self._over = _LAST, _ZERO if terminated else _ONE, True
-        return _record(
-            TimeStep, (step_type, self._reward(reward), discount, self._observation(observation))
-        )
+        return self._player.step(action)
+
+    def step_function(self) -> Callable[[Nest], TimeStep]:
+        unchanged = type(self) is GymnasiumEnvironment and not {"step", "reset"} & set(vars(self))
+        return self._player.step if unchanged else self.step
+
+    @property
+    def _current_time_step(self) -> TimeStep | None:
+        return self._player.time_step
+
+    @_current_time_step.setter
+    def _current_time_step(self, time_step: TimeStep | None) -> None:
+        self._player.time_step = time_step
 
     def get_info(self) -> Nest:
-        return self._info
+        return self._player.info
 
     def seed(self, seed: int) -> None:
         """Seeds the next reset; later episodes go on from the same generator."""
-        self._next_seed = operator.index(seed)  # Gymnasium refuses NumPy's integers.
+        self._player.next_seed = operator.index(seed)  # Gymnasium refuses NumPy's integers.
 
     def render(self, mode: str = "rgb_array") -> Any:
         if self._env.render_mode != mode:
@@ -114,45 +94,10 @@ class GymnasiumEnvironment(PyEnvironment):
         return self._env.render()
 
     def get_state(self) -> Nest:
-        if len(self._episode_actions) > MAX_REPLAY_STEPS:
-            raise NotImplementedError(
-                f"The episode is over {MAX_REPLAY_STEPS} steps long, too long to play again."
-            )
-        current = self._current_time_step
-        return {
-            "next_seed": np.int64(-1 if self._next_seed is None else self._next_seed),
-            "episode_seed": np.int64(-1 if self._episode_seed is None else self._episode_seed),
-            "generator": randomness.pack_generator_state(self._episode_generator),
-            "actions": nest.stack(self._episode_actions) if self._episode_actions else (),
-            "length": np.int64(-1 if current is None else len(self._episode_actions)),
-            "observation": () if current is None else current.observation,
-        }
+        return self._player.get_state()
 
     def set_state(self, state: Nest) -> None:
-        randomness.set_generator_state(self._env.np_random, state["generator"])
-        self._episode_generator = self._env.np_random.bit_generator.state
-        self._current_time_step = None
-        if state["length"] >= 0:
-            self._next_seed = _optional_seed(state["episode_seed"])
-            self._replay(state["actions"], int(state["length"]), state["observation"])
-        self._next_seed = _optional_seed(state["next_seed"])
-
-    def _replay(self, actions: Nest, length: int, expected: Nest) -> None:
-        self.reset()
-        structure, leaves = nest.structure(actions), nest.flatten(actions)
-        for time in range(length):
-            self.step(structure.unflatten([leaf[time] for leaf in leaves]))
-        reached = self.current_time_step().observation
-        same = nest.map_structure(lambda a, b: np.array_equal(a, b, True), reached, expected)
-        if not all(nest.flatten(same)):
-            raise ValueError(
-                "Playing the saved episode again reached another observation: the environment "
-                "has randomness or memory besides its np_random."
-            )
+        self._player.set_state(state)
 
     def close(self) -> None:
         self._env.close()
-
-
-def _optional_seed(seed: np.int64) -> int | None:
-    return None if seed < 0 else int(seed)

@@ -100,6 +100,10 @@ class PyEnvironment(abc.ABC):
         time_step = self._current_time_step = self._safe_step(self, action)
         return time_step
 
+    def step_function(self) -> Callable[[Nest], TimeStep]:
+        """What a tight loop should call: `step`, or a quicker way to do exactly the same."""
+        return self.step
+
     def should_reset(self, current_time_step: TimeStep) -> bool:
         """Whether the next `step` calls `reset`: when auto-reset is on and every row is at LAST."""
         over = current_time_step.step_type == _LAST
