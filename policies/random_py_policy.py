@@ -70,7 +70,7 @@ class RandomPyPolicy(PyPolicy):
             observation = nest.copy(time_step.observation)  # A splitter may take it apart.
             _, mask = self._observation_and_action_constraint_splitter(observation)
             action = self._best_allowed(action, np.asarray(mask, bool), time_step)
-        return PolicyStep(action, policy_state, info)
+        return tuple.__new__(PolicyStep, (action, policy_state, info))
 
     def _best_allowed(self, scores: Array, allowed: Array, time_step: TimeStep) -> Nest:
         if allowed.shape != scores.shape:

@@ -1,0 +1,193 @@
+"""Distributions over actions, as functions of a network's output.
+
+Sampling is a pure function of parameters and noise. Acting, training and export therefore share
+one definition, and the caller decides where the noise comes from.
+"""
+
+import abc
+import math
+
+import numpy as np
+import tensorflow as tf
+
+from ..specs import array_spec, nest
+from ..specs.array_spec import BoundedArraySpec
+from ..specs.nest import Array, Nest
+
+FORBIDDEN = -1e30
+"""The logit of a masked action: finite, so that no gradient is NaN."""
+MAX_CATEGORIES = 1_000_000
+
+_LOG_STD_RANGE = -20.0, 2.0
+_TANH_LIMIT = 1 - 1e-6  # An action on its bound is inverted as if it lay this far out.
+_HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
+
+
+class Distribution(abc.ABC):
+    """A family of distributions over the actions of one spec.
+
+    Attributes:
+        num_parameters: P. The methods take float32 parameters `[B, P]`.
+        noise_size: N. Sampling takes float32 noise `[B, N]`.
+        layout: What the P numbers mean, for error messages.
+    """
+
+    num_parameters: int
+    noise_size: int
+    layout: str
+
+    @abc.abstractmethod
+    def draw_noise(self, generator: np.random.Generator, outer: tuple[int, ...]) -> Array:
+        """Noise for `sample`, of shape `outer + [N]`."""
+
+    @abc.abstractmethod
+    def sample(self, parameters: tf.Tensor, noise: tf.Tensor | None) -> Nest:
+        """An action `[B, ...]` in the spec's dtype. Without noise it is the greedy action."""
+
+    @abc.abstractmethod
+    def log_probability(self, parameters: tf.Tensor, action: Nest) -> tf.Tensor:
+        """The log of the probability, or density, of each row's action: `[B]`."""
+
+    @abc.abstractmethod
+    def entropy(self, parameters: tf.Tensor) -> tf.Tensor:
+        """`[B]`."""
+
+
+class Categorical(Distribution):
+    """An independent choice for each element of a discrete action, sampled by Gumbel-max."""
+
+    def __init__(self, spec: BoundedArraySpec) -> None:
+        self._spec = spec
+        counts = np.ravel(spec.maximum.astype(float) - spec.minimum + np.ones(spec.shape))
+        if counts.sum() > MAX_CATEGORIES:
+            raise ValueError(f"A discrete action needs bounds with few values, got {spec}.")
+        counts = counts.astype(np.int32)
+        self._minimum = np.broadcast_to(spec.minimum, spec.shape).ravel().astype(np.int32)
+        self.num_parameters = self.noise_size = int(counts.sum())
+        self.layout = "one logit for each value" + (" of each element" if spec.shape else "")
+        # Elements with fewer values are padded, to a table of [K elements, widest count].
+        self._exists = np.arange(counts.max()) < counts[:, None]
+        self._columns = np.cumsum(self._exists).reshape(self._exists.shape) - 1
+
+    def _table(self, logits: tf.Tensor) -> tf.Tensor:
+        if self._exists.all():
+            return tf.reshape(logits, [-1, *self._exists.shape])
+        return tf.where(self._exists, tf.gather(logits, self._columns, axis=1), 10 * FORBIDDEN)
+
+    def draw_noise(self, generator: np.random.Generator, outer: tuple[int, ...]) -> Array:
+        waits = generator.standard_exponential((*outer, self.noise_size), np.float32)
+        noise: Array = -np.log(waits + np.float32(1e-30))
+        return noise
+
+    def sample(self, parameters: tf.Tensor, noise: tf.Tensor | None) -> Nest:
+        scores = self._table(parameters if noise is None else parameters + noise)
+        choice = tf.argmax(scores, axis=-1, output_type=tf.int32) + self._minimum
+        return tf.cast(tf.reshape(choice, [-1, *self._spec.shape]), self._spec.dtype)
+
+    def log_probability(self, parameters: tf.Tensor, action: Nest) -> tf.Tensor:
+        elements, width = self._exists.shape
+        choice = tf.reshape(tf.cast(action, tf.int32), [-1, elements]) - self._minimum
+        chosen = tf.one_hot(choice, width) * tf.nn.log_softmax(self._table(parameters))
+        return tf.reduce_sum(chosen, axis=[1, 2])
+
+    def entropy(self, parameters: tf.Tensor) -> tf.Tensor:
+        log_p = tf.nn.log_softmax(self._table(parameters))
+        return -tf.reduce_sum(tf.exp(log_p) * tf.maximum(log_p, -100.0), axis=[1, 2])
+
+
+class SquashedGaussian(Distribution):
+    """A diagonal Gaussian, squashed into the bounds by tanh where the action has them."""
+
+    def __init__(self, spec: BoundedArraySpec) -> None:
+        self._spec = spec
+        self.noise_size = math.prod(spec.shape)
+        self.num_parameters = 2 * self.noise_size
+        self.layout = "a mean for each element, then a log standard deviation for each"
+        low, high = (np.broadcast_to(x, spec.shape).ravel() for x in (spec.minimum, spec.maximum))
+        limit = min(array_spec.dtype_limits(spec.dtype)[1], np.finfo(np.float32).max)
+        self._bounded = low > -limit
+        if np.any(self._bounded != (high < limit)):
+            raise ValueError(f"A continuous action needs both bounds or neither, got {spec}.")
+        low, high = np.where(self._bounded, low, -1.0), np.where(self._bounded, high, 1.0)
+        # Round inwards, so that a float32 action is within float64 bounds too.
+        self._low, self._high = _float32_towards(low, high), _float32_towards(high, low)
+        self._centre = (low / 2 + high / 2).astype(np.float32)
+        self._radius = np.maximum(high / 2 - low / 2, 1e-30).astype(np.float32)
+
+    def _split(self, parameters: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        mean, log_std = tf.split(parameters, 2, axis=-1)
+        return mean, tf.clip_by_value(log_std, *_LOG_STD_RANGE)
+
+    def _where_bounded(self, bounded: tf.Tensor, free: tf.Tensor) -> tf.Tensor:
+        return bounded if self._bounded.all() else tf.where(self._bounded, bounded, free)
+
+    def draw_noise(self, generator: np.random.Generator, outer: tuple[int, ...]) -> Array:
+        return generator.standard_normal((*outer, self.noise_size), np.float32)
+
+    def sample(self, parameters: tf.Tensor, noise: tf.Tensor | None) -> Nest:
+        mean, log_std = self._split(parameters)
+        free = mean if noise is None else mean + tf.exp(log_std) * noise
+        squashed = self._centre + self._radius * tf.tanh(free)
+        squashed = tf.minimum(tf.maximum(squashed, self._low), self._high)
+        action = tf.reshape(self._where_bounded(squashed, free), [-1, *self._spec.shape])
+        return tf.cast(action, self._spec.dtype)
+
+    def log_probability(self, parameters: tf.Tensor, action: Nest) -> tf.Tensor:
+        mean, log_std = self._split(parameters)
+        action = tf.reshape(tf.cast(action, tf.float32), [-1, self.noise_size])
+        unit = tf.clip_by_value((action - self._centre) / self._radius, -_TANH_LIMIT, _TANH_LIMIT)
+        above, below = tf.math.log(1 + unit), tf.math.log(1 - unit)
+        free = self._where_bounded((above - below) / 2, action)
+        log_slope = self._where_bounded(above + below + np.log(self._radius), tf.zeros_like(unit))
+        log_density = -0.5 * tf.square((free - mean) / tf.exp(log_std)) - log_std - _HALF_LOG_TWO_PI
+        return tf.reduce_sum(log_density - log_slope, axis=1)
+
+    def entropy(self, parameters: tf.Tensor) -> tf.Tensor:
+        """The entropy before squashing, since that after has no closed form."""
+        return tf.reduce_sum(self._split(parameters)[1] + (0.5 + _HALF_LOG_TWO_PI), axis=1)
+
+
+def _float32_towards(value: Array, other: Array) -> Array:
+    rounded = value.astype(np.float32)
+    outside = np.sign(rounded - value) == np.sign(value - other)
+    return np.where(outside, np.nextafter(rounded, other.astype(np.float32)), rounded)
+
+
+class Joint(Distribution):
+    """Independent distributions for a nest of actions, their parameters side by side."""
+
+    def __init__(self, spec: Nest) -> None:
+        self._structure = nest.structure(spec)
+        self.parts = [distribution_for(leaf) for leaf in nest.flatten(spec)]
+        self.num_parameters = sum(part.num_parameters for part in self.parts)
+        self.noise_size = sum(part.noise_size for part in self.parts)
+        paths = [path for path, _ in nest.named_leaves(spec, "action")]
+        self.layout = "; ".join(f"{p}: {d.layout}" for p, d in zip(paths, self.parts, strict=True))
+
+    def _each(self, parameters: tf.Tensor) -> list[tuple[Distribution, tf.Tensor]]:
+        pieces = tf.split(parameters, [part.num_parameters for part in self.parts], axis=1)
+        return list(zip(self.parts, pieces, strict=True))
+
+    def draw_noise(self, generator: np.random.Generator, outer: tuple[int, ...]) -> Array:
+        return np.concatenate([part.draw_noise(generator, outer) for part in self.parts], axis=-1)
+
+    def sample(self, parameters: tf.Tensor, noise: tf.Tensor | None) -> Nest:
+        sizes = [part.noise_size for part in self.parts]
+        noises = [None] * len(sizes) if noise is None else tf.split(noise, sizes, axis=1)
+        pairs = zip(self._each(parameters), noises, strict=True)
+        return self._structure.unflatten([part.sample(own, n) for (part, own), n in pairs])
+
+    def log_probability(self, parameters: tf.Tensor, action: Nest) -> tf.Tensor:
+        pairs = zip(self._each(parameters), self._structure.flatten_up_to(action), strict=True)
+        return tf.add_n([part.log_probability(own, leaf) for (part, own), leaf in pairs])
+
+    def entropy(self, parameters: tf.Tensor) -> tf.Tensor:
+        return tf.add_n([part.entropy(own) for part, own in self._each(parameters)])
+
+
+def distribution_for(action_spec: Nest) -> Distribution:
+    """`Categorical` for a discrete spec, `SquashedGaussian` for a float one, `Joint` for a nest."""
+    if not nest.structure(action_spec).is_leaf():
+        return Joint(action_spec)
+    spec = BoundedArraySpec.from_spec(action_spec)
+    return Categorical(spec) if array_spec.is_discrete(spec) else SquashedGaussian(spec)

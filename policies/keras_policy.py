@@ -1,0 +1,249 @@
+"""A policy that runs a Keras model at a few microseconds a step."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Literal
+
+import keras
+import numpy as np
+import tensorflow as tf
+from absl import logging
+
+from ..specs import array_spec, nest
+from ..specs.array_spec import ArraySpec, BoundedArraySpec
+from ..specs.configurable import configurable
+from ..specs.conform import conformer, conforming
+from ..specs.nest import Array, Nest
+from ..specs.randomness import BlockSampler
+from ..trajectories.policy_step import LOG_PROBABILITY, PolicyStep
+from ..trajectories.time_step import TimeStep
+from .action_masks import require_a_choice
+from .actor import Actor
+from .distributions import Distribution
+from .inference import FunctionRunner, LiteRtRunner, Runner
+from .py_policy import PyPolicy, Splitter
+
+Backend = Literal["auto", "litert", "function"]
+
+LITERT_MAX_WEIGHTS = 250_000
+"""LiteRT lays the weights out anew on every call, which outweighs its gain in larger models."""
+LITERT_MAX_OBSERVATION_SIZE = 4096
+"""Larger observations are images, and convolutions are faster in TensorFlow."""
+
+
+@configurable
+class KerasPolicy(PyPolicy):
+    """Draws actions from the distribution that a Keras model describes.
+
+    The model maps a batch of observations to `[B, P]` parameters:
+
+    * a discrete action: one logit for each value;
+    * a multi-discrete action: those of each element in turn;
+    * a continuous action of D elements: D means, then D log standard deviations, of a Gaussian
+      that tanh squashes into the bounds;
+    * a nest of actions: those of each leaf in turn, dict keys in sorted order.
+
+    A recurrent model maps `[observation, state]` to `[parameters, next_state]`.
+
+    The policy acts on a snapshot of the weights. Drivers renew it on entering `run` or `unroll`; if
+    you call `action` yourself, call `refresh` after training. `info` is
+    `{"log_probability": float32}`, also for greedy actions.
+
+    Args:
+        time_step_spec: See `PyPolicy`.
+        action_spec: See `PyPolicy`.
+        model: A Keras 3 model, called with `training=False`.
+        greedy: Whether to take the likeliest action (the squashed mean) instead of sampling.
+        seed: Fixes the stream of samples, which is the same on both backends.
+        observation_and_action_constraint_splitter: Splits an observation, given as tensors, into
+            the model's input and a mask with one entry for each logit.
+        policy_state_spec: The recurrent state, which starts as zeros. It is read from the inputs
+            of a functional model; a subclassed model needs it given.
+        distribution: Replaces the distribution that the action spec implies.
+        backend: "litert", "function" (a concrete function), or "auto": LiteRT for a small model on
+            a machine without a GPU, if it converts and agrees with Keras.
+
+    Attributes:
+        actor: The same computation, on tensors.
+    """
+
+    def __init__(
+        self,
+        time_step_spec: TimeStep,
+        action_spec: Nest,
+        model: keras.Model,
+        *,
+        greedy: bool = False,
+        seed: int | None = None,
+        observation_and_action_constraint_splitter: Splitter | None = None,
+        policy_state_spec: Nest = None,
+        distribution: Distribution | None = None,
+        backend: Backend = "auto",
+    ) -> None:
+        if backend not in ("auto", "litert", "function"):
+            raise ValueError(f"backend must be 'auto', 'litert' or 'function', got {backend!r}.")
+        splitter = observation_and_action_constraint_splitter
+        observation_spec = array_spec.as_array_specs(time_step_spec.observation)
+        self.actor = Actor(
+            observation_spec,
+            array_spec.as_array_specs(action_spec),
+            model,
+            splitter=splitter,
+            state_spec=policy_state_spec,
+            distribution=distribution,
+        )
+        info_spec = {LOG_PROBABILITY: ArraySpec((), np.float32, LOG_PROBABILITY)}
+        super().__init__(time_step_spec, action_spec, self.actor.state_spec, info_spec, splitter)
+        self._greedy = greedy
+        self._may_fall_back = backend == "auto"
+        self._backend = _backend_by_size(model, observation_spec) if backend == "auto" else backend
+        self._noise = self._new_noise(seed)
+        self._steppers: dict[tuple[int, ...], Callable[..., PolicyStep]] = {}
+        self._runners: list[Runner] = []
+        self.refresh()
+
+    @property
+    def backend(self) -> str:
+        """Either "litert" or "function". A fall-back shows after the first action."""
+        return self._backend
+
+    def refresh(self) -> None:
+        """Takes a new snapshot of the model's weights."""
+        self._weights = [np.array(weight.numpy()) for weight in self.actor.model.weights]
+        for variable, weight in zip(self.actor.model.weights, self._weights, strict=True):
+            if not np.isfinite(weight).all():
+                raise FloatingPointError(f"The model's weight {variable.path} is not finite.")
+        for runner in self._runners:
+            runner.load_weights(self._weights)
+
+    def get_state(self) -> Nest:
+        """The random stream. The weights belong to the model."""
+        return self._noise.get_state()
+
+    def set_state(self, state: Nest) -> None:
+        self._noise.set_state(state)
+
+    def _new_noise(self, seed: int | None) -> BlockSampler:
+        distribution = self.actor.distribution
+        return BlockSampler(distribution.draw_noise, seed, distribution.noise_size)
+
+    @conforming
+    def _action(
+        self, time_step: TimeStep, policy_state: Nest, seed: int | None = None
+    ) -> PolicyStep:
+        outer = tuple(getattr(time_step.step_type, "shape", ()))
+        stepper = self._steppers.get(outer)
+        if stepper is None:
+            stepper = self._steppers[outer] = self._build_stepper(outer)
+        return stepper(
+            time_step, policy_state, self._noise if seed is None else self._new_noise(seed)
+        )
+
+    def _build_stepper(self, outer: tuple[int, ...]) -> Callable[..., PolicyStep]:
+        """Compiles the model for one batch size, and does ahead whatever can be."""
+        if len(outer) > 1:
+            raise ValueError(f"Expected one time step, single or batched, got outer axes {outer}.")
+        batch_size = outer[0] if outer else None
+        rows = outer or (1,)
+        runner = self._build_runner(rows[0])
+        observations = _flattener(self.time_step_spec.observation, "observation", batch_size)
+        states = _flattener(self.policy_state_spec, "policy_state", batch_size)
+        results = nest.structure((self.action_spec, self.policy_state_spec))
+        recurrent = bool(nest.flatten(self.policy_state_spec))
+        plain = not recurrent and nest.structure(self.action_spec).is_leaf()
+        masked = self.observation_and_action_constraint_splitter is not None
+        num_outputs, greedy = results.num_leaves + 1 + masked, self._greedy
+
+        def stepper(time_step: TimeStep, state: Nest, noise: BlockSampler) -> PolicyStep:
+            inputs = observations(time_step.observation)
+            if recurrent:
+                fresh = type(state) is tuple and not state
+                inputs += states(self.get_initial_state(batch_size) if fresh else state)
+            if not greedy:
+                inputs.append(noise.sample(rows))
+            outputs = runner(inputs, num_outputs)
+            if not outer:
+                outputs = [output[0] for output in outputs]
+            if masked:
+                require_a_choice(outputs.pop(), time_step.step_type)
+            info = {LOG_PROBABILITY: outputs.pop()}
+            action, state = (outputs[0], state) if plain else results.unflatten(outputs)
+            return PolicyStep(action, state, info)
+
+        return stepper
+
+    def _flat_decide(self, inputs: Sequence[tf.Tensor]) -> list[tf.Tensor]:
+        """`Actor.decide`, from and to flat lists."""
+        arguments = nest.structure((self.time_step_spec.observation, self.policy_state_spec))
+        observation, state = arguments.unflatten(inputs[: arguments.num_leaves])
+        return nest.flatten(
+            self.actor.decide(observation, state, None if self._greedy else inputs[-1])
+        )
+
+    def _build_runner(self, batch_size: int) -> Runner:
+        generator = np.random.default_rng(0)
+        specs = nest.flatten((self.time_step_spec.observation, self.policy_state_spec))
+        example = [_example(spec, batch_size, generator) for spec in specs]
+        if not self._greedy:
+            example.append(self.actor.distribution.draw_noise(generator, (batch_size,)))
+        runner: Runner | None = None
+        if self._backend == "litert":
+            try:
+                runner = self._checked_litert(example)
+            except Exception as error:  # The converter fails in many ways, with no common class.
+                if not self._may_fall_back:
+                    raise ValueError(f"The model does not run on LiteRT: {error}") from error
+                cause = str(error).strip().partition("\n")[0][:200]
+                logging.warning("KerasPolicy takes its slower path, as LiteRT failed: %s", cause)
+                self._backend = "function"
+        if runner is None:
+            runner = FunctionRunner(self._flat_decide, example, self.actor.model.weights)
+        logging.info("KerasPolicy runs batches of %d on the %s backend.", batch_size, self._backend)
+        runner.load_weights(self._weights)
+        self._runners.append(runner)
+        return runner
+
+    def _checked_litert(self, example: list[Array]) -> Runner:
+        variables = self.actor.model.weights
+        runner = LiteRtRunner(self._flat_decide, example, variables)
+        runner.load_weights([variable.numpy() for variable in variables])
+        expected = self._flat_decide([tf.constant(array) for array in example])
+        got = runner(example, len(expected))
+        # Rounding may tip a choice, so compare what the choice is made from: state and parameters.
+        actions, states = (len(nest.flatten(s)) for s in (self.action_spec, self.policy_state_spec))
+        for index in (*range(actions, actions + states), -1):
+            if not np.allclose(got[index], expected[index], rtol=1e-3, atol=1e-4):
+                raise ValueError("its results differ from those of Keras")
+        return runner
+
+
+def _backend_by_size(model: keras.Model, observation_spec: Nest) -> Backend:
+    weights = sum(math.prod(weight.shape) for weight in model.weights)
+    observed = sum(math.prod(spec.shape) for spec in nest.flatten(observation_spec))
+    small = weights <= LITERT_MAX_WEIGHTS and observed <= LITERT_MAX_OBSERVATION_SIZE
+    return "litert" if small and not tf.config.get_visible_devices("GPU") else "function"
+
+
+def _input_dtype(spec: ArraySpec) -> np.dtype[np.generic]:
+    """Floats enter the model as float32."""
+    return np.dtype(np.float32) if array_spec.is_continuous(spec) else spec.dtype
+
+
+def _example(spec: ArraySpec, batch_size: int, generator: np.random.Generator) -> Array:
+    """A batch of small values within the spec's bounds."""
+    bounds = BoundedArraySpec.from_spec(spec)
+    values = generator.uniform(
+        -1 if array_spec.is_continuous(spec) else 0, 2, (batch_size, *spec.shape)
+    )
+    example: Array = np.clip(values, bounds.minimum, bounds.maximum).astype(_input_dtype(spec))
+    return example
+
+
+def _flattener(spec: Nest, name: str, batch_size: int | None) -> Callable[[Nest], list[Array]]:
+    """A function that checks a value against its spec and lists its leaves as `[B, ...]` inputs."""
+    inputs = nest.map_structure(lambda s: ArraySpec(s.shape, _input_dtype(s), None), spec)
+    conform = conformer(inputs, name, batch_size=batch_size)
+    flatten: Callable[[Nest], list[Nest]] = nest.structure(inputs).flatten_up_to
+    if batch_size is None:
+        return lambda value: [leaf[None] for leaf in flatten(conform(value))]
+    return lambda value: flatten(conform(value))
