@@ -1,0 +1,46 @@
+"""What a training job needs from a learning algorithm."""
+
+from collections.abc import Mapping
+from typing import Protocol, runtime_checkable
+
+from ..policies.py_policy import PyPolicy
+from ..specs.nest import Nest
+from ..trajectories.time_step import TimeStep
+from ..trajectories.unroll import Unroll
+
+
+@runtime_checkable
+class Agent(Protocol):
+    """A learner. Any class with these members is one; it need not inherit from anything.
+
+    A job builds it as `agent(time_step_spec, action_spec, seed=seed)`, then alternates between
+    unrolling `collect_policy` and calling `train`.
+    """
+
+    @property
+    def policy(self) -> PyPolicy:
+        """The policy to evaluate and deploy, usually greedy."""
+
+    @property
+    def collect_policy(self) -> PyPolicy:
+        """The policy that gathers experience."""
+
+    def train(self, unroll: Unroll, progress: float) -> Mapping[str, float]:
+        """Learns from fresh experience, and returns figures to log.
+
+        Args:
+            unroll: `[B, T]`, with the same B and T in every call. It includes boundaries.
+            progress: How far through its schedules the job was before this unroll, from 0 to 1.
+        """
+
+    def get_state(self) -> Nest:
+        """Everything that training changes, as a nest of arrays."""
+
+    def set_state(self, state: Nest) -> None:
+        """Continues from a result of `get_state`."""
+
+
+class AgentFactory(Protocol):
+    """How a job builds an agent: usually its class, with the other arguments bound by gin."""
+
+    def __call__(self, time_step_spec: TimeStep, action_spec: Nest, *, seed: int) -> Agent: ...

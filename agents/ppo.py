@@ -1,0 +1,257 @@
+"""Proximal policy optimisation (Schulman et al., 2017)."""
+
+from typing import NamedTuple
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from ..policies.keras_policy import KerasPolicy
+from ..policies.py_policy import Splitter
+from ..specs import nest, randomness
+from ..specs.array_spec import as_array_specs
+from ..specs.configurable import configurable
+from ..specs.nest import Array, Nest
+from ..trajectories.masks import make_timestep_mask, masked_mean, masked_normalize
+from ..trajectories.policy_step import LOG_PROBABILITY
+from ..trajectories.returns import generalized_advantages
+from ..trajectories.time_step import TimeStep
+from ..trajectories.unroll import Unroll
+from .actor_critic import ActorCritic
+from .hyperparameters import check_counts, check_range
+from .networks import Mlp, Torso
+from .normalization import RewardScaler
+from .variables import get_values, set_values
+
+_FIGURES = "loss", "policy_loss", "value_loss", "entropy", "approx_kl", "clip_fraction"
+
+
+class _Samples(NamedTuple):
+    """What the loss needs, as `[N, ...]`."""
+
+    observation: Nest
+    state: Nest
+    action: Nest
+    log_probability: tf.Tensor
+    advantage: tf.Tensor
+    value_target: tf.Tensor
+    mask: tf.Tensor
+
+
+@configurable
+class PPOAgent:
+    """PPO with a clipped objective. Each `train` is one compiled call.
+
+    Args:
+        time_step_spec: The environment's. The reward must be a scalar.
+        action_spec: The environment's: discrete, multi-discrete, continuous, or a nest of these.
+        seed: Fixes the initial weights, the sampled actions and the minibatches.
+        actor_torso: The policy's hidden layers; by default `Mlp()`.
+        critic_torso: The value function's hidden layers; by default `Mlp()`.
+        learning_rate: Adam's step size.
+        clip_range: How far from 1 a probability ratio may move and still be rewarded.
+        anneal: Whether the learning rate and the clip range fall linearly to 0.
+        gamma: The discount factor.
+        lam: GAE's λ.
+        epochs: Passes over each unroll.
+        minibatch_size: The most steps in one gradient step. An unroll is cut into equal parts.
+        value_coefficient: The weight of the squared value error.
+        entropy_coefficient: The weight of the entropy bonus.
+        max_gradient_norm: Gradients are scaled down to this global norm.
+        normalize_observations: Whether to standardise observations by their running statistics.
+        normalize_rewards: Whether to scale rewards by the running deviation of the return.
+        observation_and_action_constraint_splitter: Finds the action mask in an observation.
+        jit_compile: Whether XLA compiles the update.
+    """
+
+    def __init__(
+        self,
+        time_step_spec: TimeStep,
+        action_spec: Nest,
+        *,
+        seed: int | None = None,
+        actor_torso: Torso | None = None,
+        critic_torso: Torso | None = None,
+        learning_rate: float = 3e-4,
+        clip_range: float = 0.2,
+        anneal: bool = False,
+        gamma: float = 0.99,
+        lam: float = 0.95,
+        epochs: int = 10,
+        minibatch_size: int = 64,
+        value_coefficient: float = 0.5,
+        entropy_coefficient: float = 0.0,
+        max_gradient_norm: float = 0.5,
+        normalize_observations: bool = False,
+        normalize_rewards: bool = False,
+        observation_and_action_constraint_splitter: Splitter | None = None,
+        jit_compile: bool = True,
+    ) -> None:
+        check_range(0, 1, gamma=gamma, lam=lam)
+        check_range(0, learning_rate=learning_rate, clip_range=clip_range)
+        check_range(0, value_coefficient=value_coefficient, entropy_coefficient=entropy_coefficient)
+        check_range(0, max_gradient_norm=max_gradient_norm)
+        check_counts(epochs=epochs, minibatch_size=minibatch_size)
+        if getattr(time_step_spec.reward, "shape", None) != ():
+            raise ValueError(f"PPO needs a scalar reward, got {time_step_spec.reward}.")
+        self._learning_rate, self._clip_range, self._anneal = learning_rate, clip_range, anneal
+        self._gamma, self._lam = gamma, lam
+        self._epochs, self._minibatch_size = epochs, minibatch_size
+        self._value_coefficient, self._entropy_coefficient = value_coefficient, entropy_coefficient
+        self._max_gradient_norm = max_gradient_norm
+
+        network_seed, policy_seed, shuffle_seed = randomness.spawn_seeds(seed, 3)
+        self._networks = ActorCritic(
+            as_array_specs(time_step_spec.observation),
+            as_array_specs(action_spec),
+            actor_torso=actor_torso or Mlp((64, 64), "tanh"),
+            critic_torso=critic_torso or Mlp((64, 64), "tanh"),
+            normalize_observations=normalize_observations,
+            splitter=observation_and_action_constraint_splitter,
+            seed=network_seed,
+        )
+        self.policy, self.collect_policy = (
+            KerasPolicy(
+                time_step_spec,
+                action_spec,
+                self._networks.actor,
+                greedy=greedy,
+                seed=policy_seed,
+                observation_and_action_constraint_splitter=observation_and_action_constraint_splitter,
+                policy_state_spec=self._networks.actor.state_spec,
+                distribution=None,
+            )
+            for greedy in (True, False)
+        )
+        self._actor = self.collect_policy.actor
+        self._trainable = [v for v in self._networks.variables if v.trainable]
+        self._optimizer = keras.optimizers.Adam(learning_rate, epsilon=1e-5)
+        self._optimizer.build(self._trainable)
+        self._reward_scaler = RewardScaler(gamma) if normalize_rewards else None
+        self._returns_so_far = np.zeros(0, np.float32)
+        self._generator = np.random.default_rng(shuffle_seed)
+        self._update = tf.function(self._update_graph, autograph=False, jit_compile=jit_compile)
+
+    def train(self, unroll: Unroll, progress: float = 0.0) -> dict[str, float]:
+        """Runs all epochs on an unroll of `collect_policy`, and returns the mean figures."""
+        rows, length = unroll.trajectory.step_type.shape
+        if len(self._returns_so_far) != rows:
+            self._returns_so_far = np.zeros(rows, np.float32)
+        remaining = np.float32(max(0.0, 1 - progress) if self._anneal else 1)
+        minibatches = self._draw_minibatches(rows * length)
+        figures, returns = self._update(unroll, minibatches, remaining, self._returns_so_far)
+        self._returns_so_far = returns.numpy()
+        return dict(zip(_FIGURES, figures.numpy().tolist(), strict=True))
+
+    def _draw_minibatches(self, count: int) -> Array:
+        """Indices, `[gradient steps, size]`. Those from `count` up are padding."""
+        parts = -(-count // self._minibatch_size)
+        size = -(-count // parts)
+        indices = np.tile(np.arange(parts * size, dtype=np.int32), (self._epochs, 1))
+        if parts > 1:
+            indices = self._generator.permuted(indices, axis=1)
+        return indices.reshape(-1, size)
+
+    def _update_graph(
+        self, unroll: Unroll, minibatches: tf.Tensor, remaining: tf.Tensor, returns: tf.Tensor
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        # Advantages bootstrap at the window's edge, so unfinished episodes count too.
+        mask = make_timestep_mask(unroll.next_time_step, allow_partial_episodes=True)
+        if self._reward_scaler is not None:
+            reward, returns = self._reward_scaler(unroll.trajectory, mask, returns)
+            unroll = unroll._replace(trajectory=unroll.trajectory._replace(reward=reward))
+        samples = self._samples(unroll, mask)
+        count = samples.mask.shape[0]
+        self._optimizer.learning_rate = self._learning_rate * remaining
+
+        def gradient_step(total: tf.Tensor, indices: tf.Tensor) -> tf.Tensor:
+            batch = samples
+            if minibatches.shape[1] < count:
+                rows = tf.minimum(indices, count - 1)
+                batch = nest.map_structure(lambda x: tf.gather(x, rows), samples)
+                batch = batch._replace(mask=tf.where(indices < count, batch.mask, 0.0))
+            with tf.GradientTape() as tape:
+                figures = self._losses(batch, self._clip_range * remaining)
+            gradients = tape.gradient(figures[0], self._trainable)
+            gradients, _ = tf.clip_by_global_norm(gradients, self._max_gradient_norm)
+            self._optimizer.apply(gradients, self._trainable)
+            return total + tf.stack(figures)
+
+        total = tf.foldl(gradient_step, minibatches, tf.zeros(len(_FIGURES)), parallel_iterations=1)
+        # Only now, so that the update saw observations as the policy that collected them did.
+        self._networks.update_normalization(self._actor.visible(samples.observation), samples.mask)
+        return total / minibatches.shape[0], returns
+
+    def _samples(self, unroll: Unroll, mask: tf.Tensor) -> _Samples:
+        steps: Unroll = nest.map_structure(_merge_batch_and_time, unroll)
+        trajectory = steps.trajectory
+        _, values, state = self._forward(trajectory.observation, steps.policy_state)
+        _, next_values, _ = self._forward(steps.next_time_step.observation, state)
+        advantages = generalized_advantages(
+            unroll.trajectory,
+            tf.reshape(values, mask.shape),
+            tf.reshape(next_values, mask.shape),
+            gamma=self._gamma,
+            lam=self._lam,
+        )
+        advantages = _merge_batch_and_time(advantages)
+        return _Samples(
+            observation=trajectory.observation,
+            state=steps.policy_state,
+            action=trajectory.action,
+            log_probability=trajectory.policy_info[LOG_PROBABILITY],
+            advantage=advantages,
+            value_target=values + advantages,
+            mask=_merge_batch_and_time(mask),
+        )
+
+    def _forward(self, observation: Nest, state: Nest) -> tuple[tf.Tensor, tf.Tensor, Nest]:
+        parameters, state = self._actor.forward(observation, state)
+        return parameters, self._networks.value(self._actor.visible(observation), state), state
+
+    def _losses(self, batch: _Samples, clip_range: tf.Tensor) -> list[tf.Tensor]:
+        """The figures named in `_FIGURES`; the first is minimised."""
+        distribution, mask = self._actor.distribution, batch.mask
+        parameters, values, _ = self._forward(batch.observation, batch.state)
+        log_ratio = distribution.log_probability(parameters, batch.action) - batch.log_probability
+        log_ratio = tf.where(mask > 0, log_ratio, 0.0)
+        ratio = tf.exp(log_ratio)
+        clipped = tf.clip_by_value(ratio, 1 - clip_range, 1 + clip_range)
+        advantage = masked_normalize(batch.advantage, mask)
+
+        policy_loss = -masked_mean(tf.minimum(ratio * advantage, clipped * advantage), mask)
+        value_loss = masked_mean(tf.square(values - batch.value_target), mask)
+        entropy = masked_mean(distribution.entropy(parameters), mask)
+        loss = policy_loss + self._value_coefficient * value_loss
+        if self._entropy_coefficient:
+            loss -= self._entropy_coefficient * entropy
+
+        approx_kl = masked_mean(ratio - 1 - log_ratio, mask)
+        clip_fraction = masked_mean(tf.cast(tf.not_equal(ratio, clipped), tf.float32), mask)
+        return [loss, policy_loss, value_loss, entropy, approx_kl, clip_fraction]
+
+    def _variables(self) -> list[keras.Variable]:
+        scaling = [] if self._reward_scaler is None else self._reward_scaler.variables
+        return [*self._networks.variables, *self._optimizer.variables, *scaling]
+
+    def get_state(self) -> Nest:
+        """The weights, the optimiser, the normalisers and the random streams."""
+        return {
+            "variables": get_values(self._variables()),
+            "returns_so_far": self._returns_so_far.copy(),
+            "generator": randomness.get_generator_state(self._generator),
+            "collect_policy": self.collect_policy.get_state(),
+        }
+
+    def set_state(self, state: Nest) -> None:
+        """Continues from a result of `get_state`."""
+        set_values(self._variables(), state["variables"])
+        self._returns_so_far = np.array(state["returns_so_far"])
+        randomness.set_generator_state(self._generator, state["generator"])
+        self.collect_policy.set_state(state["collect_policy"])
+        self.collect_policy.refresh()
+        self.policy.refresh()
+
+
+def _merge_batch_and_time(tensor: tf.Tensor) -> tf.Tensor:
+    return tf.reshape(tensor, [-1, *tensor.shape[2:]])
