@@ -74,7 +74,6 @@ py_library(
     name = "agents",
     srcs = glob(["agents/**/*.py"]),
     deps = [
-        ":drivers",
         ":policies",
         ":root",
         ":specs",
@@ -100,6 +99,7 @@ py_library(
         ":observers",
         ":policies",
         ":root",
+        ":specs",
     ],
 )
 

@@ -1,0 +1,81 @@
+"""The `drivetrain` command.
+
+Each command is a module whose docstring is its help, with `define_flags(flags)` and
+`run(arguments, flags)`. None imports TensorFlow before it needs to, so that help comes at once.
+"""
+
+import inspect
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from types import ModuleType
+from typing import NoReturn
+
+from absl import flags as absl_flags
+
+from ..specs.conform import SpecError
+from . import configs_command, train_command
+from .errors import JobError, one_line, suggestion
+
+COMMANDS: dict[str, ModuleType] = {"train": train_command, "configs": configs_command}
+
+_HELP_WORDS = "-h", "--help", "help"
+
+
+def main() -> NoReturn:
+    """Runs the command line of this process, and exits."""
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    sys.path.append(str(Path.cwd()))  # So that `module:Id` and gin's `import` find local files.
+    sys.exit(run(sys.argv[1:]))
+
+
+def run(argv: Sequence[str]) -> int:
+    """Runs a command line, given without the program's name, and returns the exit status."""
+    try:
+        _dispatch(list(argv))
+    except (JobError, SpecError, FloatingPointError) as error:
+        if "--traceback" in argv:
+            raise
+        print(f"drivetrain: {one_line(error)}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("drivetrain: interrupted.", file=sys.stderr)
+        return 130
+    return 0
+
+
+def _dispatch(argv: list[str]) -> None:
+    if not argv or argv[0] in _HELP_WORDS:
+        print(_overview())
+        return
+    name = argv[0]
+    if name not in COMMANDS:
+        hint = suggestion(name, COMMANDS) or f" The commands are {', '.join(COMMANDS)}."
+        raise JobError(f"There is no command {name!r}.{hint}")
+    command, flags = COMMANDS[name], absl_flags.FlagValues()
+    command.define_flags(flags)
+    absl_flags.DEFINE_bool("traceback", False, "Show where an error arose.", flag_values=flags)
+    if "-h" in argv or "--help" in argv:
+        print(_command_help(command, flags))
+        return
+    try:
+        _, *arguments = flags(argv)
+    except absl_flags.UnrecognizedFlagError as error:
+        hint = suggestion(f"--{error.flagname}", [f"--{flag}" for flag in flags])
+        raise JobError(f"{name} has no flag --{error.flagname}.{hint}") from error
+    except absl_flags.Error as error:
+        raise JobError(one_line(error)) from error
+    command.run(arguments, flags)
+
+
+def _overview() -> str:
+    summaries = {name: str(module.__doc__).partition("\n")[0] for name, module in COMMANDS.items()}
+    lines = [f"  {name:<10}{summary}" for name, summary in summaries.items()]
+    return "\n".join(["Usage: drivetrain COMMAND [--help]", "", *lines])
+
+
+def _command_help(command: ModuleType, flags: absl_flags.FlagValues) -> str:
+    summaries = {name: flags[name].help.partition(";\n")[0] for name in flags}
+    lines = [f"  --{name:<12}{summary}" for name, summary in summaries.items()]
+    return "\n".join([str(inspect.getdoc(command)), "", *lines])

@@ -1,0 +1,78 @@
+"""Finds and parses gin files, and explains their mistakes."""
+
+import contextlib
+import inspect
+import re
+import sys
+import tokenize
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import gin
+
+from .. import configs
+from ..policies.quiet import silenced_stderr
+from .errors import JobError, one_line, suggestion
+
+
+def find_config(name: str) -> Path:
+    """The file at the path `name`, or else the bundled config of that name."""
+    bundled = configs.FOLDER / f"{name.removesuffix('.gin')}.gin"
+    for path in (Path(name), bundled):
+        if path.is_file():
+            return path
+    neighbours = [str(path) for path in Path(name).parent.glob("*.gin")]
+    hint = suggestion(name, [*configs.bundled(), *neighbours]) or " See `drivetrain configs`."
+    raise JobError(f"There is no file or bundled config {name!r}.{hint}")
+
+
+def parse(files: Sequence[Path], bindings: Sequence[str]) -> None:
+    """Applies gin files and then single bindings.
+
+    An `include` is looked up in the working folder, beside `files`, then among the bundled configs.
+    An `import` also finds modules beside `files`.
+    """
+    for folder in dict.fromkeys(str(path.resolve().parent) for path in files):
+        gin.add_config_file_search_path(folder)
+        sys.path.append(folder)
+    gin.add_config_file_search_path(str(configs.FOLDER))
+    with silenced_stderr():  # Configs import TensorFlow.
+        for path in files:
+            with _explained(str(path)):
+                gin.parse_config_file(str(path))
+        for binding in bindings:
+            with _explained(f"--gin_param {binding!r}"):
+                gin.parse_config(binding)
+
+
+def operative_config() -> str:
+    """The settings that have been used so far, as a gin file without empty sections."""
+    text = re.sub(r"# Parameters for .*\n# =+\n# None\.\n\n?", "", gin.operative_config_str())
+    return re.sub(r"(?m)^(import \S+) as \w+$", r"\1", text)
+
+
+@contextlib.contextmanager
+def _explained(source: str) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, KeyError, SyntaxError, ImportError, OSError, tokenize.TokenError) as error:
+        cause = error.msg if isinstance(error, SyntaxError) else str(error).partition("\n")[0]
+        if place := re.search(r'In file "(.*)", line (\d+)', str(error)):
+            source = f"{place[1]}, line {place[2]}"
+        elif isinstance(error, SyntaxError) and error.filename:
+            source = f"{error.filename}, line {error.lineno}"
+        cause = cause or one_line(error)
+        raise JobError(f"{source}: {cause.rstrip('.')}.{_close_match(cause)}") from error
+
+
+def _close_match(cause: str) -> str:
+    """A suggestion for the configurable or parameter that gin's message says it does not know."""
+    registry = gin.config._REGISTRY  # Gin has no public list of what is registered.
+    if found := re.search(r"'(.*)' doesn't have a parameter named '(.*)'", cause):
+        target = registry.get_match(found[1]).wrapped
+        return suggestion(found[2], inspect.signature(target).parameters)
+    if found := re.search(r"No configurable matching (?:reference )?'@?(?:.*/)?([\w.]*)", cause):
+        full_names = [name for name, _ in registry.items()]
+        depth = found[1].count(".") + 1
+        return suggestion(found[1], [".".join(name.split(".")[-depth:]) for name in full_names])
+    return ""

@@ -1,0 +1,32 @@
+"""Mistakes that the command line reports in one line, without a traceback."""
+
+import contextlib
+import difflib
+import re
+from collections.abc import Iterable, Iterator
+
+
+class JobError(Exception):
+    """Something that the user can put right. The message names the cause."""
+
+
+def suggestion(wrong: str, choices: Iterable[str]) -> str:
+    """` Did you mean 'x'?` for the choice closest to `wrong`, or nothing if none is close."""
+    by_lower_case = {choice.lower(): choice for choice in choices}
+    close = difflib.get_close_matches(wrong.lower(), by_lower_case, n=1, cutoff=0.5)
+    return f" Did you mean {by_lower_case[close[0]]!r}?" if close else ""
+
+
+def one_line(error: BaseException) -> str:
+    """An exception's message and notes on one line, less the call stack that gin appends."""
+    text = " ".join([str(error), *getattr(error, "__notes__", ())])
+    return " ".join(re.sub(r"\n\s*In call to configurable .*", "", text).split())
+
+
+@contextlib.contextmanager
+def blamed_on(subject: str) -> Iterator[None]:
+    """Turns the errors that bad arguments cause into a `JobError` about `subject`."""
+    try:
+        yield
+    except (ValueError, TypeError) as error:
+        raise JobError(f"{subject}: {one_line(error)}") from error

@@ -1,0 +1,54 @@
+"""Shows how far a job is: a bar on a terminal, and plain lines elsewhere."""
+
+import math
+import sys
+from collections.abc import Mapping
+from typing import Self
+
+from rich import progress as bars
+from rich.console import Console
+
+_LABELS = {"mean_return": "return", "eval_mean_return": "evaluation"}
+_PLAIN_LINES = 10
+
+
+class Progress:
+    """A display of `total` steps on standard output. Use it as a context manager."""
+
+    def __init__(self, title: str, total: int) -> None:
+        self._title, self._total = title, total
+        self._latest: dict[str, float] = {}
+        self._lines = 0
+        self._bar: bars.Progress | None = None
+        if sys.stdout.isatty():
+            self._bar = bars.Progress(
+                bars.TextColumn("{task.description}", markup=False),
+                bars.BarColumn(bar_width=None),
+                bars.TaskProgressColumn(),
+                bars.TimeRemainingColumn(compact=True, elapsed_when_finished=True),
+                bars.TextColumn("{task.fields[figures]}", markup=False),
+                console=Console(),
+                refresh_per_second=4,
+            )
+            self._task = self._bar.add_task(title, total=total, figures="")
+
+    def __enter__(self) -> Self:
+        if self._bar is not None:
+            self._bar.start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if self._bar is not None:
+            self._bar.stop()
+
+    def update(self, steps: int, figures: Mapping[str, float]) -> None:
+        """Moves to `steps`, and shows the latest returns among `figures`."""
+        for name, label in _LABELS.items():
+            if math.isfinite(figures.get(name, math.nan)):
+                self._latest[label] = figures[name]
+        text = "".join(f"  {label} {value:,.1f}" for label, value in self._latest.items())
+        if self._bar is not None:
+            self._bar.update(self._task, completed=steps, figures=text)
+        elif (lines := steps * _PLAIN_LINES // self._total) > self._lines:
+            self._lines = lines
+            print(f"{self._title}  {steps:,}/{self._total:,} steps{text}", flush=True)
