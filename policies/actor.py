@@ -54,6 +54,7 @@ class Actor:
             raise TypeError(f"model must be a Keras 3 model, got {type(model).__name__}.")
         self.model = model
         self.distribution = distribution or distribution_for(action_spec)
+        self._nested_action = not nest.structure(action_spec).is_leaf()
         self._splitter = splitter
         if splitter is not None and _has_gaussian(self.distribution):
             raise ValueError(f"An action mask needs discrete actions, got {action_spec}.")
@@ -76,6 +77,11 @@ class Actor:
         outputs = self.model(self._model_input(self.visible(observation), state), training=False)
         if nest.flatten(self.state_spec):
             outputs, state = self._split_outputs(outputs)
+        if isinstance(outputs, dict) and len(outputs) > 1 and not self._nested_action:
+            raise ValueError(
+                f"The model returns a dict of {list(outputs)}, whose order is ambiguous. "
+                f"Return one tensor, or a list: {self.distribution.layout}."
+            )
         parts = [_flatten_rows(tf.cast(leaf, tf.float32)) for leaf in nest.flatten(outputs)]
         parameters = parts[0] if len(parts) == 1 else tf.concat(parts, axis=1)
         self._check_width("The model returns", parameters, self.distribution.layout)
@@ -109,6 +115,8 @@ class Actor:
         declared = self._declared_input
         recurrent = bool(nest.flatten(self.state_spec))
         if declared is None:
+            if isinstance(self.model, keras.Sequential):  # It takes one tensor.
+                observation = _arrange(observation, None)
             return [observation, state] if recurrent else observation
         if not recurrent:
             return _arrange(observation, declared)

@@ -87,8 +87,9 @@ class Categorical(Distribution):
     def log_probability(self, parameters: tf.Tensor, action: Nest) -> tf.Tensor:
         elements, width = self._exists.shape
         choice = tf.reshape(tf.cast(action, tf.int32), [-1, elements]) - self._minimum
-        chosen = tf.one_hot(choice, width) * tf.nn.log_softmax(self._table(parameters))
-        return tf.reduce_sum(chosen, axis=[1, 2])
+        # A model may rule an action out with a logit of -inf, and 0 * -inf is NaN.
+        log_p = tf.maximum(tf.nn.log_softmax(self._table(parameters)), FORBIDDEN)
+        return tf.reduce_sum(tf.one_hot(choice, width) * log_p, axis=[1, 2])
 
     def entropy(self, parameters: tf.Tensor) -> tf.Tensor:
         log_p = tf.nn.log_softmax(self._table(parameters))

@@ -19,7 +19,7 @@ from ..trajectories.policy_step import LOG_PROBABILITY, PolicyStep
 from ..trajectories.time_step import TimeStep
 from .action_masks import require_a_choice
 from .actor import Actor
-from .distributions import Distribution
+from .distributions import FORBIDDEN, Distribution
 from .inference import FunctionRunner, LiteRtRunner, Runner
 from .py_policy import PyPolicy, Splitter
 
@@ -100,6 +100,7 @@ class KerasPolicy(PyPolicy):
         self._noise = self._new_noise(seed)
         self._steppers: dict[tuple[int, ...], Callable[..., PolicyStep]] = {}
         self._runners: list[Runner] = []
+        self._constants: list[bytes] = []
         self.refresh()
 
     @property
@@ -113,6 +114,9 @@ class KerasPolicy(PyPolicy):
         for variable, weight in zip(self.actor.model.weights, self._weights, strict=True):
             if not np.isfinite(weight).all():
                 raise FloatingPointError(f"The model's weight {variable.path} is not finite.")
+        constants = [np.array(x).tobytes() for x in _adapted_statistics(self.actor.model)]
+        if constants != self._constants:
+            self._constants, self._steppers, self._runners = constants, {}, []
         for runner in self._runners:
             runner.load_weights(self._weights)
 
@@ -212,7 +216,9 @@ class KerasPolicy(PyPolicy):
         # Rounding may tip a choice, so compare what the choice is made from: state and parameters.
         actions, states = (len(nest.flatten(s)) for s in (self.action_spec, self.policy_state_spec))
         for index in (*range(actions, actions + states), -1):
-            if not np.allclose(got[index], expected[index], rtol=1e-3, atol=1e-4):
+            # The converter turns -inf into the lowest float, which rules an action out as well.
+            ours, theirs = (np.maximum(x[index], FORBIDDEN) for x in (got, expected))
+            if not np.allclose(ours, theirs, rtol=1e-3, atol=1e-4):
                 raise ValueError("its results differ from those of Keras")
         return runner
 
@@ -222,6 +228,12 @@ def _backend_by_size(model: keras.Model, observation_spec: Nest) -> Backend:
     observed = sum(math.prod(spec.shape) for spec in nest.flatten(observation_spec))
     small = weights <= LITERT_MAX_WEIGHTS and observed <= LITERT_MAX_OBSERVATION_SIZE
     return "litert" if small and not tf.config.get_visible_devices("GPU") else "function"
+
+
+def _adapted_statistics(model: keras.Model) -> list[tf.Tensor]:
+    """What `Normalization` layers compute with: not weights, so compiling makes them constants."""
+    layers = [x for x in model._flatten_layers() if isinstance(x, keras.layers.Normalization)]
+    return [value for layer in layers if layer.built for value in (layer.mean, layer.variance)]
 
 
 def _input_dtype(spec: ArraySpec) -> np.dtype[np.generic]:
