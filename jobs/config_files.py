@@ -1,6 +1,7 @@
 """Finds and parses gin files, and explains their mistakes."""
 
 import contextlib
+import importlib.util  # noqa: F401 - Gin uses it to find an `include`, but does not import it.
 import inspect
 import re
 import sys
@@ -62,6 +63,8 @@ def _explained(source: str) -> Iterator[None]:
         elif isinstance(error, SyntaxError) and error.filename:
             source = f"{error.filename}, line {error.lineno}"
         cause = cause or one_line(error)
+        if "malformed node or string" in cause:
+            cause = "The value is not a Python literal. Put text in quotes, and @ before a class"
         raise JobError(f"{source}: {cause.rstrip('.')}.{_close_match(cause)}") from error
 
 

@@ -3,6 +3,7 @@
 import itertools
 import json
 import math
+import os
 import time
 from collections.abc import Mapping
 from pathlib import Path
@@ -18,8 +19,8 @@ TENSORBOARD = "tensorboard"
 
 
 def fresh_path(name: str) -> Path:
-    """A folder under `runs/` that does not exist yet."""
-    stem = f"{name}-{time.strftime('%Y%m%d-%H%M%S')}"
+    """A folder under `runs/` that does not exist yet, and that no other process would choose."""
+    stem = f"{name}-{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}"
     names = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
     return next(path for path in map(Path("runs").joinpath, names) if not path.exists())
 

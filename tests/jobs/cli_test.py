@@ -154,6 +154,7 @@ def test_a_non_finite_loss_stops_the_job(own_config, tmp_path, capsys):
         (["ppo_cartpole", "--gin_param", "train.agent = @PPO"], "Did you mean 'PPOAgent'?"),
         (["ppo_cartpole", "--gin_param", "PPOAgent.gamma = 2"], "gamma must be from 0 to 1"),
         (["ppo_cartpole", "--gin_param", "PPOAgent.gamma ="], "PPOAgent.gamma ="),
+        (["ppo_cartpole", "--gin_param", "train.env = Acrobot-v1"], "Put text in quotes"),
         (["ppo_cartpole", "--gin_file", "absent.gin"], "no file or bundled config 'absent.gin'"),
         (["ppo_cartpole", "--steps", "0"], "steps must be at least 1"),
         (["ppo_cartpole", "--steps", "many"], "--steps=many"),
@@ -182,3 +183,25 @@ def test_configs_are_listed_without_tensorflow():
     assert "ppo_base" not in names
     assert "drivetrain.jobs.cli" in process.stderr
     assert "tensorflow" not in process.stderr
+
+
+def test_an_include_is_found_in_an_interpreter_that_has_imported_nothing(tmp_path):
+    """An editable install loads `importlib.util` on start-up, and a wheel does not."""
+    (tmp_path / "outer.gin").write_text("include 'inner.gin'")
+    (tmp_path / "inner.gin").write_text("drivetrain.train.steps = 0")
+    code = (
+        "import importlib.util, sys; del importlib.util, sys.modules['importlib.util'];"
+        "from drivetrain.jobs import cli; cli.main()"
+    )
+    command = [sys.executable, "-c", code, "train", tmp_path / "outer.gin"]
+    process = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert "steps must be at least 1" in process.stderr
+
+
+def test_jobs_that_start_in_the_same_second_choose_different_folders():
+    code = (
+        "import time; from drivetrain.jobs.run_folder import fresh_path;"
+        "time.strftime = lambda _: 'noon'; print(fresh_path('sweep'))"
+    )
+    first, second = (subprocess.check_output([sys.executable, "-c", code]) for _ in range(2))
+    assert first != second
