@@ -14,10 +14,13 @@ from ..specs.array_spec import ArraySpec, BoundedArraySpec
 from ..specs.configurable import configurable
 from ..specs.nest import Leaf, Nest
 from ..specs.randomness import spawn_seeds
+from .hyperparameters import check_counts
 from .normalization import RunningNormalization
 
 MAX_ONE_HOT = 1024
 """A scalar integer observation with more values than this is taken as a quantity."""
+
+_CELLS = {"gru": (keras.layers.GRUCell, 1), "lstm": (keras.layers.LSTMCell, 2)}
 
 
 class Torso(Protocol):
@@ -48,6 +51,38 @@ class Mlp:
         for size, layer_seed in zip(self._hidden_sizes, seeds, strict=True):
             features = dense(size, math.sqrt(2), layer_seed, self._activation)(features)
         return features, [], []
+
+
+@configurable
+class Recurrent:
+    """A torso with memory: dense layers, then a recurrent cell.
+
+    Args:
+        cell: "gru" or "lstm".
+        units: The size of the cell's state.
+        hidden_sizes: The widths of the tanh layers before the cell.
+    """
+
+    def __init__(
+        self, cell: str = "gru", units: int = 64, hidden_sizes: Sequence[int] = (64,)
+    ) -> None:
+        if cell not in _CELLS:
+            raise ValueError(f"cell must be one of {list(_CELLS)}, got {cell!r}.")
+        check_counts(units=units)
+        self._cell, self._units = cell, units
+        self._before = Mlp(hidden_sizes, "tanh")
+
+    def __call__(self, features: Leaf, *, seed: int) -> tuple[Leaf, list[Leaf], list[Leaf]]:
+        dense_seed, kernel_seed, recurrent_seed = spawn_seeds(seed, 3)
+        cell_class, num_states = _CELLS[self._cell]
+        cell = cell_class(
+            self._units,
+            kernel_initializer=keras.initializers.GlorotUniform(kernel_seed),
+            recurrent_initializer=keras.initializers.Orthogonal(seed=recurrent_seed),
+        )
+        states = [keras.Input((self._units,)) for _ in range(num_states)]
+        output, next_states = cell(self._before(features, seed=dense_seed)[0], states)
+        return output, states, list(next_states)
 
 
 def dense(size: int, gain: float, seed: int, activation: Any = None) -> keras.Layer:

@@ -1,6 +1,7 @@
 """Proximal policy optimisation (Schulman et al., 2017)."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar, cast
 
 import keras
 import numpy as np
@@ -23,11 +24,13 @@ from .networks import Mlp, Torso
 from .normalization import RewardScaler
 from .variables import get_values, set_values
 
+T = TypeVar("T")
+
 _FIGURES = "loss", "policy_loss", "value_loss", "entropy", "approx_kl", "clip_fraction"
 
 
 class _Samples(NamedTuple):
-    """What the loss needs, as `[N, ...]`."""
+    """What the loss needs, as N sequences `[N, L, ...]`. Without memory, L is 1."""
 
     observation: Nest
     state: Nest
@@ -46,7 +49,7 @@ class PPOAgent:
         time_step_spec: The environment's. The reward must be a scalar.
         action_spec: The environment's: discrete, multi-discrete, continuous, or a nest of these.
         seed: Fixes the initial weights, the sampled actions and the minibatches.
-        actor_torso: The policy's hidden layers; by default `Mlp()`.
+        actor_torso: The policy's hidden layers; by default `Mlp()`. `Recurrent()` gives it memory.
         critic_torso: The value function's hidden layers; by default `Mlp()`.
         learning_rate: Adam's step size.
         clip_range: How far from 1 a probability ratio may move and still be rewarded.
@@ -55,6 +58,8 @@ class PPOAgent:
         lam: GAE's λ.
         epochs: Passes over each unroll.
         minibatch_size: The most steps in one gradient step. An unroll is cut into equal parts.
+        sequence_length: With memory, how many steps are played again from each recorded state, and
+            so how far back gradients reach. It must divide T, which is the default.
         value_coefficient: The weight of the squared value error.
         entropy_coefficient: The weight of the entropy bonus.
         max_gradient_norm: Gradients are scaled down to this global norm.
@@ -79,6 +84,7 @@ class PPOAgent:
         lam: float = 0.95,
         epochs: int = 10,
         minibatch_size: int = 64,
+        sequence_length: int | None = None,
         value_coefficient: float = 0.5,
         entropy_coefficient: float = 0.0,
         max_gradient_norm: float = 0.5,
@@ -92,6 +98,7 @@ class PPOAgent:
         check_range(0, value_coefficient=value_coefficient, entropy_coefficient=entropy_coefficient)
         check_range(0, max_gradient_norm=max_gradient_norm)
         check_counts(epochs=epochs, minibatch_size=minibatch_size)
+        check_counts(sequence_length=1 if sequence_length is None else sequence_length)
         if getattr(time_step_spec.reward, "shape", None) != ():
             raise ValueError(f"PPO needs a scalar reward, got {time_step_spec.reward}.")
         self._learning_rate, self._clip_range, self._anneal = learning_rate, clip_range, anneal
@@ -124,6 +131,8 @@ class PPOAgent:
             for greedy in (True, False)
         )
         self._actor = self.collect_policy.actor
+        self._recurrent = bool(self._actor.state_spec)
+        self._sequence_length = sequence_length if self._recurrent else 1
         self._trainable = [v for v in self._networks.variables if v.trainable]
         self._optimizer = keras.optimizers.Adam(learning_rate, epsilon=1e-5)
         self._optimizer.build(self._trainable)
@@ -138,14 +147,17 @@ class PPOAgent:
         if len(self._returns_so_far) != rows:
             self._returns_so_far = np.zeros(rows, np.float32)
         remaining = np.float32(max(0.0, 1 - progress) if self._anneal else 1)
-        minibatches = self._draw_minibatches(rows * length)
+        span = self._sequence_length or length
+        if length % span:
+            raise ValueError(f"sequence_length {span} must divide the unroll's length, {length}.")
+        minibatches = self._draw_minibatches(rows * length // span, self._minibatch_size // span)
         figures, returns = self._update(unroll, minibatches, remaining, self._returns_so_far)
         self._returns_so_far = returns.numpy()
         return dict(zip(_FIGURES, figures.numpy().tolist(), strict=True))
 
-    def _draw_minibatches(self, count: int) -> Array:
-        """Indices, `[gradient steps, size]`. Those from `count` up are padding."""
-        parts = -(-count // self._minibatch_size)
+    def _draw_minibatches(self, count: int, most: int) -> Array:
+        """Indices of sequences, `[gradient steps, size]`. Those from `count` up are padding."""
+        parts = -(-count // max(1, most))
         size = -(-count // parts)
         indices = np.tile(np.arange(parts * size, dtype=np.int32), (self._epochs, 1))
         if parts > 1:
@@ -169,7 +181,7 @@ class PPOAgent:
             if minibatches.shape[1] < count:
                 rows = tf.minimum(indices, count - 1)
                 batch = nest.map_structure(lambda x: tf.gather(x, rows), samples)
-                batch = batch._replace(mask=tf.where(indices < count, batch.mask, 0.0))
+                batch = batch._replace(mask=tf.where(indices[:, None] < count, batch.mask, 0.0))
             with tf.GradientTape() as tape:
                 figures = self._losses(batch, self._clip_range * remaining)
             gradients = tape.gradient(figures[0], self._trainable)
@@ -179,11 +191,12 @@ class PPOAgent:
 
         total = tf.foldl(gradient_step, minibatches, tf.zeros(len(_FIGURES)), parallel_iterations=1)
         # Only now, so that the update saw observations as the policy that collected them did.
-        self._networks.update_normalization(self._actor.visible(samples.observation), samples.mask)
+        steps = _flat(samples)
+        self._networks.update_normalization(self._actor.visible(steps.observation), steps.mask)
         return total / minibatches.shape[0], returns
 
     def _samples(self, unroll: Unroll, mask: tf.Tensor) -> _Samples:
-        steps: Unroll = nest.map_structure(_merge_batch_and_time, unroll)
+        steps = _flat(unroll)
         trajectory = steps.trajectory
         _, values, state = self._forward(trajectory.observation, steps.policy_state)
         _, next_values, _ = self._forward(steps.next_time_step.observation, state)
@@ -194,23 +207,43 @@ class PPOAgent:
             gamma=self._gamma,
             lam=self._lam,
         )
-        advantages = _merge_batch_and_time(advantages)
-        return _Samples(
+        advantages = _flat(advantages)
+        samples = _Samples(
             observation=trajectory.observation,
             state=steps.policy_state,
             action=trajectory.action,
             log_probability=trajectory.policy_info[LOG_PROBABILITY],
             advantage=advantages,
             value_target=values + advantages,
-            mask=_merge_batch_and_time(mask),
+            mask=_flat(mask),
         )
+        span = self._sequence_length or mask.shape[1]
+        return _each(lambda x: tf.reshape(x, [-1, span, *x.shape[1:]]), samples)
 
     def _forward(self, observation: Nest, state: Nest) -> tuple[tf.Tensor, tf.Tensor, Nest]:
         parameters, state = self._actor.forward(observation, state)
         return parameters, self._networks.value(self._actor.visible(observation), state), state
 
+    def _states_before(self, sequences: _Samples) -> Nest:
+        """The state before each step under the current weights, from each sequence's first."""
+        time_major = _each(_swap_axes, sequences)
+
+        def advance(state: Nest, step: Nest) -> Nest:
+            observation, is_step = step
+            _, state = self._actor.forward(observation, state)
+            return _each(lambda leaf: tf.where(is_step[:, None] > 0, leaf, 0.0), state)
+
+        first = _each(lambda leaf: leaf[0], time_major.state)
+        after = tf.scan(advance, (time_major.observation, time_major.mask), first)
+        return nest.map_structure(
+            lambda start, later: _swap_axes(tf.concat([start[None], later[:-1]], 0)), first, after
+        )
+
     def _losses(self, batch: _Samples, clip_range: tf.Tensor) -> list[tf.Tensor]:
         """The figures named in `_FIGURES`; the first is minimised."""
+        if self._recurrent:
+            batch = batch._replace(state=self._states_before(batch))
+        batch = _flat(batch)
         distribution, mask = self._actor.distribution, batch.mask
         parameters, values, _ = self._forward(batch.observation, batch.state)
         log_ratio = distribution.log_probability(parameters, batch.action) - batch.log_probability
@@ -253,5 +286,14 @@ class PPOAgent:
         self.policy.refresh()
 
 
-def _merge_batch_and_time(tensor: tf.Tensor) -> tf.Tensor:
-    return tf.reshape(tensor, [-1, *tensor.shape[2:]])
+def _each(function: Callable[[tf.Tensor], tf.Tensor], tensors: T) -> T:
+    return cast(T, nest.map_structure(function, tensors))
+
+
+def _flat(tensors: T) -> T:
+    """Merges the first two axes."""
+    return _each(lambda x: tf.reshape(x, [-1, *x.shape[2:]]), tensors)
+
+
+def _swap_axes(tensor: tf.Tensor) -> tf.Tensor:
+    return tf.transpose(tensor, [1, 0, *range(2, tensor.shape.rank)])

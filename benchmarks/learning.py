@@ -38,6 +38,7 @@ TARGETS = {
     "ppo_cartpole": Target(475, steps=100_000, seeds=5, every_seed=True),
     "ppo_acrobot": Target(-100, steps=300_000),
     "ppo_pendulum": Target(-250, steps=300_000),
+    "ppo_rnn_memory": Target(0.95, steps=100_000, every_seed=True),
 }
 
 

@@ -53,7 +53,7 @@ def _dispatch(argv: list[str]) -> None:
     if name not in COMMANDS:
         hint = suggestion(name, COMMANDS) or f" The commands are {', '.join(COMMANDS)}."
         raise JobError(f"There is no command {name!r}.{hint}")
-    command, flags = COMMANDS[name], absl_flags.FlagValues()
+    command, flags = COMMANDS[name], absl_flags.FlagValues()  # type: ignore[no-untyped-call]
     command.define_flags(flags)
     absl_flags.DEFINE_bool("traceback", False, "Show where an error arose.", flag_values=flags)
     if "-h" in argv or "--help" in argv:

@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+import numpy as np
+
 
 def draw_learning_curve(log: Sequence[Mapping[str, float | None]], title: str, path: Path) -> None:
     """Saves a PNG of the returns in a run's log against its environment steps."""
@@ -15,7 +17,7 @@ def draw_learning_curve(log: Sequence[Mapping[str, float | None]], title: str, p
         ("eval_mean_return", "evaluation", "o-"),
     ]:
         points = [(line["env_steps"], line[name]) for line in log if line.get(name) is not None]
-        axes.plot([x for x, _ in points], [y for _, y in points], style, label=label, markersize=4)
+        axes.plot(*np.array(points, float).reshape(-1, 2).T, style, label=label, markersize=4)
     axes.set_title(title, parse_math=False)
     axes.set(xlabel="environment steps", ylabel="mean return", xlim=(0, None))
     axes.xaxis.set_major_formatter("{x:,.0f}")

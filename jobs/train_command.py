@@ -7,6 +7,7 @@ CONFIG is a path, or a name that `drivetrain configs` lists. Later settings win:
 """
 
 from pathlib import Path
+from typing import Any
 
 from absl import flags as absl_flags
 
@@ -17,15 +18,13 @@ from .train import train
 
 def define_flags(flags: absl_flags.FlagValues) -> None:
     """Adds this command's flags."""
-    for define, name, summary in [
-        (absl_flags.DEFINE_string, "root_dir", "The run's folder; by default a new one in runs/."),
-        (absl_flags.DEFINE_string, "env", "A Gymnasium id; module:Id imports the module first."),
-        (absl_flags.DEFINE_integer, "seed", "Fixes the whole run."),
-        (absl_flags.DEFINE_integer, "steps", "How many environment steps to train for."),
-        (absl_flags.DEFINE_multi_string, "gin_file", "A further gin file. May be repeated."),
-        (absl_flags.DEFINE_multi_string, "gin_param", "A binding, 'a.b = 1'. May be repeated."),
-    ]:
-        define(name, None, summary, flag_values=flags)
+    own: dict[str, Any] = {"flag_values": flags}
+    absl_flags.DEFINE_string("root_dir", None, "The run's folder; by default one in runs/.", **own)
+    absl_flags.DEFINE_string("env", None, "A Gymnasium id; module:Id imports the module.", **own)
+    absl_flags.DEFINE_integer("seed", None, "Fixes the whole run.", **own)
+    absl_flags.DEFINE_integer("steps", None, "How many environment steps to train for.", **own)
+    absl_flags.DEFINE_multi_string("gin_file", None, "A further gin file. Repeatable.", **own)
+    absl_flags.DEFINE_multi_string("gin_param", None, "A binding, 'a.b = 1'. Repeatable.", **own)
 
 
 def run(arguments: list[str], flags: absl_flags.FlagValues) -> None:

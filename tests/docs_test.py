@@ -8,21 +8,23 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def examples(page):
-    return re.findall(
-        r"^```python\n(.*?)^```", page.read_text(encoding="utf-8"), re.MULTILINE | re.DOTALL
-    )
+    """Each Python block, with the `output` block that follows it, if any."""
+    pattern = r"(?ms)^```python\n(.*?)^```\n(?:\n```output\n(.*?)^```)?"
+    return re.findall(pattern, page.read_text(encoding="utf-8"))
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if examples(p)], ids=lambda page: page.name)
-def test_examples_run(page, tmp_path, monkeypatch):
+def test_examples_run_and_print_what_the_page_shows(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     names = {"__name__": f"docs_{page.stem}"}
-    for example in examples(page):
-        exec(compile(example, str(page), "exec"), names)
+    for code, shown in examples(page):
+        exec(compile(code, str(page), "exec"), names)
+        printed = capsys.readouterr().out
+        assert not shown or printed == shown
 
 
 def test_readme_example_prints_what_it_says(capsys):
-    exec(examples(ROOT / "README.md")[0], {})
+    exec(examples(ROOT / "README.md")[0][0], {})
     average, mask = capsys.readouterr().out.splitlines()
     assert 9 < float(average.removeprefix("average return:")) < 60
     assert mask == "mask: (4, 50)"

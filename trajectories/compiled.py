@@ -49,9 +49,19 @@ def compiled(function: Function) -> Function:
     return cast(Function, call)
 
 
-def as_tensors(values: Nest) -> Nest:
-    """A nest of tensors, from one of arrays or tensors."""
-    return nest.map_structure(tf.convert_to_tensor, values)
+def as_leading(values: Nest, name: str, reference: tf.Tensor, source: str) -> Nest:
+    """`values` as a nest of tensors, which must start with the axes of `reference`.
+
+    Sizes that are unknown while tracing are checked when the graph runs.
+    """
+    tensors = nest.map_structure(tf.convert_to_tensor, values)
+    shapes.check_leading(tensors, name, tuple(reference.shape), source)
+    rank = reference.shape.rank
+    for path, tensor in nest.named_leaves(tensors, name):
+        if not (reference.shape.is_fully_defined() and tensor.shape[:rank].is_fully_defined()):
+            fits = tf.reduce_all(tf.equal(tf.shape(tensor)[:rank], tf.shape(reference)))
+            tf.debugging.Assert(fits, [f"{path} must start with the axes of {source}."])
+    return tensors
 
 
 def as_batch_time(value: Leaf, name: str, dtype: tf.DType | None = None) -> tf.Tensor:

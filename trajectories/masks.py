@@ -1,9 +1,13 @@
 """Masks over `[batch, time]` data, and statistics of what a mask keeps."""
 
+from collections.abc import Callable
+
 import tensorflow as tf
 
-from ..specs.nest import Leaf
-from .compiled import as_batch_time, compiled
+from ..specs import nest
+from ..specs.array_ops import align
+from ..specs.nest import Leaf, Nest
+from .compiled import as_batch_time, as_leading, compiled
 from .time_step import StepType, TimeStep
 
 
@@ -39,14 +43,54 @@ def _timestep_mask(next_type: tf.Tensor, *, allow_partial: bool) -> tf.Tensor:
     return tf.cast(keep, tf.float32)
 
 
-def masked_mean(values: Leaf, mask: Leaf) -> tf.Tensor:
-    """The mean of `values` where `mask`, of the same shape, is set; 0 if it is set nowhere."""
+def masked_mean(values: Nest, mask: Leaf) -> Nest:
+    """The mean over the entries where `mask` is not 0; it is 0 if there are none.
+
+    What the mask leaves out, NaN included, reaches neither the result nor its gradient.
+
+    Args:
+        values: A nest of tensors that start with the axes of `mask`. All but float64 become float32.
+        mask: Bool or numeric, usually `[B, T]`.
+
+    Returns:
+        The nest without the axes of `mask`: `[B, T]` gives a scalar and `[B, T, F]` gives `[F]`.
+    """
+    return _masked(_mean, values, mask)
+
+
+def masked_variance(values: Nest, mask: Leaf) -> Nest:
+    """The mean squared deviation from `masked_mean`, which see."""
+    return _masked(lambda leaf, keep: _mean(tf.square(_centred(leaf, keep)), keep), values, mask)
+
+
+def masked_normalize(values: Nest, mask: Leaf, *, epsilon: float = 1e-8) -> Nest:
+    """`(values − mean) / sqrt(variance + epsilon)` where `mask` is set, and 0 elsewhere."""
+
+    def normalize(leaf: tf.Tensor, keep: tf.Tensor) -> tf.Tensor:
+        centred = _centred(leaf, keep)
+        return centred * tf.math.rsqrt(_mean(tf.square(centred), keep) + epsilon)
+
+    return _masked(normalize, values, mask)
+
+
+def _masked(function: Callable[[Leaf, Leaf], tf.Tensor], values: Nest, mask: Leaf) -> Nest:
     keep = tf.cast(mask, tf.bool)
-    total = tf.reduce_sum(tf.where(keep, values, tf.zeros_like(values)))
-    return total / tf.maximum(tf.reduce_sum(tf.cast(keep, total.dtype)), 1)
+
+    def apply(leaf: tf.Tensor) -> tf.Tensor:
+        # Sums in half precision overflow, and integers have no mean.
+        return function(leaf if leaf.dtype == tf.float64 else tf.cast(leaf, tf.float32), keep)
+
+    return nest.map_structure(apply, as_leading(values, "values", keep, "mask"))
 
 
-def masked_normalize(values: Leaf, mask: Leaf, epsilon: float = 1e-8) -> tf.Tensor:
-    """`values` shifted and scaled to mean 0 and variance 1 where `mask` is set, and 0 elsewhere."""
-    centred = tf.where(tf.cast(mask, tf.bool), values - masked_mean(values, mask), 0)
-    return centred * tf.math.rsqrt(masked_mean(tf.square(centred), mask) + epsilon)
+def _kept(leaf: tf.Tensor, keep: tf.Tensor) -> tf.Tensor:
+    return tf.where(align(keep, leaf), leaf, tf.zeros((), leaf.dtype))
+
+
+def _mean(leaf: tf.Tensor, keep: tf.Tensor) -> tf.Tensor:
+    total = tf.reduce_sum(_kept(leaf, keep), axis=list(range(keep.shape.rank)))
+    return total / tf.cast(tf.maximum(tf.reduce_sum(tf.cast(keep, tf.int32)), 1), leaf.dtype)
+
+
+def _centred(leaf: tf.Tensor, keep: tf.Tensor) -> tf.Tensor:
+    return _kept(leaf - _mean(leaf, keep), keep)

@@ -1,61 +1,211 @@
-"""Learning targets over `[batch, time]` data that never cross the end of an episode."""
+"""Learning targets over `[batch, time]` data that never cross the end of an episode.
+
+All share these conventions:
+
+* `values` holds the value of each step's observation, and `next_values` that of the observation it
+  led to. An episode that terminated has discount d = 0, which drops its final value. One that was
+  cut short has d > 0 and bootstraps from it, and so does one that runs past the window's edge.
+* In the recurrences, a term in `[t + 1]` counts only within one episode and the window.
+* Results are 0 at boundaries. Nothing, not even a NaN, passes from one episode to another.
+* Rewards may be nests of `[B, T, ...]`; values and results then have the same form. Results are
+  float32, or float64 for float64 rewards. Being targets, they carry no gradient.
+"""
+
+import numbers
+from collections.abc import Callable
+from typing import NamedTuple
 
 import tensorflow as tf
 
-from ..specs.nest import Leaf
-from . import shapes
-from .compiled import as_batch_time, compiled
+from ..specs import nest
+from ..specs.array_ops import align
+from ..specs.nest import Leaf, Nest
+from .compiled import as_batch_time, as_leading, compiled
 from .time_step import StepType
 from .trajectory import Trajectory
 
 
-def generalized_advantages(
-    trajectory: Trajectory, values: Leaf, next_values: Leaf, *, gamma: float, lam: float
-) -> tf.Tensor:
-    """GAE (Schulman et al., 2016), float32 `[B, T]`, and 0 at boundaries.
+class VTrace(NamedTuple):
+    """Targets for the value function, and advantages for the policy gradient."""
 
-        δ[t] = r[t] + γ d[t] next_values[t] − values[t]
-        A[t] = δ[t] + γ λ d[t] A[t + 1]     (the second term only within an episode and the window)
+    targets: Nest
+    advantages: Nest
 
-    An episode that was cut short has d > 0, so it bootstraps from its final observation's value.
 
-    Args:
-        trajectory: `[B, T]`.
-        values: `[B, T]`, the value of each step's observation.
-        next_values: `[B, T]`, the value of the observation that each step led to.
-        gamma: The discount factor γ.
-        lam: λ, from 0 (one-step errors) to 1 (whole returns).
+def discounted_returns(trajectory: Trajectory, next_values: Nest = None, *, gamma: float) -> Nest:
+    """G[t] = r[t] + γ d[t] G[t + 1].
+
+    Where an episode is cut short, by a time limit or the window, `next_values` stands in for the
+    rest of its return; without them the rest is 0.
     """
+    if next_values is None:
+        next_values = nest.map_structure(tf.zeros_like, trajectory.reward)
+    return lambda_returns(trajectory, next_values, gamma=gamma, lam=1.0)
+
+
+def lambda_returns(trajectory: Trajectory, next_values: Nest, *, gamma: float, lam: float) -> Nest:
+    """G[t] = r[t] + γ d[t] ((1 − λ) next_values[t] + λ G[t + 1]) (Sutton and Barto, 12.1).
+
+    Where there is no G[t + 1], `next_values[t]` takes the whole weight.
+    """
+    results = _estimate(_lambda_returns, trajectory, gamma, lam, {"next_values": next_values})
+    return nest.pack_as(trajectory.reward, results)
+
+
+def generalized_advantages(
+    trajectory: Trajectory, values: Nest, next_values: Nest, *, gamma: float, lam: float
+) -> Nest:
+    """GAE (Schulman et al., 2016).
+
+    δ[t] = r[t] + γ d[t] next_values[t] − values[t]
+    A[t] = δ[t] + γ d[t] λ A[t + 1]
+    """
+    named = {"values": values, "next_values": next_values}
+    return nest.pack_as(trajectory.reward, _estimate(_advantages, trajectory, gamma, lam, named))
+
+
+def vtrace(
+    trajectory: Trajectory,
+    values: Nest,
+    next_values: Nest,
+    log_ratios: Leaf,
+    *,
+    gamma: float,
+    lam: float = 1.0,
+    max_rho: float = 1.0,
+    max_c: float = 1.0,
+) -> VTrace:
+    """V-trace (Espeholt et al., 2018), which corrects for actions of an older policy.
+
+        rho[t] = min(max_rho, ratio[t]),  c[t] = λ min(max_c, ratio[t]),  δ as in GAE
+        e[t]   = rho[t] δ[t] + γ d[t] c[t] e[t + 1]
+        targets[t]    = values[t] + e[t]
+        advantages[t] = rho[t] (δ[t] + γ d[t] λ e[t + 1])
+
+    `log_ratios`, `[B, T]`, is each action's log-probability now less that when it was taken.
+    """
+    log_ratios = as_batch_time(log_ratios, "log_ratios")
+    as_leading(log_ratios, "log_ratios", tf.convert_to_tensor(trajectory.step_type), "trajectory")
+    named = {"values": values, "next_values": next_values}
+    results = _estimate(_vtrace, trajectory, gamma, lam, named, log_ratios, max_rho, max_c)
+    return VTrace(*(nest.pack_as(trajectory.reward, part) for part in zip(*results, strict=True)))
+
+
+def _estimate(
+    kernel: Callable[..., Nest],
+    trajectory: Trajectory,
+    gamma: float,
+    lam: float,
+    like_reward: dict[str, Nest],
+    *others: Leaf,
+) -> list[Nest]:
+    """Checks the arguments, and calls `kernel` for each leaf of the reward."""
+    for name, factor in (("gamma", gamma), ("lam", lam)):
+        if isinstance(factor, numbers.Real) and not 0 <= factor <= 1:
+            raise ValueError(f"{name} must be from 0 to 1, got {factor}.")
+    source = "trajectory.step_type"
+    step_type = as_batch_time(trajectory.step_type, source, tf.int32)
     next_type = as_batch_time(trajectory.next_step_type, "trajectory.next_step_type", tf.int32)
-    named = {
-        "trajectory.reward": trajectory.reward,
-        "trajectory.discount": trajectory.discount,
-        "values": values,
-        "next_values": next_values,
-    }
-    floats = [as_batch_time(value, name, tf.float32) for name, value in named.items()]
-    for name, tensor in zip(named, floats, strict=True):
-        shapes.check_leading(tensor, name, tuple(next_type.shape), "trajectory.next_step_type")
-    return _advantages(next_type, *floats, tf.cast(gamma, tf.float32), tf.cast(lam, tf.float32))
+    discount = as_batch_time(trajectory.discount, "trajectory.discount")
+    as_leading(next_type, "trajectory.next_step_type", step_type, source)
+    as_leading(discount, "trajectory.discount", step_type, source)
+    rewards = as_leading(trajectory.reward, "trajectory.reward", step_type, source)
+    columns = [_like_reward(value, name, rewards) for name, value in like_reward.items()]
+
+    results = []
+    for reward, *values in zip(nest.flatten(rewards), *columns, strict=True):
+        dtype = tf.float64 if reward.dtype == tf.float64 else tf.float32
+        floats = [
+            tf.stop_gradient(tf.cast(tf.convert_to_tensor(x, dtype_hint=dtype), dtype))
+            for x in (discount, gamma, lam, reward, *values, *others)
+        ]
+        results.append(kernel(step_type, next_type, *floats))
+    return results
+
+
+def _like_reward(value: Nest, name: str, rewards: Nest) -> list[tf.Tensor]:
+    try:
+        leaves = nest.structure(rewards).flatten_up_to(value)
+    except ValueError:
+        raise ValueError(f"{name} must have the structure of trajectory.reward.") from None
+    tensors = [tf.convert_to_tensor(leaf) for leaf in leaves]
+    for tensor, (path, reward) in zip(tensors, nest.named_leaves(rewards, ""), strict=True):
+        if not tensor.shape.is_compatible_with(reward.shape):
+            raise ValueError(
+                f"{name}{path} must have the shape of trajectory.reward{path}, "
+                f"{list(reward.shape)}, but has {list(tensor.shape)}."
+            )
+        as_leading(tensor, name + path, reward, "trajectory.reward")
+    return tensors
+
+
+class _Window:
+    """Where the episodes of a window lie, as tensors that broadcast against a reward."""
+
+    def __init__(
+        self, step_type: tf.Tensor, next_type: tf.Tensor, discount: tf.Tensor, reward: tf.Tensor
+    ) -> None:
+        followed = _next(tf.equal(step_type, StepType.MID))
+        self.real = align(tf.not_equal(next_type, StepType.FIRST), reward)
+        self.continues = align(tf.equal(next_type, StepType.MID) & followed, reward)
+        self.discount = align(discount, reward)
+
+    def errors(self, reward: tf.Tensor, values: tf.Tensor, next_values: tf.Tensor) -> tf.Tensor:
+        """The one-step errors δ."""
+        return reward + _scale(self.discount, next_values) - values
+
+    def on_steps(self, value: tf.Tensor) -> tf.Tensor:
+        """`value`, with 0 at boundaries."""
+        return tf.where(self.real, value, tf.zeros((), value.dtype))
+
+    def onward(self, weight: tf.Tensor) -> tf.Tensor:
+        """γ d[t] `weight` where step t + 1 belongs to the same episode, and 0 elsewhere."""
+        return tf.where(self.continues, self.discount * weight, tf.zeros((), weight.dtype))
+
+    def accumulate(self, terms: tf.Tensor, weight: tf.Tensor) -> tf.Tensor:
+        """x[t] = terms[t] + onward(weight)[t] x[t + 1]."""
+        swap = [1, 0, *range(2, terms.shape.rank)]
+        sums = tf.scan(
+            lambda later, now: now[0] + _scale(now[1], later),
+            (tf.transpose(self.on_steps(terms), swap), tf.transpose(self.onward(weight), swap)),
+            initializer=tf.zeros_like(terms[:, 0]),
+            reverse=True,
+        )
+        return tf.transpose(sums, swap)
+
+
+def _scale(factor: tf.Tensor, value: tf.Tensor) -> tf.Tensor:
+    """The product, which is 0 where `factor` is, even if `value` is not finite."""
+    return tf.math.multiply_no_nan(value, factor)
+
+
+def _next(value: tf.Tensor) -> tf.Tensor:
+    """`value[:, t + 1]`, and zero past the window's edge."""
+    return tf.concat([value[:, 1:], tf.zeros_like(value[:, :1])], axis=1)
 
 
 @compiled
-def _advantages(
-    next_type: tf.Tensor,
-    reward: tf.Tensor,
-    discount: tf.Tensor,
-    values: tf.Tensor,
-    next_values: tf.Tensor,
-    gamma: tf.Tensor,
-    lam: tf.Tensor,
-) -> tf.Tensor:
-    errors = reward + tf.math.multiply_no_nan(next_values, gamma * discount) - values
-    errors = tf.where(tf.equal(next_type, StepType.FIRST), 0.0, errors)
-    decay = tf.where(tf.equal(next_type, StepType.MID), gamma * lam * discount, 0.0)
-    advantages = tf.scan(
-        lambda later, now: now[0] + tf.math.multiply_no_nan(later, now[1]),
-        (tf.transpose(errors), tf.transpose(decay)),
-        initializer=tf.zeros(tf.shape(errors)[:1]),
-        reverse=True,
-    )
-    return tf.transpose(advantages)
+def _lambda_returns(*tensors: tf.Tensor) -> tf.Tensor:
+    step_type, next_type, discount, gamma, lam, reward, next_values = tensors
+    window = _Window(step_type, next_type, gamma * discount, reward)
+    bootstrap = window.discount * tf.where(window.continues, 1 - lam, tf.ones_like(lam))
+    return window.accumulate(reward + _scale(bootstrap, next_values), lam)
+
+
+@compiled
+def _advantages(*tensors: tf.Tensor) -> tf.Tensor:
+    step_type, next_type, discount, gamma, lam, reward, values, next_values = tensors
+    window = _Window(step_type, next_type, gamma * discount, reward)
+    return window.accumulate(window.errors(reward, values, next_values), lam)
+
+
+@compiled
+def _vtrace(*tensors: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    step_type, next_type, discount, gamma, lam, reward, values, next_values = tensors[:8]
+    log_ratios, max_rho, max_c = tensors[8:]
+    window = _Window(step_type, next_type, gamma * discount, reward)
+    ratio = align(tf.exp(log_ratios), reward)
+    rho, errors = tf.minimum(max_rho, ratio), window.errors(reward, values, next_values)
+    corrections = window.accumulate(rho * errors, lam * tf.minimum(max_c, ratio))
+    advantages = rho * (errors + _scale(window.onward(lam), _next(corrections)))
+    return window.on_steps(values + corrections), window.on_steps(advantages)

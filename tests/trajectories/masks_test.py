@@ -77,3 +77,43 @@ def test_large_masks_agree_with_numpy():
     ends_later = np.cumsum((step_type == 2)[:, ::-1], axis=1)[:, ::-1] > 0
     mask = masks.make_timestep_mask(steps(step_type))
     np.testing.assert_array_equal(mask, ends_later & (step_type != 0))
+
+
+def statistics(values, mask):
+    functions = masks.masked_mean, masks.masked_variance, masks.masked_normalize
+    return [function(values, mask) for function in functions]
+
+
+@pytest.mark.parametrize("mode", ["eager", "graph", "xla"])
+@pytest.mark.parametrize("share_kept", [0, 0.6, 1])
+def test_statistics_and_gradients_ignore_what_is_masked_out(mode, share_kept):
+    def with_gradient(values, mask):
+        with tf.GradientTape() as tape:
+            tape.watch(values)
+            results = statistics(values, mask)
+            total = sum(tf.reduce_sum(tf.sin(result)) for result in results)
+        return results, tape.gradient(total, values)
+
+    if mode != "eager":
+        signature = [tf.TensorSpec([None, None, 2]), tf.TensorSpec([None, None])]
+        with_gradient = tf.function(with_gradient, signature, jit_compile=mode == "xla")
+    rng = np.random.default_rng(0)
+    values, keep = rng.normal(size=(3, 4, 2)).astype("f"), rng.random((3, 4)) < share_kept
+    values[~keep] = np.nan, np.inf
+    (mean, variance, normal), gradient = with_gradient(tf.constant(values), np.float32(keep))
+
+    kept = values[keep] if keep.any() else np.zeros((1, 2))
+    np.testing.assert_allclose(mean, kept.mean(0), atol=1e-6)
+    np.testing.assert_allclose(variance, kept.var(0), atol=1e-6)
+    np.testing.assert_allclose(normal[keep], (values[keep] - kept.mean(0)) / kept.std(0), atol=1e-5)
+    assert not normal[~keep].numpy().any()
+    assert not gradient[~keep].numpy().any()
+    assert np.isfinite(gradient).all()
+    assert gradient[keep].numpy().all()
+
+
+def test_statistics_take_nests_of_any_dtype_and_check_shapes():
+    mean = masks.masked_mean({"a": np.array([[1, 2, 9]])}, [[True, True, False]])
+    assert mean["a"].numpy() == 1.5
+    with pytest.raises(ValueError, match="values must start with the axes of mask"):
+        masks.masked_mean(np.zeros((2, 1)), np.ones((2, 3)))
