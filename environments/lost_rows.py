@@ -1,0 +1,78 @@
+"""Keeps to the step protocol for rows whose worker was replaced."""
+
+import numpy as np
+
+from ..specs import array_ops, nest
+from ..specs.nest import Array, Nest
+from ..trajectories.time_step import StepType, TimeStep
+from .infos import _as_dict
+from .shared_batch import KEEP, RESET, STEP
+
+RESTART_FLAG = "worker_restarted"
+"""The info key that marks a row's first time step after its worker was replaced."""
+
+
+class LostRows:
+    """Stands in for each such row until it begins a new episode.
+
+    A row at FIRST or MID ends on its next step, as cut short: it repeats its observation with
+    reward 0, and the new worker does nothing. A row at LAST is reset by the new worker.
+
+    Attributes:
+        active: Whether any row is lost or flagged. If not, the rest can be skipped.
+    """
+
+    def __init__(self, batch_size: int) -> None:
+        self.active = False
+        self._lost = np.zeros(batch_size, bool)
+        self._to_flag = np.zeros(batch_size, bool)
+        self._flagged = np.zeros(batch_size, bool)
+
+    def add(self, rows: range) -> None:
+        """Takes note that these rows' episodes are gone."""
+        self._lost[rows] = self._to_flag[rows] = self.active = True
+
+    def orders_for_workers(self, orders: Array, previous: TimeStep | None) -> Array:
+        """What the workers must do when the caller gives `orders` `[B]`."""
+        if previous is None:  # Then all rows are being reset.
+            return orders
+        instead = np.where(previous.is_last(), RESET, KEEP)
+        return np.where(self._lost & (orders == STEP), instead, orders)
+
+    def patch(self, orders: Array, previous: TimeStep | None, time_step: TimeStep) -> TimeStep:
+        """What the caller must see when the workers answer those orders with `time_step`."""
+        self._lost &= self.orders_for_workers(orders, previous) != RESET
+        self._flagged = np.where(orders == KEEP, self._flagged, self._to_flag)
+        self._to_flag &= orders == KEEP
+        self.active = bool((self._lost | self._flagged).any())
+        if previous is None:
+            return time_step
+        cut_short = previous._replace(
+            step_type=np.full_like(previous.step_type, StepType.LAST),
+            reward=nest.map_structure(np.zeros_like, previous.reward),
+            discount=np.ones_like(previous.discount),
+        )
+        stand_in = array_ops.select(orders == STEP, cut_short, previous)
+        patched: TimeStep = array_ops.select(self._lost, stand_in, time_step)
+        return patched
+
+    def patch_infos(self, infos: list[Nest]) -> None:
+        """Flags rows, and drops infos about episodes that the caller has not seen."""
+        for row in np.flatnonzero(self._lost):
+            infos[row] = {}
+        for row in np.flatnonzero(self._flagged):
+            infos[row] = {**_as_dict(infos[row]), RESTART_FLAG: True}
+
+    def save(self, snapshots: list[Nest], current: TimeStep) -> None:
+        """Adds to each lost row's snapshot the time step that the caller saw last."""
+        for row in np.flatnonzero(self._lost):
+            snapshots[row]["lost_at"] = [leaf[row].copy() for leaf in nest.flatten(current)]
+
+    def load(self, snapshots: list[Nest], time_step: TimeStep) -> None:
+        """The inverse of `save`, which writes into `time_step`."""
+        for row, snapshot in enumerate(snapshots):
+            if "lost_at" in snapshot:
+                self.add(range(row, row + 1))
+                for leaf, value in zip(nest.flatten(time_step), snapshot["lost_at"], strict=True):
+                    leaf[row] = value
+                self._to_flag[row] = time_step.step_type[row] != StepType.LAST
