@@ -18,8 +18,8 @@ XLA_MAX_SHAPES = 8
 """Shapes beyond this many per operation run without XLA, so that its cache stays bounded."""
 
 
-def compiled(function: Function) -> Function:
-    """Compiles a function of `[B, T, ...]` tensors whose result has a fixed shape.
+def compiled(function: Function, *, xla: bool = True) -> Function:
+    """Compiles a function of `[B, T, ...]` tensors; `xla` needs their shapes to fix the result's.
 
     Called eagerly, it is traced once for each combination of ranks, dtypes and Python arguments,
     with all sizes unknown. Called inside a graph, it becomes part of that graph.
@@ -27,10 +27,10 @@ def compiled(function: Function) -> Function:
     xla_shapes: set[tuple[tuple[int, ...], ...]] = set()
 
     @functools.cache
-    def graph(ranks: tuple[int, ...], dtypes: tuple[Any, ...], xla: bool, **options: Any) -> Any:
+    def graph(ranks: tuple[int, ...], dtypes: tuple[Any, ...], jit: bool, **options: Any) -> Any:
         specs = [tf.TensorSpec([None] * r, dtype) for r, dtype in zip(ranks, dtypes, strict=True)]
         bound = functools.partial(function, **options)
-        traced = tf.function(bound, autograph=False, jit_compile=xla)
+        traced = tf.function(bound, autograph=False, jit_compile=jit)
         return traced.get_concrete_function(*specs)
 
     def use_xla(tensors: tuple[tf.Tensor, ...]) -> bool:
@@ -44,7 +44,7 @@ def compiled(function: Function) -> Function:
         if not tf.executing_eagerly():
             return function(*tensors, **options)
         ranks, dtypes = zip(*((tensor.shape.rank, tensor.dtype) for tensor in tensors), strict=True)
-        return graph(ranks, dtypes, use_xla(tensors), **options)(*tensors)
+        return graph(ranks, dtypes, xla and use_xla(tensors), **options)(*tensors)
 
     return cast(Function, call)
 

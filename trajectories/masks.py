@@ -49,7 +49,7 @@ def masked_mean(values: Nest, mask: Leaf) -> Nest:
     What the mask leaves out, NaN included, reaches neither the result nor its gradient.
 
     Args:
-        values: A nest of tensors that start with the axes of `mask`. All but float64 become float32.
+        values: A nest whose leaves start with the axes of `mask`. All but float64 become float32.
         mask: Bool or numeric, usually `[B, T]`.
 
     Returns:

@@ -10,11 +10,13 @@ The number of pieces, N, depends on the data, so these run eagerly and in graphs
 With `time_major=True` the first two axes of every argument and result are swapped.
 """
 
+import functools
+
 import tensorflow as tf
 
 from ..specs import nest
 from ..specs.nest import Leaf, Nest
-from .compiled import as_batch_time, as_leading
+from .compiled import as_batch_time, as_leading, compiled
 
 
 def split_and_pad_trajectories(
@@ -34,20 +36,31 @@ def split_and_pad_trajectories(
     """
     dones = _as_flags(dones, "dones")
     values = as_leading(values, "values", dones, "dones")
+    sources, mask = _layout(dones, time_major=bool(time_major))
+    return nest.map_structure(lambda leaf: _pad(leaf, sources), values), mask
+
+
+@functools.partial(compiled, xla=False)
+def _layout(dones: tf.Tensor, *, time_major: bool) -> tuple[tf.Tensor, tf.Tensor]:
+    """The flat index of the step in each slot of the pieces (B × T for padding), and the mask."""
     starts = _swap_if(time_major, _starts(dones, time_major))
-    length = tf.shape(starts, tf.int64)[1]
-    offsets = tf.where(tf.reshape(starts, [-1]))[:, 0]
-    lengths = tf.concat([offsets, [tf.size(starts, tf.int64)]], axis=0)[1:] - offsets
-    mask = tf.ensure_shape(tf.range(length) < lengths[:, None], [None, starts.shape[1]])
-    places = _places(mask, time_major)
-    mask = _swap_if(time_major, mask)
+    rows, length = tf.shape(starts)[0], tf.shape(starts)[1]
+    offsets = _true_places(starts)
+    lengths = tf.concat([offsets, [rows * length]], axis=0)[1:] - offsets
+    time = tf.range(length)
+    if time_major:
+        mask = time[:, None] < lengths
+        sources = (offsets % length) * rows + offsets // length + time[:, None] * rows
+    else:
+        mask, sources = time < lengths[:, None], offsets[:, None] + time
+    mask.set_shape([starts.shape[1], None] if time_major else [None, starts.shape[1]])
+    return tf.where(mask, sources, rows * length), mask
 
-    def pad(leaf: tf.Tensor) -> tf.Tensor:
-        zeros = tf.zeros(tf.concat([tf.shape(mask), tf.shape(leaf)[2:]], axis=0), leaf.dtype)
-        padded = tf.tensor_scatter_nd_update(zeros, places, leaf)
-        return tf.ensure_shape(padded, mask.shape.concatenate(leaf.shape[2:]))
 
-    return nest.map_structure(pad, values), mask
+@functools.partial(compiled, xla=False)
+def _pad(leaf: tf.Tensor, sources: tf.Tensor) -> tf.Tensor:
+    steps = _merged(leaf)
+    return _take(tf.concat([steps, tf.zeros_like(steps[:1])], axis=0), sources)
 
 
 def unpad_trajectories(padded: Nest, mask: Leaf, *, time_major: bool = False) -> Nest:
@@ -58,8 +71,8 @@ def unpad_trajectories(padded: Nest, mask: Leaf, *, time_major: bool = False) ->
     mask = _as_flags(mask, "mask")
     padded = as_leading(padded, "padded", mask, "mask")
     mask = _swap_if(time_major, mask)
-    length = tf.shape(mask, tf.int64)[1]
-    lengths = tf.math.count_nonzero(mask, axis=1)
+    pieces, length = tf.shape(mask)[0], tf.shape(mask)[1]
+    lengths = tf.math.count_nonzero(mask, axis=1, dtype=tf.int32)
     ends, unit = tf.cumsum(lengths), tf.maximum(length, 1)
     in_one_row = tf.reduce_all((ends - lengths) % unit + lengths <= length)
     fills_rows = in_one_row & tf.equal(tf.reduce_sum(lengths) % unit, 0)
@@ -67,8 +80,10 @@ def unpad_trajectories(padded: Nest, mask: Leaf, *, time_major: bool = False) ->
     if tf.executing_eagerly() and not fills_rows:
         raise ValueError(problem)
     tf.debugging.Assert(fills_rows, [problem])
-    places = _places(mask, time_major)
-    return nest.map_structure(lambda leaf: tf.gather_nd(leaf, places), padded)
+    sources = tf.ensure_shape(tf.reshape(_true_places(mask), [-1, length]), [None, mask.shape[1]])
+    if time_major:
+        sources = tf.transpose((sources % length) * pieces + sources // length)
+    return nest.map_structure(lambda leaf: _take(_merged(leaf), sources), padded)
 
 
 def initial_states(states: Nest, dones: Leaf, *, time_major: bool = False) -> Nest:
@@ -103,11 +118,21 @@ def _starts(dones: tf.Tensor, time_major: bool) -> tf.Tensor:
     return tf.concat([tf.ones_like(dones[:, :1]), dones[:, :-1]], axis=1)
 
 
-def _places(mask: tf.Tensor, time_major: bool) -> tf.Tensor:
-    """From the `[N, T]` mask, each step's index into the pieces: `[B, T, 2]`, or `[T, B, 2]`."""
-    places = tf.reshape(tf.where(mask), [-1, tf.shape(mask)[1], 2])
-    places = tf.ensure_shape(places, [None, mask.shape[1], 2])
-    return tf.transpose(places, [1, 0, 2])[..., ::-1] if time_major else places
+def _true_places(flags: tf.Tensor) -> tf.Tensor:
+    """The flat indices of the true entries."""
+    return tf.cast(tf.where(tf.reshape(flags, [-1]))[:, 0], tf.int32)
+
+
+def _merged(leaf: tf.Tensor) -> tf.Tensor:
+    """The leaf with its first two axes as one."""
+    shape = tf.shape(leaf)
+    merged = tf.reshape(leaf, tf.concat([[shape[0] * shape[1]], shape[2:]], axis=0))
+    return tf.ensure_shape(merged, tf.TensorShape([None]).concatenate(leaf.shape[2:]))
+
+
+def _take(steps: tf.Tensor, indices: tf.Tensor) -> tf.Tensor:
+    """`steps[indices]`. It gathers along a second axis, as that gives a dense gradient."""
+    return tf.squeeze(tf.gather(tf.expand_dims(steps, 0), indices, axis=1), 0)
 
 
 def _swap_if(swap: bool, matrix: tf.Tensor) -> tf.Tensor:

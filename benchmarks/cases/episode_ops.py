@@ -70,6 +70,15 @@ def tf_agents_mask(steps: int) -> Run:
     return calling(tf.function(make_timestep_mask), time_step)
 
 
+@MASK.contender("One cast, 10x the steps", scale=10)
+@MASK.contender("One cast")
+def one_cast(steps: int) -> Run:
+    """The least that any op of this size costs: it shows what memory alone adds at 10x."""
+    import tensorflow as tf
+
+    return calling(tf.cast, stream(steps)["next_step_type"], tf.float32)
+
+
 GAE = Case("gae", "Generalised advantages, 4096 rows x 1024 steps", "steps", size=1024)
 
 
