@@ -20,3 +20,10 @@ def check_counts(minimum: int = 1, /, **values: object) -> None:
         if isinstance(value, bool) or not isinstance(value, numbers.Integral):
             raise TypeError(f"{name} must be an integer, got {value!r}.")
     check_range(minimum, **values)
+
+
+def check_flags(**values: object) -> None:
+    """Each value must be `True` or `False`; the text 'False' would otherwise count as true."""
+    for name, value in values.items():
+        if value not in (True, False):
+            raise TypeError(f"{name} must be True or False, got {value!r}.")

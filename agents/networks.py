@@ -43,6 +43,9 @@ class Mlp:
     """
 
     def __init__(self, hidden_sizes: Sequence[int] = (64, 64), activation: str = "tanh") -> None:
+        if not isinstance(hidden_sizes, tuple | list):
+            raise TypeError(f"hidden_sizes must be a tuple such as (64, 64), got {hidden_sizes!r}.")
+        check_counts(**{f"hidden_sizes[{i}]": size for i, size in enumerate(hidden_sizes)})
         self._hidden_sizes = tuple(hidden_sizes)
         self._activation = keras.activations.get(activation)
 

@@ -7,6 +7,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from ..policies.actor import UNSQUASHED_ACTION
 from ..policies.keras_policy import KerasPolicy
 from ..policies.py_policy import Splitter
 from ..specs import nest, randomness
@@ -19,7 +20,7 @@ from ..trajectories.returns import generalized_advantages
 from ..trajectories.time_step import TimeStep
 from ..trajectories.unroll import Unroll
 from .actor_critic import ActorCritic
-from .hyperparameters import check_counts, check_range
+from .hyperparameters import check_counts, check_flags, check_range
 from .networks import Mlp, Torso
 from .normalization import RewardScaler
 from .variables import get_values, set_values
@@ -34,7 +35,7 @@ class _Samples(NamedTuple):
 
     observation: Nest
     state: Nest
-    action: Nest
+    sample: Nest
     log_probability: tf.Tensor
     advantage: tf.Tensor
     value_target: tf.Tensor
@@ -97,6 +98,8 @@ class PPOAgent:
         check_range(0, learning_rate=learning_rate, clip_range=clip_range)
         check_range(0, value_coefficient=value_coefficient, entropy_coefficient=entropy_coefficient)
         check_range(0, max_gradient_norm=max_gradient_norm)
+        check_flags(anneal=anneal, jit_compile=jit_compile, normalize_rewards=normalize_rewards)
+        check_flags(normalize_observations=normalize_observations)
         check_counts(epochs=epochs, minibatch_size=minibatch_size)
         check_counts(sequence_length=1 if sequence_length is None else sequence_length)
         if getattr(time_step_spec.reward, "shape", None) != ():
@@ -211,7 +214,7 @@ class PPOAgent:
         samples = _Samples(
             observation=trajectory.observation,
             state=steps.policy_state,
-            action=trajectory.action,
+            sample=trajectory.policy_info.get(UNSQUASHED_ACTION, trajectory.action),
             log_probability=trajectory.policy_info[LOG_PROBABILITY],
             advantage=advantages,
             value_target=values + advantages,
@@ -246,7 +249,7 @@ class PPOAgent:
         batch = _flat(batch)
         distribution, mask = self._actor.distribution, batch.mask
         parameters, values, _ = self._forward(batch.observation, batch.state)
-        log_ratio = distribution.log_probability(parameters, batch.action) - batch.log_probability
+        log_ratio = distribution.log_probability(parameters, batch.sample) - batch.log_probability
         log_ratio = tf.where(mask > 0, log_ratio, 0.0)
         ratio = tf.exp(log_ratio)
         clipped = tf.clip_by_value(ratio, 1 - clip_range, 1 + clip_range)

@@ -15,8 +15,8 @@ class CueRecall(PyEnvironment):
     """Shows a cue on the first step, and asks for it `delay` steps later.
 
     The observation is the cue, −1 or 1 on the first step and 0 after, and a flag that is 1 when the
-    answer is due. The right answer (action 0 for −1, and 1 for 1) pays 1 and the wrong one 0, so the
-    mean return is the share of right answers. Earlier actions have no effect.
+    answer is due. The right answer (action 0 for −1, and 1 for 1) pays 1 and the wrong one 0, so
+    the mean return is the share of right answers. Earlier actions have no effect.
     """
 
     def __init__(self, delay: int = 8, *, seed: int | None = None) -> None:

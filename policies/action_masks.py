@@ -23,6 +23,12 @@ class MaskFromKey:
         return rest, observation[self._key]
 
 
+def splitter_for(observation_spec: Nest) -> MaskFromKey | None:
+    """The splitter for observations that hold a mask under the usual key, "action_mask"."""
+    has_mask = isinstance(observation_spec, dict) and "action_mask" in observation_spec
+    return MaskFromKey("action_mask") if has_mask else None
+
+
 def require_a_choice(has_choice: Array, step_type: Leaf) -> None:
     """Refuses a mask that allows nothing, unless the episode is over. Both are `[]` or `[B]`."""
     if not has_choice.all():

@@ -4,13 +4,17 @@ import math
 from typing import NamedTuple
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from ..specs import nest
-from ..specs.array_spec import ArraySpec, as_array_specs, zeros_nest
+from ..specs.array_spec import ArraySpec, as_array_specs, is_continuous, zeros_nest
 from ..specs.nest import Nest
-from .distributions import FORBIDDEN, Distribution, SquashedGaussian, distribution_for
+from ..trajectories.policy_step import LOG_PROBABILITY
+from .distributions import FORBIDDEN, Distribution, distribution_for
 from .py_policy import Splitter
+
+UNSQUASHED_ACTION = "unsquashed_action"
 
 
 class Decision(NamedTuple):
@@ -19,14 +23,14 @@ class Decision(NamedTuple):
     Attributes:
         action: `[B, ...]`.
         state: The state after the action.
-        log_probability: `[B]`, of the action under the distribution, even if it was not sampled.
+        info: As `Actor.info_spec` describes.
         has_choice: bool `[B]`, whether the mask allowed any action; `()` without a mask.
         parameters: `[B, P]`, of the distribution.
     """
 
     action: Nest
     state: Nest
-    log_probability: tf.Tensor
+    info: dict[str, Nest]
     has_choice: Nest
     parameters: tf.Tensor
 
@@ -38,6 +42,8 @@ class Actor:
 
     Attributes:
         state_spec: The specs of the recurrent state; `()` if there is none.
+        info_spec: The log-probability of the action, even if that was not sampled; and for
+            continuous actions, the sample before squashing, from which it can be worked out anew.
     """
 
     def __init__(
@@ -56,7 +62,12 @@ class Actor:
         self.distribution = distribution or distribution_for(action_spec)
         self._nested_action = not nest.structure(action_spec).is_leaf()
         self._splitter = splitter
-        if splitter is not None and _has_gaussian(self.distribution):
+        self.info_spec = {LOG_PROBABILITY: ArraySpec((), np.float32, LOG_PROBABILITY)}
+        if self.distribution.is_continuous:
+            self.info_spec[UNSQUASHED_ACTION] = nest.map_structure(
+                lambda spec: ArraySpec(spec.shape, input_dtype(spec), None), action_spec
+            )
+        if splitter is not None and self.distribution.is_continuous:
             raise ValueError(f"An action mask needs discrete actions, got {action_spec}.")
         self._declared_input = _declared_input(model)
         observation = nest.map_structure(tf.constant, zeros_nest(observation_spec, (2,)))
@@ -92,10 +103,12 @@ class Actor:
     def decide(self, observation: Nest, state: Nest, noise: tf.Tensor | None) -> Decision:
         """Samples with `noise`, or acts greedily without."""
         parameters, state = self.forward(observation, state)
-        action = self.distribution.sample(parameters, noise)
-        log_probability = self.distribution.log_probability(parameters, action)
+        sample = self.distribution.sample(parameters, noise)
+        info = {LOG_PROBABILITY: self.distribution.log_probability(parameters, sample)}
+        if self.distribution.is_continuous:
+            info[UNSQUASHED_ACTION] = sample
         has_choice = () if self._splitter is None else tf.reduce_any(self._allowed(observation), 1)
-        return Decision(action, state, log_probability, has_choice, parameters)
+        return Decision(self.distribution.squash(sample), state, info, has_choice, parameters)
 
     def _allowed(self, observation: Nest) -> tf.Tensor:
         assert self._splitter is not None
@@ -135,9 +148,9 @@ class Actor:
         return outputs[0], nest.pack_as(self.state_spec, states)
 
 
-def _has_gaussian(distribution: Distribution) -> bool:
-    parts = getattr(distribution, "parts", [distribution])
-    return any(isinstance(part, SquashedGaussian) for part in parts)
+def input_dtype(spec: ArraySpec) -> np.dtype[np.generic]:
+    """The dtype in which a model takes a value: its own, except that floats are float32."""
+    return np.dtype(np.float32) if is_continuous(spec) else spec.dtype
 
 
 def _flatten_rows(tensor: tf.Tensor) -> tf.Tensor:

@@ -19,7 +19,6 @@ FORBIDDEN = -1e30
 MAX_CATEGORIES = 1_000_000
 
 _LOG_STD_RANGE = -20.0, 2.0
-_TANH_LIMIT = 1 - 1e-6  # An action on its bound is inverted as if it lay this far out.
 _HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
 
 
@@ -30,11 +29,13 @@ class Distribution(abc.ABC):
         num_parameters: P. The methods take float32 parameters `[B, P]`.
         noise_size: N. Sampling takes float32 noise `[B, N]`.
         layout: What the P numbers mean, for error messages.
+        is_continuous: Whether any part of the action is, so that `squash` changes a sample.
     """
 
     num_parameters: int
     noise_size: int
     layout: str
+    is_continuous = False
 
     @abc.abstractmethod
     def draw_noise(self, generator: np.random.Generator, outer: tuple[int, ...]) -> Array:
@@ -42,11 +43,15 @@ class Distribution(abc.ABC):
 
     @abc.abstractmethod
     def sample(self, parameters: tf.Tensor, noise: tf.Tensor | None) -> Nest:
-        """An action `[B, ...]` in the spec's dtype. Without noise it is the greedy action."""
+        """An action `[B, ...]` before `squash`. Without noise it is the greedy one."""
+
+    def squash(self, sample: Nest) -> Nest:
+        """The action for a sample. Rounding makes this irreversible near a bound."""
+        return sample
 
     @abc.abstractmethod
-    def log_probability(self, parameters: tf.Tensor, action: Nest) -> tf.Tensor:
-        """The log of the probability, or density, of each row's action: `[B]`."""
+    def log_probability(self, parameters: tf.Tensor, sample: Nest) -> tf.Tensor:
+        """The log of the probability, or density, of the action for each row's sample: `[B]`."""
 
     @abc.abstractmethod
     def entropy(self, parameters: tf.Tensor) -> tf.Tensor:
@@ -84,9 +89,9 @@ class Categorical(Distribution):
         choice = tf.argmax(scores, axis=-1, output_type=tf.int32) + self._minimum
         return tf.cast(tf.reshape(choice, [-1, *self._spec.shape]), self._spec.dtype)
 
-    def log_probability(self, parameters: tf.Tensor, action: Nest) -> tf.Tensor:
+    def log_probability(self, parameters: tf.Tensor, sample: Nest) -> tf.Tensor:
         elements, width = self._exists.shape
-        choice = tf.reshape(tf.cast(action, tf.int32), [-1, elements]) - self._minimum
+        choice = tf.reshape(tf.cast(sample, tf.int32), [-1, elements]) - self._minimum
         # A model may rule an action out with a logit of -inf, and 0 * -inf is NaN.
         log_p = tf.maximum(tf.nn.log_softmax(self._table(parameters)), FORBIDDEN)
         return tf.reduce_sum(tf.one_hot(choice, width) * log_p, axis=[1, 2])
@@ -98,6 +103,8 @@ class Categorical(Distribution):
 
 class SquashedGaussian(Distribution):
     """A diagonal Gaussian, squashed into the bounds by tanh where the action has them."""
+
+    is_continuous = True
 
     def __init__(self, spec: BoundedArraySpec) -> None:
         self._spec = spec
@@ -128,18 +135,22 @@ class SquashedGaussian(Distribution):
     def sample(self, parameters: tf.Tensor, noise: tf.Tensor | None) -> Nest:
         mean, log_std = self._split(parameters)
         free = mean if noise is None else mean + tf.exp(log_std) * noise
+        return tf.reshape(free, [-1, *self._spec.shape])
+
+    def squash(self, sample: Nest) -> Nest:
+        free = tf.reshape(sample, [-1, self.noise_size])
         squashed = self._centre + self._radius * tf.tanh(free)
         squashed = tf.minimum(tf.maximum(squashed, self._low), self._high)
         action = tf.reshape(self._where_bounded(squashed, free), [-1, *self._spec.shape])
         return tf.cast(action, self._spec.dtype)
 
-    def log_probability(self, parameters: tf.Tensor, action: Nest) -> tf.Tensor:
+    def log_probability(self, parameters: tf.Tensor, sample: Nest) -> tf.Tensor:
         mean, log_std = self._split(parameters)
-        action = tf.reshape(tf.cast(action, tf.float32), [-1, self.noise_size])
-        unit = tf.clip_by_value((action - self._centre) / self._radius, -_TANH_LIMIT, _TANH_LIMIT)
-        above, below = tf.math.log(1 + unit), tf.math.log(1 - unit)
-        free = self._where_bounded((above - below) / 2, action)
-        log_slope = self._where_bounded(above + below + np.log(self._radius), tf.zeros_like(unit))
+        free = tf.reshape(sample, [-1, self.noise_size])
+        # log(radius (1 − tanh²)), in a form that holds however far out the sample is.
+        far = 2 * tf.abs(free)
+        log_slope = np.log(4 * self._radius) - far - 2 * tf.math.log(1 + tf.exp(-far))
+        log_slope = self._where_bounded(log_slope, tf.zeros_like(free))
         log_density = -0.5 * tf.square((free - mean) / tf.exp(log_std)) - log_std - _HALF_LOG_TWO_PI
         return tf.reduce_sum(log_density - log_slope, axis=1)
 
@@ -163,6 +174,7 @@ class Joint(Distribution):
         self.num_parameters = sum(part.num_parameters for part in self.parts)
         self.noise_size = sum(part.noise_size for part in self.parts)
         paths = [path for path, _ in nest.named_leaves(spec, "action")]
+        self.is_continuous = any(part.is_continuous for part in self.parts)
         self.layout = "; ".join(f"{p}: {d.layout}" for p, d in zip(paths, self.parts, strict=True))
 
     def _each(self, parameters: tf.Tensor) -> list[tuple[Distribution, tf.Tensor]]:
@@ -178,8 +190,12 @@ class Joint(Distribution):
         pairs = zip(self._each(parameters), noises, strict=True)
         return self._structure.unflatten([part.sample(own, n) for (part, own), n in pairs])
 
-    def log_probability(self, parameters: tf.Tensor, action: Nest) -> tf.Tensor:
-        pairs = zip(self._each(parameters), self._structure.flatten_up_to(action), strict=True)
+    def squash(self, sample: Nest) -> Nest:
+        pairs = zip(self.parts, self._structure.flatten_up_to(sample), strict=True)
+        return self._structure.unflatten([part.squash(leaf) for part, leaf in pairs])
+
+    def log_probability(self, parameters: tf.Tensor, sample: Nest) -> tf.Tensor:
+        pairs = zip(self._each(parameters), self._structure.flatten_up_to(sample), strict=True)
         return tf.add_n([part.log_probability(own, leaf) for (part, own), leaf in pairs])
 
     def entropy(self, parameters: tf.Tensor) -> tf.Tensor:

@@ -15,10 +15,10 @@ from ..specs.configurable import configurable
 from ..specs.conform import conformer, conforming
 from ..specs.nest import Array, Nest
 from ..specs.randomness import BlockSampler
-from ..trajectories.policy_step import LOG_PROBABILITY, PolicyStep
+from ..trajectories.policy_step import PolicyStep
 from ..trajectories.time_step import TimeStep
 from .action_masks import require_a_choice
-from .actor import Actor
+from .actor import Actor, input_dtype
 from .distributions import FORBIDDEN, Distribution
 from .inference import FunctionRunner, LiteRtRunner, Runner
 from .py_policy import PyPolicy, Splitter
@@ -46,8 +46,8 @@ class KerasPolicy(PyPolicy):
     A recurrent model maps `[observation, state]` to `[parameters, next_state]`.
 
     The policy acts on a snapshot of the weights. Drivers renew it on entering `run` or `unroll`; if
-    you call `action` yourself, call `refresh` after training. `info` is
-    `{"log_probability": float32}`, also for greedy actions.
+    you call `action` yourself, call `refresh` after training. `info` holds the action's
+    "log_probability", and for a continuous one the sample before tanh, "unsquashed_action".
 
     Args:
         time_step_spec: See `PyPolicy`.
@@ -92,8 +92,10 @@ class KerasPolicy(PyPolicy):
             state_spec=policy_state_spec,
             distribution=distribution,
         )
-        info_spec = {LOG_PROBABILITY: ArraySpec((), np.float32, LOG_PROBABILITY)}
-        super().__init__(time_step_spec, action_spec, self.actor.state_spec, info_spec, splitter)
+        state_spec, info_spec = self.actor.state_spec, self.actor.info_spec
+        super().__init__(time_step_spec, action_spec, state_spec, info_spec, splitter)
+        self._variables = list(model.weights)
+        self._adaptable = _adaptable_layers(model)
         self._greedy = greedy
         self._may_fall_back = backend == "auto"
         self._backend = _backend_by_size(model, observation_spec) if backend == "auto" else backend
@@ -110,11 +112,11 @@ class KerasPolicy(PyPolicy):
 
     def refresh(self) -> None:
         """Takes a new snapshot of the model's weights."""
-        self._weights = [np.array(weight.numpy()) for weight in self.actor.model.weights]
-        for variable, weight in zip(self.actor.model.weights, self._weights, strict=True):
+        self._weights = [np.array(weight.value.numpy()) for weight in self._variables]
+        for variable, weight in zip(self._variables, self._weights, strict=True):
             if not np.isfinite(weight).all():
                 raise FloatingPointError(f"The model's weight {variable.path} is not finite.")
-        constants = [np.array(x).tobytes() for x in _adapted_statistics(self.actor.model)]
+        constants = [np.array([x.mean, x.variance]).tobytes() for x in self._adaptable]
         if constants != self._constants:
             self._constants, self._steppers, self._runners = constants, {}, []
         for runner in self._runners:
@@ -152,11 +154,11 @@ class KerasPolicy(PyPolicy):
         runner = self._build_runner(rows[0])
         observations = _flattener(self.time_step_spec.observation, "observation", batch_size)
         states = _flattener(self.policy_state_spec, "policy_state", batch_size)
-        results = nest.structure((self.action_spec, self.policy_state_spec))
+        results = nest.structure(self.policy_step_spec)
+        pack: Callable[[list[Nest]], Nest] = results.unflatten
         recurrent = bool(nest.flatten(self.policy_state_spec))
-        plain = not recurrent and nest.structure(self.action_spec).is_leaf()
         masked = self.observation_and_action_constraint_splitter is not None
-        num_outputs, greedy = results.num_leaves + 1 + masked, self._greedy
+        num_outputs, greedy = results.num_leaves + masked, self._greedy
 
         def stepper(time_step: TimeStep, state: Nest, noise: BlockSampler) -> PolicyStep:
             inputs = observations(time_step.observation)
@@ -170,9 +172,8 @@ class KerasPolicy(PyPolicy):
                 outputs = [output[0] for output in outputs]
             if masked:
                 require_a_choice(outputs.pop(), time_step.step_type)
-            info = {LOG_PROBABILITY: outputs.pop()}
-            action, state = (outputs[0], state) if plain else results.unflatten(outputs)
-            return PolicyStep(action, state, info)
+            step: PolicyStep = pack(outputs)
+            return step
 
         return stepper
 
@@ -201,14 +202,14 @@ class KerasPolicy(PyPolicy):
                 logging.warning("KerasPolicy takes its slower path, as LiteRT failed: %s", cause)
                 self._backend = "function"
         if runner is None:
-            runner = FunctionRunner(self._flat_decide, example, self.actor.model.weights)
+            runner = FunctionRunner(self._flat_decide, example, self._variables)
         logging.info("KerasPolicy runs batches of %d on the %s backend.", batch_size, self._backend)
         runner.load_weights(self._weights)
         self._runners.append(runner)
         return runner
 
     def _checked_litert(self, example: list[Array]) -> Runner:
-        variables = self.actor.model.weights
+        variables = self._variables
         runner = LiteRtRunner(self._flat_decide, example, variables)
         runner.load_weights([variable.numpy() for variable in variables])
         expected = self._flat_decide([tf.constant(array) for array in example])
@@ -230,15 +231,10 @@ def _backend_by_size(model: keras.Model, observation_spec: Nest) -> Backend:
     return "litert" if small and not tf.config.get_visible_devices("GPU") else "function"
 
 
-def _adapted_statistics(model: keras.Model) -> list[tf.Tensor]:
-    """What `Normalization` layers compute with: not weights, so compiling makes them constants."""
-    layers = [x for x in model._flatten_layers() if isinstance(x, keras.layers.Normalization)]
-    return [value for layer in layers if layer.built for value in (layer.mean, layer.variance)]
-
-
-def _input_dtype(spec: ArraySpec) -> np.dtype[np.generic]:
-    """Floats enter the model as float32."""
-    return np.dtype(np.float32) if array_spec.is_continuous(spec) else spec.dtype
+def _adaptable_layers(model: keras.Model) -> list[keras.Layer]:
+    """Layers whose statistics are not weights, so that compiling makes them constants."""
+    layers = model._flatten_layers()
+    return [x for x in layers if isinstance(x, keras.layers.Normalization) and x.built]
 
 
 def _example(spec: ArraySpec, batch_size: int, generator: np.random.Generator) -> Array:
@@ -247,13 +243,13 @@ def _example(spec: ArraySpec, batch_size: int, generator: np.random.Generator) -
     values = generator.uniform(
         -1 if array_spec.is_continuous(spec) else 0, 2, (batch_size, *spec.shape)
     )
-    example: Array = np.clip(values, bounds.minimum, bounds.maximum).astype(_input_dtype(spec))
+    example: Array = np.clip(values, bounds.minimum, bounds.maximum).astype(input_dtype(spec))
     return example
 
 
 def _flattener(spec: Nest, name: str, batch_size: int | None) -> Callable[[Nest], list[Array]]:
     """A function that checks a value against its spec and lists its leaves as `[B, ...]` inputs."""
-    inputs = nest.map_structure(lambda s: ArraySpec(s.shape, _input_dtype(s), None), spec)
+    inputs = nest.map_structure(lambda s: ArraySpec(s.shape, input_dtype(s), None), spec)
     conform = conformer(inputs, name, batch_size=batch_size)
     flatten: Callable[[Nest], list[Nest]] = nest.structure(inputs).flatten_up_to
     if batch_size is None:

@@ -188,3 +188,48 @@ def test_bad_models_and_observations_are_refused():
         KerasPolicy(VECTOR, THREE_WAYS, constant([0.0, np.nan, 0.0]))
     with pytest.raises(SpecError, match=r"observation: expected shape \(3,\), got shape \(4,\)"):
         KerasPolicy(VECTOR, THREE_WAYS, constant([0.0] * 3)).action(ts.restart(np.zeros(4, "f")))
+
+
+def cell_model(cell_class, count):
+    observation, states = keras.Input((4,)), [keras.Input((8,)) for _ in range(count)]
+    hidden, next_states = cell_class(8)(observation, states)
+    return keras.Model([observation, *states], [keras.layers.Dense(2)(hidden), *next_states])
+
+
+def layer_model():
+    observation, state = keras.Input((4,)), keras.Input((8,))
+    gru = keras.layers.GRU(8, return_state=True)
+    hidden, next_state = gru(observation[:, None], initial_state=state)
+    return keras.Model([observation, state], [keras.layers.Dense(2)(hidden), next_state])
+
+
+@pytest.mark.parametrize("batch_size", [None, 3])
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda: cell_model(keras.layers.GRUCell, 1),
+        lambda: cell_model(keras.layers.LSTMCell, 2),
+        layer_model,
+    ],
+    ids=["gru_cell", "lstm_cell", "gru_layer"],
+)
+def test_recurrent_state_follows_keras_and_restarts_with_each_episode(build, batch_size):
+    env = suite_gymnasium.load("CartPole-v1", batch_size=batch_size, seed=0, max_episode_steps=3)
+    model = build()
+    policy = KerasPolicy(env.time_step_spec(), env.action_spec(), model, seed=0)
+    unroll, _, _ = PyDriver(env, policy, []).unroll(env.reset(), (), 6)
+    assert policy.backend == "litert"
+    recorded = np.array(nest.flatten(unroll.policy_state))
+    assert not recorded[:, :, [0, 4]].any()
+    for time in (0, 1, 2, 4):
+        _, *expected = model([unroll.trajectory.observation[:, time], *recorded[:, :, time]])
+        np.testing.assert_allclose(recorded[:, :, time + 1], expected, atol=1e-5)
+
+
+@both_backends
+def test_the_log_probability_holds_where_tanh_saturates(backend):
+    spec, model = BoundedArraySpec((), np.float32, -1, 1), constant([12.0, -2.0])
+    step = KerasPolicy(VECTOR, spec, model, greedy=True, backend=backend).action(batch(1))
+    assert (step.action, step.info["unsquashed_action"]) == pytest.approx((1, 12))
+    expected = 2 - np.log(2 * np.pi) / 2 + 2 * np.log(np.cosh(12))
+    assert step.info["log_probability"] == pytest.approx(expected, abs=1e-4)
