@@ -20,8 +20,8 @@ _XOR = [[0.0, 0.0], [0.0, 1.0], [1.0, 0.0], [1.0, 1.0]], [0, 1, 1, 0]
 class ClassificationBandit(PyEnvironment):
     """Shows a random example and pays 1 for naming its class, so the mean return is the accuracy.
 
-    Either array may be the path of a `.npy` file. Arrays are not copied and files are mapped, so the
-    rows of a batch share them. With neither, the examples are the four cases of exclusive or.
+    Either array may be the path of a `.npy` file. Arrays are not copied and files are mapped, so
+    the rows of a batch share them. With neither, the examples are the four cases of exclusive or.
 
     Args:
         features: `[N, ...]`, finite numbers. Floats are observed as float32.

@@ -48,7 +48,7 @@ class ConnectFour(PyEnvironment):
         self._opponent = opponent
         self._opponent_state = () if opponent is None else opponent.get_initial_state(None)
         self._discs = [0, 0]
-        self._agent_started = True
+        self._agent_started = self._agent_starts_next = True
         self.seed(seed)
 
     def observation_spec(self) -> Nest:

@@ -17,12 +17,12 @@ from .py_environment import PyEnvironment
 class Firefighting(PyEnvironment):
     """Houses are the N nodes of a graph, and each of its E edges has a firefighter.
 
-    The action, `[E]`, sends each firefighter to the first (0) or second (1) house of their edge. The
-    observation, `[N]`, is each house's level of fire. On a step, all at once:
+    The action, `[E]`, sends each firefighter to the first (0) or second (1) house of their edge.
+    The observation, `[N]`, is each house's level of fire. On a step, all at once:
 
     * Two or more firefighters put a fire out, and one lowers it by a level.
-    * With none, a fire rises by a level with `growth_probability`, and each burning neighbour sets a
-      house alight with `spread_probability`.
+    * With none, a fire rises by a level with `growth_probability`, and each burning neighbour sets
+      a house alight with `spread_probability`.
 
     The reward is minus the sum of the new levels. An episode starts from random levels, not all 0,
     and terminates when nothing burns.

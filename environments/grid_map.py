@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 
@@ -16,7 +17,7 @@ MAX_FILE_BYTES = 2**20
 
 def read_map(path: str | os.PathLike[str], symbols: Sequence[str]) -> Array:
     """`parse_map` for a file in UTF-8 or UTF-16, with or without a byte-order mark."""
-    with open(os.fspath(path), "rb") as file:
+    with Path(path).open("rb") as file:
         data = file.read(MAX_FILE_BYTES + 1)
     if len(data) > MAX_FILE_BYTES:
         raise ValueError(f"{path}: a map file may hold at most {MAX_FILE_BYTES:,} bytes.")

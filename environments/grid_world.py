@@ -44,7 +44,7 @@ class GridWorld(PyEnvironment):
     """The agent moves up (0), right (1), down (2) or left (3), and collects what it steps on.
 
     Walls and the map's edge block a move. The observation, `[H, W, 2 + K]`, has a plane for the
-    agent, one for the walls, and one for each of the K kinds of object, in the order of their symbols.
+    agent, one for the walls, and one for each of the K kinds of object, sorted by symbol.
 
     Args:
         layout: The map: "#" is a wall, "." floor, and "A" a start, of which each episode draws one.
@@ -155,9 +155,10 @@ def _load_map(layout: str | None, path: str | os.PathLike[str] | None, symbols: 
         if layout is not None:
             raise ValueError("Give the map as layout or as path, not both.")
         return read_map(path, symbols)
-    if layout is not None and (not isinstance(layout, str) or os.path.isfile(layout)):
+    layout = _DEFAULT_LAYOUT if layout is None else layout
+    if not isinstance(layout, str) or os.path.isfile(layout):  # noqa: PTH113 - Takes any length.
         raise ValueError(f"layout must be the map's text, got {layout!r}. Pass a file as path.")
-    return parse_map(_DEFAULT_LAYOUT if layout is None else layout, symbols, "layout")
+    return parse_map(layout, symbols, "layout")
 
 
 def _parse_objects(objects: Mapping[str, Mapping[str, float]]) -> dict[str, _Kind]:

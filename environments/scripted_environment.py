@@ -38,7 +38,7 @@ class ScriptedEnvironment(PyEnvironment):
         if rewards is None:
             rewards = [float(letter != "f") for letter in self._script]
         self._rewards = _parse_rewards(rewards, self._script)
-        self._place = 0
+        self._place = self._next_start = 0
         self.seed(seed)
 
     def observation_spec(self) -> Nest:
