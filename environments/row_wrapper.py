@@ -4,13 +4,14 @@ Throughout, `rows` is a bool mask of the *outer shape*: `[B]` on a batch, and a 
 """
 
 import copy
+import functools
 import numbers
 from typing import Any
 
 import numpy as np
 
 from ..specs import array_ops, nest
-from ..specs.conform import conforming
+from ..specs.conform import Conformer, conformer, conforming
 from ..specs.nest import Array, Leaf, Nest
 from ..trajectories.time_step import TimeStep
 from .base_wrapper import PyEnvironmentBaseWrapper
@@ -74,11 +75,19 @@ class RowWrapper(PyEnvironmentBaseWrapper):
         return time_step
 
     def _require_of_batch(self, is_able: bool, ability: str) -> None:
-        if self._outer and not is_able:
+        if self.batched and not is_able:
             raise ValueError(
                 f"{type(self).__name__} needs a batch that can {ability}, and this "
-                f"{type(self._wrapped_env).__name__} cannot. Wrap each environment, then batch them."
+                f"{type(self._wrapped_env).__name__} cannot. Wrap each environment instead."
             )
+
+    @functools.cached_property
+    def _conform_action(self) -> Conformer:
+        batch_size = self.batch_size if self.batched else None
+        return conformer(self.action_spec(), "action", batch_size=batch_size)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {k: v for k, v in super().__getstate__().items() if k != "_conform_action"}
 
     def get_state(self) -> Nest:
         current = self._current_time_step
@@ -108,7 +117,7 @@ def every(rows: Leaf) -> bool:
 
 
 def choose(rows: Leaf, then: Nest, otherwise: Nest) -> Nest:
-    """`then` in `rows` and `otherwise` elsewhere. Leaves of `otherwise` start with the outer shape."""
+    """`then` in `rows` and `otherwise` elsewhere. Only `then` may lack the outer axes."""
     if not rows.ndim:
         return then if rows else otherwise
     return nest.map_structure(
