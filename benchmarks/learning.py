@@ -38,7 +38,10 @@ TARGETS = {
     "ppo_cartpole": Target(475, steps=100_000, seeds=5, every_seed=True),
     "ppo_acrobot": Target(-100, steps=300_000),
     "ppo_pendulum": Target(-250, steps=300_000),
+    "dqn_cartpole": Target(475, steps=100_000),
+    "sac_pendulum": Target(-200, steps=20_000),
     "ppo_rnn_memory": Target(0.95, steps=100_000, every_seed=True),
+    "ppo_connect_four": Target(0.94, steps=750_000, every_seed=True),
 }
 
 
