@@ -15,10 +15,14 @@ from typing import NoReturn
 from absl import flags as absl_flags
 
 from ..specs.conform import SpecError
-from . import configs_command, train_command
+from . import check_command, configs_command, train_command
 from .errors import JobError, one_line, suggestion
 
-COMMANDS: dict[str, ModuleType] = {"train": train_command, "configs": configs_command}
+COMMANDS: dict[str, ModuleType] = {
+    "train": train_command,
+    "check": check_command,
+    "configs": configs_command,
+}
 
 _HELP_WORDS = "-h", "--help", "help"
 
@@ -77,5 +81,5 @@ def _overview() -> str:
 
 def _command_help(command: ModuleType, flags: absl_flags.FlagValues) -> str:
     summaries = {name: flags[name].help.partition(";\n")[0] for name in flags}
-    lines = [f"  --{name:<12}{summary}" for name, summary in summaries.items()]
+    lines = [f"  --{name:<14}{summary}" for name, summary in summaries.items()]
     return "\n".join([str(inspect.getdoc(command)), "", *lines])

@@ -10,10 +10,28 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import gin
+from absl import flags as absl_flags
 
 from .. import configs
 from ..policies.quiet import silenced_stderr
 from .errors import JobError, one_line, suggestion
+
+
+def define_flags(flags: absl_flags.FlagValues) -> None:
+    """Adds `--gin_file` and `--gin_param` to a command."""
+    for name, summary in [
+        ("gin_file", "A further gin file."),
+        ("gin_param", "A binding, 'a.b = 1'."),
+    ]:
+        absl_flags.DEFINE_multi_string(name, None, f"{summary} Repeatable.", flag_values=flags)
+
+
+def parse_flags(
+    flags: absl_flags.FlagValues, config: Sequence[Path] = (), overrides: Sequence[str] = ()
+) -> None:
+    """Applies a command's config, its `--gin_file`s, its `--gin_param`s, and then `overrides`."""
+    files = [*config, *map(find_config, flags.gin_file or ())]
+    parse(files, [*(flags.gin_param or ()), *overrides])
 
 
 def find_config(name: str) -> Path:

@@ -1,9 +1,10 @@
 """The training job."""
 
 import contextlib
+import functools
 import importlib
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +13,15 @@ import numpy as np
 from ..agents.agent import Agent, AgentFactory
 from ..agents.hyperparameters import check_counts
 from ..drivers.evaluation import evaluate
+from ..environments.adapt import try_seed
 from ..environments.py_environment import PyEnvironment
+from ..environments.wrappers import TimeLimit
 from ..policies.py_policy import PyPolicy
 from ..policies.quiet import silenced_stderr
 from ..specs.configurable import configurable
 from ..specs.randomness import spawn_seeds
 from .config_files import operative_config
-from .environment_names import load_environment
+from .environment_names import Wrapper, load_batch
 from .errors import JobError, blamed_on
 from .learning_curve import draw_learning_curve
 from .progress import Progress
@@ -35,9 +38,12 @@ def train(
     steps: int = 100_000,
     seed: int = 0,
     num_envs: int = 8,
+    num_workers: int = 0,
+    env_wrappers: Sequence[Wrapper] = (),
     unroll_length: int = 128,
     schedule_steps: int | None = None,
     eval_episodes: int = 20,
+    eval_max_episode_steps: int = 10_000,
     eval_interval: int | None = None,
     log_interval: int | None = None,
 ) -> dict[str, Any]:
@@ -45,14 +51,17 @@ def train(
 
     Args:
         root_dir: The run's folder. It must not hold another run.
-        env: The environment's name.
+        env: The environment's name, in a form that `environment_names` lists.
         agent: Builds the agent; usually its class, as in `@drivetrain.PPOAgent`.
         steps: Training stops after the unroll that reaches this many environment steps.
         seed: Fixes the whole run.
         num_envs: B, the environments stepped together.
+        num_workers: The processes that step them; 0 steps them in this one.
+        env_wrappers: Applied to each environment in turn, as in `[@drivetrain.ActionRepeat]`.
         unroll_length: T, the steps that each takes between updates.
         schedule_steps: Where the agent's schedules end; by default `steps`.
         eval_episodes: The episodes in each evaluation.
+        eval_max_episode_steps: Cuts short evaluation episodes, which might otherwise never end.
         eval_interval: Steps between evaluations; by default a fifth of `steps`. There is always one
             at the end.
         log_interval: Steps between lines of the log; by default a hundredth of `steps`.
@@ -64,23 +73,24 @@ def train(
         log_interval = -(-steps // 100) if log_interval is None else log_interval
         check_counts(schedule_steps=schedule_steps, eval_episodes=eval_episodes)
         check_counts(eval_interval=eval_interval, log_interval=log_interval)
-        check_counts(0, seed=seed)
+        check_counts(eval_max_episode_steps=eval_max_episode_steps)
+        check_counts(0, seed=seed, num_workers=num_workers)
     if not callable(agent):
         raise JobError("Bind drivetrain.train.agent to an agent's class: @drivetrain.PPOAgent.")
 
     env_seed, agent_seed, global_seed = spawn_seeds(seed, 3)
-    eval_seed = env_seed + num_envs  # The first that no training row has.
+    load = functools.partial(load_batch, env, env_wrappers, num_workers)
     _seed_libraries(global_seed)
     clock = _Stopwatch()
     with contextlib.ExitStack() as stack:
         with clock.running():
-            collect_env = load_environment(env, batch_size=num_envs, seed=env_seed, scope="collect")
-            stack.enter_context(collect_env)
+            collect_env = stack.enter_context(load("collect", num_envs, env_seed))
             learner = _build_agent(agent, collect_env, agent_seed)
             trainer = Trainer(collect_env, learner, unroll_length, schedule_steps)
-        rows = min(num_envs, eval_episodes)
-        eval_env = load_environment(env, batch_size=rows, seed=eval_seed, scope="eval")
-        stack.enter_context(eval_env)
+        eval_seed = env_seed + (collect_env.batch_size or 1)  # The first that no training row has.
+        eval_env = stack.enter_context(load("eval", min(num_envs, eval_episodes), eval_seed))
+        if eval_env.can_reset_rows:
+            eval_env = TimeLimit(eval_env, eval_max_episode_steps)
         folder = RunFolder(Path(root_dir), operative_config())
         stack.callback(folder.close)
 
@@ -128,7 +138,7 @@ def _build_agent(factory: AgentFactory, env: PyEnvironment, seed: int) -> Agent:
 
 def _evaluate(env: PyEnvironment, policy: PyPolicy, episodes: int, seed: int) -> dict[str, float]:
     """Every evaluation starts from the same seeds, so that only the policy differs."""
-    env.seed(seed)
+    try_seed(env, seed)
     evaluation = evaluate(env, policy, episodes)
     returns = summed(evaluation.returns, (episodes,))
     return {

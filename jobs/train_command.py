@@ -20,21 +20,22 @@ def define_flags(flags: absl_flags.FlagValues) -> None:
     """Adds this command's flags."""
     own: dict[str, Any] = {"flag_values": flags}
     absl_flags.DEFINE_string("root_dir", None, "The run's folder; by default one in runs/.", **own)
-    absl_flags.DEFINE_string("env", None, "A Gymnasium id; module:Id imports the module.", **own)
+    absl_flags.DEFINE_string("env", None, "The environment's name, or module:callable.", **own)
     absl_flags.DEFINE_integer("seed", None, "Fixes the whole run.", **own)
     absl_flags.DEFINE_integer("steps", None, "How many environment steps to train for.", **own)
-    absl_flags.DEFINE_multi_string("gin_file", None, "A further gin file. Repeatable.", **own)
-    absl_flags.DEFINE_multi_string("gin_param", None, "A binding, 'a.b = 1'. Repeatable.", **own)
+    absl_flags.DEFINE_integer("num_workers", None, "Processes that step environments.", **own)
+    config_files.define_flags(flags)
 
 
 def run(arguments: list[str], flags: absl_flags.FlagValues) -> None:
     """Reads the configuration and trains."""
     if len(arguments) != 1:
         raise JobError(f"train takes one config, such as ppo_cartpole; got {arguments or 'none'}.")
-    files = [config_files.find_config(name) for name in [*arguments, *(flags.gin_file or ())]]
-    root_dir = Path(flags.root_dir) if flags.root_dir else run_folder.fresh_path(files[0].stem)
+    config = config_files.find_config(arguments[0])
+    root_dir = Path(flags.root_dir) if flags.root_dir else run_folder.fresh_path(config.stem)
     run_folder.require_unused(root_dir)
-    given = {name: flags[name].value for name in ("env", "seed", "steps") if flags[name].present}
+    names = "env", "seed", "steps", "num_workers"
+    given = {name: flags[name].value for name in names if flags[name].present}
     overrides = [f"drivetrain.train.{name} = {value!r}" for name, value in given.items()]
-    config_files.parse(files, [*(flags.gin_param or ()), *overrides])
+    config_files.parse_flags(flags, [config], overrides)
     train(root_dir)

@@ -10,6 +10,7 @@ from ..environments.py_environment import PyEnvironment
 from ..observers.py_metrics import AverageEpisodeLengthMetric, AverageReturnMetric
 from ..specs import nest
 from ..specs.nest import Nest
+from ..trajectories.unroll import Unroll
 
 _AVERAGED_EPISODES = 20
 
@@ -48,13 +49,22 @@ class Trainer:
         self.env_steps += int(np.count_nonzero(~unroll.trajectory.is_boundary()))
         self._episodes += int(np.count_nonzero(unroll.trajectory.is_last()))
         if not math.isfinite(loss := self._agent_figures.get("loss", 0.0)):
-            raise FloatingPointError(f"The loss became {loss} by step {self.env_steps:,}.")
+            cause = _non_finite_observation(unroll)
+            raise FloatingPointError(f"The loss became {loss} by step {self.env_steps:,}.{cause}")
 
     def figures(self) -> dict[str, float]:
         """The counts, the means over the latest episodes, and the agent's latest figures."""
         means = {name: float(summed(metric.result())) for name, metric in self._metrics.items()}
         counts = {"env_steps": self.env_steps, "episodes": self._episodes}
         return {**counts, **means, **self._agent_figures, **counts}
+
+
+def _non_finite_observation(unroll: Unroll) -> str:
+    for observation in (unroll.trajectory.observation, unroll.next_time_step.observation):
+        for path, leaf in nest.named_leaves(observation, "observation"):
+            if leaf.dtype.kind == "f" and (places := np.argwhere(~np.isfinite(leaf))).size:
+                return f" The environment gave a non-finite {path} in row {places[0, 0]}."
+    return ""
 
 
 def summed(returns: Nest, outer: tuple[int, ...] = ()) -> Nest:

@@ -1,0 +1,187 @@
+"""Finds the mistakes that environments tend to have, and says how to fix each."""
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any, Literal, NamedTuple
+from unittest import mock
+
+import numpy as np
+
+from ..policies.action_masks import splitter_for
+from ..policies.random_py_policy import RandomPyPolicy
+from ..specs import array_spec, nest
+from ..specs.configurable import configurable
+from ..specs.conform import SpecError
+from ..specs.nest import Array, Nest
+from ..trajectories.time_step import StepType, TimeStep
+from .adapt import adapt, try_seed
+from .py_environment import PyEnvironment
+
+Kind = Literal["spec", "non-finite", "protocol", "reused array", "seed", "exception"]
+
+_FIXES: dict[Kind, str] = {
+    "spec": "Return values of the declared structure, shape, dtype and bounds, or change the spec.",
+    "non-finite": "Clip the value, or end the episode before the simulation diverges.",
+    "protocol": (
+        "Return restart() from a reset and only then, with reward 0; end each episode with "
+        "termination() or truncation(); keep discounts from 0 to 1."
+    ),
+    "reused array": (
+        "Return a copy. Drivetrain makes its own, but other code that keeps the array will see it "
+        "change."
+    ),
+    "seed": (
+        "Draw all randomness from one generator that seed() replaces (in Gymnasium: np_random, "
+        "after super().reset(seed=seed)), and keep nothing else from earlier episodes."
+    ),
+    "exception": "The environment must take any action within its spec, or mask those it cannot.",
+}
+
+
+class Problem(NamedTuple):
+    """One mistake: its kind, what was seen, and what to do about it."""
+
+    kind: Kind
+    finding: str
+    fix: str
+
+    def __str__(self) -> str:
+        return f"{self.kind}: {self.finding}\n  Fix: {self.fix}"
+
+
+@configurable
+def check_environment(env: Any, *, num_steps: int = 1000, seed: int = 0) -> list[Problem]:
+    """Plays the same random actions twice from the same seed, and returns what was wrong.
+
+    Args:
+        env: Anything that `adapt` takes. It is reset and stepped, but not closed. If observations
+            have an "action_mask", only allowed actions are played.
+        num_steps: The length of each play.
+        seed: For the environment and the actions.
+
+    Returns:
+        The first sighting of each problem. One that stops the play can hide others.
+    """
+    if num_steps < 1:
+        raise ValueError(f"num_steps must be at least 1, got {num_steps}.")
+    check = _Check(adapt(env), num_steps, seed)
+    with _watching(_source(env), check.inspect_raw):
+        first = check.play()
+    if first is not None and (second := check.play()) is not None:
+        check.compare(first, second)
+    return list(check.problems.values())
+
+
+class _Check:
+    def __init__(self, env: PyEnvironment, num_steps: int, seed: int) -> None:
+        self.problems: dict[tuple[Kind, str], Problem] = {}
+        self._env, self._num_steps, self._seed = env, num_steps, seed
+        self._spec = array_spec.as_array_specs(env.observation_spec())
+        self._time = 0
+        self._takes_seed = True
+        self._lent: list[tuple[str, Array, Array]] = []
+
+    def _report(self, kind: Kind, subject: str, finding: str) -> None:
+        problem = Problem(kind, f"At step {self._time}, {finding}", _FIXES[kind])
+        self.problems.setdefault((kind, subject), problem)
+
+    def play(self) -> list[TimeStep] | None:
+        """The time steps of one play, or `None` if an error ended it."""
+        env, self._time = self._env, 0
+        splitter = splitter_for(self._spec)
+        policy = RandomPyPolicy(None, env.action_spec(), (), (), self._seed, None, splitter)
+        try:
+            self._takes_seed = try_seed(env, self._seed)
+            steps = [self._inspect(env.reset())]
+            while self._time < self._num_steps:
+                self._time += 1
+                steps.append(self._inspect(env.step(policy.action(steps[-1]).action)))
+        except SpecError as error:
+            kind: Kind = "non-finite" if "finite" in error.expected else "spec"
+            is_protocol = error.path in ("step_type", "time step")
+            self._report("protocol" if is_protocol else kind, error.path, str(error))
+        except Exception as error:
+            self._report("exception", "", f"it raised {type(error).__name__}: {error}")
+        else:
+            return steps
+        return None
+
+    def _inspect(self, time_step: TimeStep) -> TimeStep:
+        """Looks for what the step protocol's own guard lets through."""
+        values = nest.structure(self._spec).flatten_up_to(time_step.observation)
+        for (path, spec), leaf in zip(self._named_specs, values, strict=True):
+            value = np.asarray(leaf)
+            if array_spec.is_continuous(spec) and not np.isfinite(value).all():
+                self._report("non-finite", path, f"{path} holds {value[~np.isfinite(value)][0]}.")
+            elif array_spec.is_bounded(spec):
+                outside = (value < spec.minimum) | (value > spec.maximum)
+                if outside.any():
+                    finding = f"{path} holds {value[outside][0]}, outside the bounds of {spec}."
+                    self._report("spec", f"bounds of {path}", finding)
+        if np.any((time_step.discount < 0) | (time_step.discount > 1)):
+            self._report("protocol", "discount", f"the discount is {time_step.discount}.")
+        return time_step
+
+    @functools.cached_property
+    def _named_specs(self) -> list[tuple[str, Nest]]:
+        return nest.named_leaves(self._spec, "observation")
+
+    def inspect_raw(self, result: Any) -> None:
+        """Looks for what copying and casting would hide, in a result of the user's own code."""
+        for path, array, copy in self._lent:
+            if array.tobytes() != copy.tobytes():
+                self._report("reused array", path, f"the {path} returned earlier has changed.")
+        is_gym = type(result) is tuple and len(result) >= 2
+        observation = result[0] if is_gym else getattr(result, "observation", result)
+        named = nest.named_leaves(observation, "observation")
+        arrays = [(path, x, x.copy()) for path, x in named if isinstance(x, np.ndarray)]
+        self._lent = self._lent[-4 * len(arrays) :] + arrays
+        declared = {path: spec.dtype for path, spec in self._named_specs}
+        for path, array, _ in arrays:
+            if array.dtype != declared.get(path, array.dtype):
+                finding = f"{path} is {array.dtype}, but its spec says {declared[path]}."
+                self._report("spec", f"dtype of {path}", finding)
+        if isinstance(result, TimeStep) and np.all(result.step_type == StepType.FIRST):
+            rewarded = any(np.any(reward) for reward in nest.flatten(result.reward))
+            if rewarded or np.any(result.discount != 1):
+                finding = f"FIRST has reward {result.reward} and discount {result.discount}."
+                self._report("protocol", "FIRST", finding)
+
+    def compare(self, first: list[TimeStep], second: list[TimeStep]) -> None:
+        """Reports the first step at which two plays part."""
+        for time, pair in enumerate(zip(first, second, strict=True)):
+            self._time = time
+            same = nest.map_structure(lambda a, b: a.tobytes() == b.tobytes(), *pair)
+            if not all(nest.flatten(same)):
+                cause = "the same seed" if self._takes_seed else "no seed() to call"
+                finding = f"two plays with the same actions and {cause} gave different data."
+                self._report("seed", "", finding)
+                return
+
+
+def _source(env: Any) -> Any:
+    """The innermost object whose results we can watch: the one that the user wrote."""
+    while hasattr(type(env), "wrapped_env"):
+        env = env.wrapped_env()
+    return env.gym if hasattr(type(env), "gym") else env
+
+
+@contextlib.contextmanager
+def _watching(source: Any, inspect: Callable[[Any], None]) -> Iterator[None]:
+    """Shows `inspect` each result of the source's reset and step."""
+
+    def watched(method: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(method)
+        def call(*arguments: Any, **keywords: Any) -> Any:
+            result = method(*arguments, **keywords)
+            inspect(result)
+            return result
+
+        return call
+
+    names = ("_reset", "_step") if isinstance(source, PyEnvironment) else ("reset", "step")
+    with contextlib.ExitStack() as stack:
+        for name in names:
+            stack.enter_context(mock.patch.object(source, name, watched(getattr(source, name))))
+        yield
