@@ -5,7 +5,7 @@ import numpy as np
 from ..specs import array_ops, nest
 from ..specs.nest import Array, Nest
 from ..trajectories.time_step import StepType, TimeStep
-from .infos import _as_dict
+from .infos import stack_infos
 from .shared_batch import KEEP, RESET, STEP
 
 RESTART_FLAG = "worker_restarted"
@@ -56,12 +56,15 @@ class LostRows:
         patched: TimeStep = array_ops.select(self._lost, stand_in, time_step)
         return patched
 
-    def patch_infos(self, infos: list[Nest]) -> None:
-        """Flags rows, and drops infos about episodes that the caller has not seen."""
-        for row in np.flatnonzero(self._lost):
-            infos[row] = {}
-        for row in np.flatnonzero(self._flagged):
-            infos[row] = {**_as_dict(infos[row]), RESTART_FLAG: True}
+    def stack_infos(self, infos: list[Nest]) -> Nest:
+        """The rows' infos with the flag, less those about episodes that the caller has not seen."""
+        info = stack_infos([{} if self._lost[row] else info for row, info in enumerate(infos)])
+        if self._flagged.any():
+            info[RESTART_FLAG], info[f"_{RESTART_FLAG}"] = (
+                self._flagged.copy(),
+                self._flagged.copy(),
+            )
+        return info
 
     def save(self, snapshots: list[Nest], current: TimeStep) -> None:
         """Adds to each lost row's snapshot the time step that the caller saw last."""

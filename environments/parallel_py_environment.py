@@ -20,7 +20,6 @@ from ..specs.nest import Array, Nest
 from ..specs.randomness import spawn_seeds
 from ..trajectories.time_step import TimeStep
 from .batched_py_environment import check_row_mask
-from .infos import stack_infos
 from .lost_rows import LostRows
 from .py_environment import PyEnvironment
 from .shared_batch import KEEP, RESET, STEP
@@ -38,7 +37,7 @@ class ParallelPyEnvironment(PyEnvironment):
     """A batch that gives the same data as `BatchedPyEnvironment`, using several processes.
 
     Workers are fresh interpreters that never run the main script. They get this process's
-    `sys.path`, working folder, gin bindings and Gymnasium registry, as they are on construction.
+    `sys.path`, arguments, working folder, gin bindings and Gymnasium registry as they are now.
 
     A worker that raises, dies or runs out of time gives a `WorkerError` and closes the batch, as
     does Ctrl-C during a call. While restarts remain, it is replaced instead, with a warning. Its
@@ -146,9 +145,7 @@ class ParallelPyEnvironment(PyEnvironment):
     def get_info(self) -> Nest:
         """The rows' infos as one dict of arrays, fetched on request; see `stack_infos`."""
         replies = self._ask(lambda _: request("get_info"), self._timeout)
-        infos = [info for reply in replies for info in pickle.loads(reply)]
-        self._lost.patch_infos(infos)
-        return stack_infos(infos)
+        return self._lost.stack_infos([info for reply in replies for info in pickle.loads(reply)])
 
     def seed(self, seed: int) -> None:
         """Seeds row i with `seed + i`."""

@@ -6,7 +6,7 @@ import math
 import mmap
 import os
 import tempfile
-from typing import IO
+from typing import IO, NamedTuple
 
 import numpy as np
 
@@ -19,6 +19,13 @@ KEEP, STEP, RESET = range(3)
 """The orders that a row can be given."""
 
 _CACHE_LINE = 64
+
+
+class Specs(NamedTuple):
+    """What all rows of a batch have in common."""
+
+    action_spec: Nest
+    time_step_spec: TimeStep
 
 
 def nameless_file() -> IO[bytes]:
@@ -58,8 +65,7 @@ class SharedBatch:
 
     Args:
         descriptor: The open file, which grows to fit.
-        action_spec: The specs of one row's action.
-        time_step_spec: The specs of one row's time step.
+        specs: Those of one row.
         batch_size: The number of rows in the file.
         rows: The rows that this process sees.
 
@@ -69,18 +75,11 @@ class SharedBatch:
         time_step: Each row's latest.
     """
 
-    def __init__(
-        self,
-        descriptor: int,
-        action_spec: Nest,
-        time_step_spec: TimeStep,
-        batch_size: int,
-        rows: slice,
-    ) -> None:
+    def __init__(self, descriptor: int, specs: Specs, batch_size: int, rows: slice) -> None:
         parts = {
             "orders": ArraySpec((), np.int8),
-            "action": action_spec,
-            "time_step": time_step_spec,
+            "action": specs.action_spec,
+            "time_step": specs.time_step_spec,
         }
         sizes = [
             _padded_size(path, spec, batch_size)

@@ -1,6 +1,7 @@
 """The set-up that a script has done and that a fresh interpreter would lack."""
 
 import dataclasses
+import sys
 import warnings
 from typing import Any
 
@@ -13,7 +14,7 @@ from .parcel import Parcel
 
 
 class Inheritance:
-    """This process's gin bindings and Gymnasium registry, as they are now.
+    """This process's arguments, gin bindings and Gymnasium registry, as they are now.
 
     All but plain values travel in parcels, so a worker imports only what its environments use: a
     binding for an agent neither loads TensorFlow there nor needs to be picklable.
@@ -24,12 +25,11 @@ class Inheritance:
 
     def __init__(self) -> None:
         self.gin_scope: list[str] = gin.current_scope()
+        self._argv = list(sys.argv)
         # Gin's public form of this table is text, which leaves out values that are not literals.
         self._bindings = {
             (scope, selector): {
-                name: _packed(
-                    value, f"The gin binding {scope}/{selector}.{name}".replace(" /", " ")
-                )
+                name: _packed(value, f"The gin binding {selector}.{name}")
                 for name, value in arguments.items()
             }
             for (scope, selector), arguments in gin.config._CONFIG.items()
@@ -38,6 +38,7 @@ class Inheritance:
 
     def adopt(self) -> None:
         """Makes them the current process's own."""
+        sys.argv[:] = self._argv
         gin.config._CONFIG.update(self._bindings)
         for name, parcel in self._registry.items():
             try:

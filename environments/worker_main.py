@@ -21,12 +21,11 @@ import gin
 from ..specs.array_spec import as_array_specs
 from ..specs.conform import SpecError
 from ..specs.nest import Nest
-from ..trajectories.time_step import TimeStep
 from .batched_py_environment import BatchedPyEnvironment
 from .foreign import as_py_environment
 from .parcel import Parcel, dumps
 from .py_environment import PyEnvironment
-from .shared_batch import RESET, STEP, SharedBatch
+from .shared_batch import RESET, STEP, SharedBatch, Specs
 from .worker_inheritance import Inheritance
 
 
@@ -36,13 +35,6 @@ class Raised(NamedTuple):
     error: Parcel
     summary: str
     traceback: str
-
-
-class Specs(NamedTuple):
-    """What all rows of a batch have in common."""
-
-    action_spec: Nest
-    time_step_spec: TimeStep
 
 
 class Rows:
@@ -73,7 +65,7 @@ class Rows:
         """Joins the batch, once the parent has found that all rows agree."""
         rows = slice(self._first, self._first + len(self._envs))
         self._batch = BatchedPyEnvironment(self._envs)
-        self._shared = SharedBatch(self._memory, *specs, batch_size, rows)
+        self._shared = SharedBatch(self._memory, specs, batch_size, rows)
         self._orders, self._action = self._shared.orders.view(), self._shared.action.view()
 
     def advance(self) -> None:

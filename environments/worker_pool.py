@@ -9,9 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from .parcel import Parcel, dumps
-from .shared_batch import SharedBatch, nameless_file
+from .shared_batch import SharedBatch, Specs, nameless_file
 from .worker_inheritance import Inheritance
-from .worker_main import Specs
 from .worker_process import WORKER_VARIABLE, WorkerError, WorkerProcess
 
 
@@ -68,7 +67,7 @@ class WorkerPool:
         specs = [row for worker in self.workers for row in _result(worker, None)]
         self.specs = specs[0]
         self._check(specs, first_row=0)
-        self.shared = SharedBatch(self._memory.fileno(), *self.specs, len(specs), slice(None))
+        self.shared = SharedBatch(self._memory.fileno(), self.specs, len(specs), slice(None))
         for worker in self.workers:
             self._attach(worker)
         self._start_seconds = time.monotonic() - began

@@ -20,7 +20,7 @@ WORKER_VARIABLE = "DRIVETRAIN_WORKER"
 """An environment variable that holds a worker's number."""
 
 _PROGRAM = (
-    "import sys; descriptors, sys.path[:] = sys.argv[1:4], sys.argv[4:]; del sys.argv[1:]; "
+    "import sys; descriptors, sys.path[:] = sys.argv[1:4], sys.argv[4:]; "
     f"from {worker_main.__name__} import main; main(*map(int, descriptors))"
 )
 # The guard leads the worker's process group and reads a pipe that only the parent can write to.
