@@ -7,6 +7,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 
+from ..specs import nest
 from ..specs.array_spec import ArraySpec
 from ..specs.conform import conforming
 from ..specs.nest import Nest
@@ -33,8 +34,10 @@ class GymnasiumEnvironment(PyEnvironment):
         self._action_spec = spec_from_space(env.action_space, "action")
         self._reward_spec = REWARD_SPEC
         if env.has_wrapper_attr("reward_space"):
-            shape = env.get_wrapper_attr("reward_space").shape
-            self._reward_spec = ArraySpec(shape, np.float32, "reward")
+            rewards = spec_from_space(env.get_wrapper_attr("reward_space"), "reward")
+            self._reward_spec = nest.map_structure(
+                lambda spec: ArraySpec(spec.shape, np.float32, spec.name), rewards
+            )
         self._player = GymnasiumPlayer(env, self.time_step_spec(), self._action_spec)
         if seed is not None:
             self.seed(seed)
@@ -86,11 +89,7 @@ class GymnasiumEnvironment(PyEnvironment):
         self._player.next_seed = operator.index(seed)  # Gymnasium refuses NumPy's integers.
 
     def render(self, mode: str = "rgb_array") -> Any:
-        if self._env.render_mode != mode:
-            raise ValueError(
-                f"Gymnasium fixes the render mode on creation, and this one's is "
-                f"{self._env.render_mode!r}. Load it with render_mode={mode!r}."
-            )
+        check_render_mode(self._env.render_mode, mode)
         return self._env.render()
 
     def get_state(self) -> Nest:
@@ -101,3 +100,12 @@ class GymnasiumEnvironment(PyEnvironment):
 
     def close(self) -> None:
         self._env.close()
+
+
+def check_render_mode(fixed: str | None, wanted: str) -> None:
+    """Refuses any mode but the one that an environment was made with."""
+    if fixed != wanted:
+        raise ValueError(
+            f"Gymnasium fixes the render mode on creation, and this one's is {fixed!r}. "
+            f"Load it with render_mode={wanted!r}."
+        )

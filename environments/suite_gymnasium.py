@@ -1,13 +1,20 @@
-"""Loads and wraps Gymnasium environments."""
+"""Gymnasium's environments as ours, and ours as Gymnasium's."""
 
 from collections.abc import Mapping
 from typing import Any
 
 import gymnasium
+from gymnasium.vector import VectorEnv
 
 from ..specs.configurable import configurable
 from .batched_py_environment import BatchedPyEnvironment
+from .envpool_adapter import EnvPoolEnvironment, is_envpool
+from .foreign import as_py_environment
 from .gymnasium_adapter import GymnasiumEnvironment
+from .gymnasium_export import ExportedEnv, ExportedVectorEnv
+from .gymnasium_rows import AsyncRows, SyncRows
+from .gymnasium_vector import VectorEnvironment
+from .old_gym import OldGymEnvironment, takes_seed
 from .py_environment import PyEnvironment
 
 
@@ -49,8 +56,39 @@ def load(
 
 
 @configurable
-def wrap(env: gymnasium.Env[Any, Any], *, seed: int | None = None) -> PyEnvironment:
-    """Adapts an environment that is already built. `seed` seeds its first episode."""
-    if not isinstance(env, gymnasium.Env):
-        raise TypeError(f"Expected a gymnasium.Env, got {type(env).__name__}.")
-    return GymnasiumEnvironment(env, seed)
+def wrap(env: Any, *, seed: int | None = None) -> PyEnvironment:
+    """Adapts an environment that is already built. Closing the result closes it.
+
+    Args:
+        env: A Gymnasium environment, a vector environment in any auto-reset mode, an EnvPool with
+            the Gymnasium API, or an object in the style of the old Gym.
+        seed: Seeds the first episode; row i of a vector environment gets `seed + i`.
+    """
+    adapted = _adapt(env)
+    if seed is not None:
+        adapted.seed(seed)
+    return adapted
+
+
+def _adapt(env: Any) -> PyEnvironment:
+    if not isinstance(env, VectorEnv):
+        is_current = isinstance(env, gymnasium.Env) and takes_seed(env.reset)
+        return GymnasiumEnvironment(env) if is_current else OldGymEnvironment(env)
+    if is_envpool(env):
+        return EnvPoolEnvironment(env)
+    if SyncRows.accepts(env):
+        return SyncRows(env)
+    return AsyncRows(env) if AsyncRows.accepts(env) else VectorEnvironment(env)
+
+
+def to_gymnasium(
+    env: PyEnvironment, *, render_mode: str | None = None
+) -> gymnasium.Env[Any, Any] | VectorEnv[Any, Any, Any]:
+    """One of our environments as a `gymnasium.Env`, or a batch as a NEXT_STEP `VectorEnv`.
+
+    Args:
+        env: The environment. Closing the result closes it.
+        render_mode: The mode in which `render()` draws it.
+    """
+    env = as_py_environment(env)
+    return (ExportedVectorEnv if env.batched else ExportedEnv)(env, render_mode)
