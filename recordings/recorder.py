@@ -1,0 +1,179 @@
+"""An observer that writes whole episodes to disk."""
+
+import os
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from ..specs import nest
+from ..specs.array_spec import as_array_specs
+from ..specs.configurable import configurable
+from ..specs.conform import Conformer, conformer
+from ..specs.nest import Array, Nest
+from ..trajectories.episode_cutter import Episode, EpisodeCutter
+from ..trajectories.trajectory import Trajectory, Transition
+from . import features
+from .description import Shard, shard_name
+from .errors import RecordingError
+from .layout import Layout, Steps
+from .shard_writer import ShardWriter
+
+
+@configurable
+class Recorder:
+    """A transition observer that writes whole episodes, single or batched, as they end.
+
+    It drops an episode whose start it did not see, one that `env.reset()` abandoned, and those in
+    progress at `close`. It takes the folder on first use, and refuses one that holds a recording,
+    unless that first use is `set_state` with a state of the same recording.
+
+    Args:
+        directory: The recording's folder, which is made if need be.
+        data_spec: The policy's `trajectory_spec`.
+        shard_bytes: The size that a shard stays within, unless it holds only one episode.
+        flush_steps: Ended episodes are made safe whenever they hold this many steps; 1 does so
+            after every episode.
+    """
+
+    observes = "transitions"
+
+    def __init__(
+        self,
+        directory: str | os.PathLike[str],
+        data_spec: Trajectory,
+        *,
+        shard_bytes: int = 64 * 2**20,
+        flush_steps: int = 10_000,
+    ) -> None:
+        for name, value in {"shard_bytes": shard_bytes, "flush_steps": flush_steps}.items():
+            if value < 1:
+                raise ValueError(f"{name} must be at least 1, got {value}.")
+        self._directory = Path(directory).absolute()
+        self._layout = Layout.of(data_spec)
+        self._flush_steps, self._unflushed = flush_steps, 0
+        self._writer = ShardWriter(self._directory, self._layout, shard_bytes)
+        self._started = False
+        self._cutter = EpisodeCutter()
+
+        # The cutter gets the leaves of every field but the three flags; the discount comes last.
+        self._specs = {n: as_array_specs(getattr(data_spec, n)) for n in Steps._fields[:5]}
+        self._step_features = dict(list(self._layout.features.items())[:-3])
+        self._conformers: dict[tuple[int, ...], list[Conformer]] = {}
+
+    def __call__(self, transition: Transition) -> None:
+        if len(transition) != len(Transition._fields):
+            raise TypeError(f"Expected a Transition, got a {type(transition).__name__}.")
+        self._start()
+        if not self._writer.is_open:
+            raise RecordingError(f"The recorder of {self._directory} is closed, or has failed.")
+        before, policy_step, after = transition
+        values = before.observation, policy_step.action, policy_step.info
+        values_after = after.reward, after.discount, after.observation
+        pairs = zip(self._conformers_for(before.step_type), values + values_after, strict=True)
+        *step, reached = (conform(value) for conform, value in pairs)
+        ended = self._cutter.add(
+            before.step_type, after.step_type, _leaves(step), _leaves(reached)
+        )
+        for episode in ended:
+            self._write(episode)
+        if self._unflushed >= self._flush_steps:
+            self.flush()
+
+    def _conformers_for(self, step_type: Array) -> list[Conformer]:
+        outer = np.shape(step_type)
+        if outer not in self._conformers:
+            if len(outer) > 1:
+                raise ValueError(f"step_type must be [] or [B], but has shape {list(outer)}.")
+            self._conformers[outer] = [
+                conformer(self._specs[name], name, batch_size=outer[0] if outer else None)
+                for name in (*self._specs, "observation")
+            ]
+        return self._conformers[outer]
+
+    def _write(self, episode: Episode) -> None:
+        length, terminated = len(episode.steps[-1]), not episode.steps[-1][-1].any()
+        final = [np.asarray(leaf)[None] for leaf in _leaves(episode.last_observation)]
+        final += [_blank(leaf) for leaf in episode.steps[len(final) :]]
+        arrays = [np.concatenate(pair) for pair in zip(episode.steps, final, strict=True)]
+        time = np.arange(length + 1)
+        arrays += [time == 0, time == length, (time == length) & terminated]
+        try:
+            record = features.encode(self._layout.features, arrays)
+        except ValueError as error:
+            raise RecordingError(f"Cannot record row {episode.row}'s episode: {error}.") from None
+        self._writer.append(record, length)
+        self._unflushed += length
+
+    def _start(self) -> None:
+        if not self._started:
+            self._started = True
+            self._writer.create()
+
+    @property
+    def num_episodes(self) -> int:
+        """How many episodes would survive a crash now. `flush` brings it up to date."""
+        return self._writer.committed.num_episodes
+
+    def flush(self) -> None:
+        """Makes every episode that has ended safe, and visible to readers."""
+        if self._writer.is_open:
+            self._writer.commit()
+        self._unflushed = 0
+
+    def metrics(self) -> dict[str, int]:
+        """Flushes, and gives the episodes, steps and bytes written."""
+        self.flush()
+        written = self._writer.committed
+        return {
+            "recorded_episodes": written.num_episodes,
+            "recorded_steps": written.num_steps,
+            "recorded_bytes": sum(shard.bytes for shard in written.shards),
+        }
+
+    def close(self) -> None:
+        """Flushes, and lets go of the folder. After a failure or a `close` it does nothing."""
+        self._start()
+        self.flush()
+        self._writer.release()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def get_state(self) -> Nest:
+        """Flushes, and gives how far the recording goes and the episodes in progress."""
+        self._start()
+        self.flush()
+        written, unfinished = self._writer.committed, self._cutter.get_state()
+        records = [features.encode(self._step_features, steps) for steps in unfinished["steps"]]
+        return {
+            "id": np.frombuffer(bytes.fromhex(written.id), np.uint8),
+            "shards": np.array([shard[1:] for shard in written.shards], np.int64).reshape(-1, 4),
+            "unfinished": unfinished | {"steps": [np.frombuffer(r, np.uint8) for r in records]},
+        }
+
+    def set_state(self, state: Nest) -> None:
+        """Cuts the recording back to a result of `get_state`, and continues from there."""
+        self._started = True
+        counts = enumerate(np.asarray(state["shards"]).tolist())
+        shards = [Shard(shard_name(index), *numbers) for index, numbers in counts]
+        self._writer.resume(bytes(state["id"]).hex(), shards)
+        *_, discount = self._step_features
+        records = map(bytes, state["unfinished"]["steps"])
+        steps = [features.decode(self._step_features, record, discount) for record in records]
+        self._cutter.set_state(state["unfinished"] | {"steps": steps})
+        self._unflushed = 0
+
+
+def _blank(steps: Array) -> Array:
+    """One more step `[1, ...]` like those of `steps`, of zeros or empty strings."""
+    shape = (1, *steps.shape[1:])
+    return np.full(shape, b"", object) if steps.dtype == object else np.zeros(shape, steps.dtype)
+
+
+def _leaves(values: Nest) -> list[Array]:
+    """Bare strings become object arrays, since NumPy's own would drop trailing zero bytes."""
+    return [np.array(x, object) if type(x) in (str, bytes) else x for x in nest.flatten(values)]
