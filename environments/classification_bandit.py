@@ -47,24 +47,27 @@ class ClassificationBandit(PyEnvironment):
         self._num_classes = checked_count(
             "num_classes", needed if num_classes is None else num_classes, needed
         )
+        self._dtype = np.float32 if self._features.dtype.kind == "f" else self._features.dtype.type
         self._example = 0
         self.seed(seed)
 
     def observation_spec(self) -> Nest:
-        dtype = np.float32 if self._features.dtype.kind == "f" else self._features.dtype.type
-        return ArraySpec(self._features.shape[1:], dtype, "features")
+        return ArraySpec(self._features.shape[1:], self._dtype, "features")
 
     def action_spec(self) -> Nest:
         return BoundedArraySpec((), np.int64, 0, self._num_classes - 1, "class")
 
     def _reset(self) -> ts.TimeStep:
         self._example = int(self._generator.integers(len(self._labels)))
-        return ts.restart(self._features[self._example])
+        return ts.restart(self._observe())
 
     def _step(self, action: Nest) -> ts.TimeStep:
         answer = checked_choice("The action", action, self._num_classes)
         reward = float(answer == self._labels[self._example])
-        return ts.termination(self._features[self._example], reward)
+        return ts.termination(self._observe(), reward)
+
+    def _observe(self) -> Array:
+        return np.asarray(self._features[self._example], self._dtype)
 
     def get_info(self) -> Nest:
         """Under "example", the current row of the arrays."""
