@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from drivetrain.environments.built_in import BUILT_IN
+from drivetrain.environments.checker import check_environment
 from drivetrain.specs import nest
 from drivetrain.specs.array_spec import check_arrays_nest, sample_spec_nest
 from tests.fakes import assert_same
@@ -89,3 +90,8 @@ def test_gin_binds_the_other_arguments():
 def test_none_needs_tensorflow():
     code = "import sys, drivetrain.environments.built_in; print('tensorflow' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
+
+
+@each
+def test_the_checker_finds_nothing(name):
+    assert check_environment(BUILT_IN[name](), num_steps=200) == []
