@@ -1,0 +1,1 @@
+"""Replay: one ring of frames, sampled uniformly or by priority."""

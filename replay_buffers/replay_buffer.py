@@ -1,0 +1,276 @@
+"""A replay buffer in this process's memory."""
+
+import math
+import numbers
+import threading
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+import numpy.typing as npt
+
+from ..specs import randomness
+from ..specs.configurable import configurable
+from ..specs.nest import Array, Nest
+from ..trajectories.trajectory import Trajectory, Transition
+from ..trajectories.unroll import Unroll
+from . import memory, sum_tree
+from .intake import Intake, Steps, steps_spec
+from .ring import Ring, frame_bytes
+from .samplers import PrioritizedSampler, UniformSampler
+
+if TYPE_CHECKING:
+    import tensorflow as tf
+
+_MOST_WAITING_STEPS = 256
+_MOST_WAITING_BYTES = 2**18
+
+
+class Sample(NamedTuple):
+    """Independent draws from a buffer. It shares no memory with the buffer.
+
+    Attributes:
+        data: `[count, ...]`, or `[count, length, ...]` for sequences; never a boundary. The reward
+            and discount of `time_step` are unknown, and 0.
+        keys: int64 `[count]`, which name each draw's first step to `update_priorities`.
+        weights: float32 `[count]`, importance weights. The least likely step in the buffer has 1.
+    """
+
+    data: Transition
+    keys: Array
+    weights: Array
+
+
+@configurable
+class ReplayBuffer:
+    """A transition observer that keeps the latest steps, and samples them with replacement.
+
+    No sample crosses a row, an episode's end, a reset or the write position. A call that is refused
+    changes nothing. Threads may share a buffer.
+
+    Args:
+        data_spec: A `Trajectory` of specs. With `policy_info=()`, the policy's info is dropped.
+        capacity: Frames, shared equally by the rows of the first data. An episode of T steps takes
+            T + 1 frames.
+        priority_exponent: A step's chance is in proportion to its priority to this power, so 0 is
+            uniform.
+        seed: Fixes the samples.
+
+    Raises:
+        MemoryError: If the full buffer would not fit.
+    """
+
+    observes = "transitions"
+
+    def __init__(
+        self,
+        data_spec: Trajectory,
+        capacity: int,
+        *,
+        priority_exponent: float = 0.0,
+        seed: int | None = None,
+    ) -> None:
+        _check_counts(capacity=capacity)
+        _check_range("priority_exponent", priority_exponent)
+        self._data_spec, self._spec = data_spec, steps_spec(data_spec)
+        self._capacity, self._exponent = int(capacity), float(priority_exponent)
+        self._frame_bytes = frame_bytes(self._spec)
+        tree_bytes = sum_tree.BYTES_PER_LEAF if priority_exponent else 0
+        memory.check_fits(self._capacity, self._frame_bytes + tree_bytes)
+        self._generator = np.random.default_rng(seed)
+        self._intake = Intake(self._spec)
+        self._ring, self._sampler = self._build(rows=0)
+        self._lock = threading.Lock()
+
+    def _build(self, rows: int) -> tuple[Ring, UniformSampler]:
+        ring = Ring(self._spec, self._capacity, rows)
+        if self._exponent:
+            return ring, PrioritizedSampler(ring, self._generator, self._exponent)
+        return ring, UniformSampler(ring, self._generator)
+
+    @property
+    def data_spec(self) -> Trajectory:
+        return self._data_spec
+
+    @property
+    def capacity(self) -> int:
+        return self._capacity
+
+    def __len__(self) -> int:
+        """How many steps can be sampled."""
+        with self._lock:
+            self._flush()
+            return self._ring.steps
+
+    def __call__(self, transition: Transition) -> None:
+        """Adds one step of each row, `[]` or `[B]`."""
+        step = self._intake.from_transition(transition)
+        with self._lock:
+            self._expect_rows(step.step_type.size)
+            waiting = self._intake.waiting
+            if waiting and (
+                len(waiting) >= _MOST_WAITING_STEPS
+                or len(waiting) * self._ring.rows * self._frame_bytes >= _MOST_WAITING_BYTES
+                or waiting[0].step_type.ndim != step.step_type.ndim
+            ):
+                self._flush()
+            self._intake.waiting.append(step)
+
+    def add_unroll(self, unroll: Unroll) -> None:
+        """Adds `[B, T]` steps, as T calls would."""
+        block = self._intake.from_unroll(unroll)
+        if block.step_type.size:
+            with self._lock:
+                self._expect_rows(len(block.step_type))
+                self._flush()
+                self._write(block)
+
+    def _expect_rows(self, rows: int) -> None:
+        if rows and not self._ring.rows:
+            self._ring, self._sampler = self._build(rows)
+        elif not rows or rows != self._ring.rows:
+            raise ValueError(
+                f"This buffer holds {self._ring.rows} rows, but got a batch of {rows}. "
+                "Give each batch size its own buffer."
+            )
+
+    def _flush(self) -> None:
+        if self._intake.waiting:
+            self._write(self._intake.take())
+
+    def _write(self, block: Steps) -> None:
+        self._sampler.note_written(*self._ring.write(block))
+
+    def sample_transitions(
+        self, count: int, *, n_steps: int = 1, gamma: float = 1.0, importance_exponent: float = 1.0
+    ) -> Sample:
+        """Draws `[count]` transitions, each folded as by `to_n_step_transition`.
+
+        One spans `n_steps`, or fewer where its episode or the row's data ends first. Either way a
+        learner's target is `reward + gamma * discount * value(next observation)`.
+        """
+        _check_counts(count=count, n_steps=n_steps)
+        _check_range("gamma", gamma, 1)
+        with self._lock:
+            starts, keys, weights = self._draw(count, 1, importance_exponent)
+            return Sample(self._ring.read(starts, n_steps, gamma), keys, weights)
+
+    def sample_sequences(
+        self, count: int, length: int, *, importance_exponent: float = 1.0
+    ) -> Sample:
+        """Draws `[count, length]` consecutive steps, by the priority of the first.
+
+        Each sequence lies within one episode, so shorter episodes are never drawn.
+        """
+        _check_counts(count=count, length=length)
+        with self._lock:
+            starts, keys, weights = self._draw(count, length, importance_exponent)
+            indices = starts[:, None] + self._ring.rows * np.arange(length)
+            return Sample(self._ring.read(indices), keys, weights)
+
+    def _draw(self, count: int, length: int, exponent: float) -> tuple[Array, Array, Array]:
+        _check_range("importance_exponent", exponent)
+        self._flush()
+        before = self._generator.bit_generator.state
+        try:
+            starts = self._sampler.draw(int(count), length)
+        except ValueError:
+            self._generator.bit_generator.state = before
+            raise
+        return starts, self._ring.keys(starts), self._sampler.weights(starts, exponent)
+
+    def update_priorities(self, keys: npt.ArrayLike, priorities: npt.ArrayLike) -> None:
+        """Sets the priorities, finite and at least 0, of the steps with these keys.
+
+        Keys of steps that were overwritten since are ignored. Of a repeated key, the last counts.
+        A step of priority 0 is never drawn. With a `priority_exponent` of 0, nothing changes.
+        """
+        keys, priorities = np.asarray(keys), np.asarray(priorities, np.float64)
+        if keys.shape != priorities.shape:
+            raise ValueError(f"keys have shape {keys.shape}, but priorities {priorities.shape}.")
+        if keys.size and keys.dtype.kind not in "iu":
+            raise TypeError(f"keys must be the integers of a Sample, but are {keys.dtype}.")
+        good = np.isfinite(priorities) & (priorities >= 0)
+        if not good.all():
+            raise ValueError(
+                f"Priorities must be finite and at least 0, got {priorities[~good][0]}."
+            )
+        with self._lock:
+            self._flush()
+            if self._exponent and self._ring.steps:
+                keys = keys.astype(np.int64).ravel()
+                held = self._ring.holds(keys)
+                self._sampler.update(keys[held] % self._ring.size, priorities.ravel()[held])
+
+    def gather_all(self) -> Transition:
+        """Every step, `[len(self), ...]`: row by row, oldest first."""
+        with self._lock:
+            self._flush()
+            return self._ring.read(self._ring.in_order())
+
+    def as_dataset(
+        self,
+        count: int,
+        *,
+        length: int | None = None,
+        n_steps: int = 1,
+        gamma: float = 1.0,
+        importance_exponent: float = 1.0,
+    ) -> "tf.data.Dataset":
+        """Endless `Sample`s of tensors: sequences if `length` is given, or else transitions.
+
+        Each is drawn when it is asked for, so the buffer may still be empty now.
+        """
+        _check_counts(count=count, n_steps=n_steps, length=1 if length is None else length)
+        _check_range("gamma", gamma, 1)
+        _check_range("importance_exponent", importance_exponent)
+        if length is not None and n_steps != 1:
+            raise ValueError("Give length for sequences or n_steps for transitions, not both.")
+        from .dataset import endless_dataset
+
+        def draw() -> Sample:
+            if length is not None:
+                return self.sample_sequences(count, length, importance_exponent=importance_exponent)
+            return self.sample_transitions(
+                count, n_steps=n_steps, gamma=gamma, importance_exponent=importance_exponent
+            )
+
+        outer = (count,) if length is None else (count, length)
+        blank = Ring(self._spec, capacity=1, rows=1).read(np.zeros(outer, np.int64))
+        like = Sample(blank, np.zeros(count, np.int64), np.zeros(count, np.float32))
+        return endless_dataset(draw, like)
+
+    def get_state(self) -> Nest:
+        """A copy of the frames in use, their priorities and the random stream."""
+        with self._lock:
+            self._flush()
+            return {
+                "capacity": np.int64(self._capacity),
+                "priority_exponent": np.float64(self._exponent),
+                "generator": randomness.get_generator_state(self._generator),
+                "ring": self._ring.get_state(),
+                "sampler": self._sampler.get_state(),
+            }
+
+    def set_state(self, state: Nest) -> None:
+        """Continues exactly from the `get_state` of a buffer built with the same arguments."""
+        for name, own in ("capacity", self._capacity), ("priority_exponent", self._exponent):
+            if state[name] != own:
+                raise ValueError(f"The saved {name} is {state[name]}, but this buffer's is {own}.")
+        ring, sampler = self._build(rows=len(state["ring"]["heads"]))
+        ring.set_state(state["ring"])
+        sampler.set_state(state.get("sampler"))
+        with self._lock:
+            randomness.set_generator_state(self._generator, state["generator"])
+            self._ring, self._sampler, self._intake.waiting = ring, sampler, []
+
+
+def _check_counts(**counts: int) -> None:
+    for name, count in counts.items():
+        if not isinstance(count, int | np.integer) or count < 1:
+            raise ValueError(f"{name} must be an integer of at least 1, got {count!r}.")
+
+
+def _check_range(name: str, value: float, most: float = math.inf) -> None:
+    if not (isinstance(value, numbers.Real) and 0 <= value <= most and math.isfinite(value)):
+        wanted = "of at least 0" if most == math.inf else f"from 0 to {most}"
+        raise ValueError(f"{name} must be a number {wanted}, got {value!r}.")
