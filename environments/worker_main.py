@@ -11,6 +11,7 @@ import os
 import pickle
 import re
 import signal
+import sys
 import traceback
 from collections.abc import Mapping
 from multiprocessing.connection import Connection
@@ -145,6 +146,14 @@ def _picklable(info: Nest) -> Nest:
     return info
 
 
+def _wake_politely() -> None:
+    """Keeps a waking worker from taking the parent's core before it has woken the others."""
+    if sys.platform == "linux":
+        with contextlib.suppress(OSError):
+            if os.sched_getscheduler(0) == os.SCHED_OTHER:
+                os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+
+
 def main(channel: int, memory: int, last_words: int) -> None:
     """Serves requests until the parent hangs up. The arguments are file descriptors."""
     for descriptor in (channel, memory, last_words):
@@ -153,6 +162,7 @@ def main(channel: int, memory: int, last_words: int) -> None:
     signal.signal(signal.SIGINT, lambda *_: None)
     faulthandler.enable(last_words)
     faulthandler.register(signal.SIGUSR2, last_words, chain=True)
+    _wake_politely()
     connection = Connection(channel)
     with contextlib.closing(Rows(memory)) as rows, contextlib.suppress(EOFError, OSError):
         while True:

@@ -11,7 +11,7 @@ CARTPOLES = 64
 ROWS = 16
 WORKERS = 2
 EPISODE_STEPS = 200
-LOOPS_IN_A_MILLISECOND = 20_000
+LOOPS_IN_A_MILLISECOND = 30_000
 
 NETWORK = Case("collect_batch", "64 CartPoles, 64x64 tanh policy, stored", "steps", size=128)
 
