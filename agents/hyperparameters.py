@@ -3,6 +3,8 @@
 import math
 import numbers
 
+from ..trajectories.time_step import TimeStep
+
 
 def check_range(low: float, high: float = math.inf, /, **values: object) -> None:
     """Each value must be a number from `low` to `high`."""
@@ -27,3 +29,9 @@ def check_flags(**values: object) -> None:
     for name, value in values.items():
         if value not in (True, False):
             raise TypeError(f"{name} must be True or False, got {value!r}.")
+
+
+def check_scalar_reward(algorithm: str, time_step_spec: TimeStep) -> None:
+    """The environment's reward must be one number."""
+    if getattr(time_step_spec.reward, "shape", None) != ():
+        raise ValueError(f"{algorithm} needs a scalar reward, got {time_step_spec.reward}.")

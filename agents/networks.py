@@ -197,3 +197,16 @@ class PolicyModel(keras.Model):  # type: ignore[misc]
         observation, state = inputs if self.state_spec else (inputs, ())
         outputs = nest.flatten(self._flat([*self._leaves(observation), *state]))
         return (outputs[0], tuple(outputs[1:])) if self.state_spec else outputs[0]
+
+
+def feed_forward_model(
+    input_spec: Nest, torso: Torso, outputs: int, seed: int, gain: float = 1.0
+) -> PolicyModel:
+    """A model without memory from a nest of inputs to `[B, outputs]`."""
+    torso_seed, head_seed = spawn_seeds(seed, 2)
+    specs = nest.flatten(input_spec)
+    leaves = symbolic_inputs(specs)
+    hidden, states, _ = torso(ObservationEncoder(specs, normalize=False)(leaves), seed=torso_seed)
+    if states:
+        raise ValueError("This agent learns from single transitions, so its torso needs no memory.")
+    return PolicyModel(input_spec, leaves, dense(outputs, gain, head_seed)(hidden))

@@ -20,7 +20,7 @@ from ..trajectories.returns import generalized_advantages
 from ..trajectories.time_step import TimeStep
 from ..trajectories.unroll import Unroll
 from .actor_critic import ActorCritic
-from .hyperparameters import check_counts, check_flags, check_range
+from .hyperparameters import check_counts, check_flags, check_range, check_scalar_reward
 from .networks import Mlp, Torso
 from .normalization import RewardScaler
 from .variables import get_values, set_values
@@ -102,8 +102,7 @@ class PPOAgent:
         check_flags(normalize_observations=normalize_observations)
         check_counts(epochs=epochs, minibatch_size=minibatch_size)
         check_counts(sequence_length=1 if sequence_length is None else sequence_length)
-        if getattr(time_step_spec.reward, "shape", None) != ():
-            raise ValueError(f"PPO needs a scalar reward, got {time_step_spec.reward}.")
+        check_scalar_reward("PPO", time_step_spec)
         self._learning_rate, self._clip_range, self._anneal = learning_rate, clip_range, anneal
         self._gamma, self._lam = gamma, lam
         self._epochs, self._minibatch_size = epochs, minibatch_size

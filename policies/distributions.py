@@ -7,6 +7,7 @@ one definition, and the caller decides where the noise comes from.
 import abc
 import math
 
+import keras
 import numpy as np
 import tensorflow as tf
 
@@ -30,12 +31,14 @@ class Distribution(abc.ABC):
         noise_size: N. Sampling takes float32 noise `[B, N]`.
         layout: What the P numbers mean, for error messages.
         is_continuous: Whether any part of the action is, so that `squash` changes a sample.
+        variables: Settings that change during training; policies renew them with the weights.
     """
 
     num_parameters: int
     noise_size: int
     layout: str
     is_continuous = False
+    variables: tuple[keras.Variable, ...] = ()
 
     @abc.abstractmethod
     def draw_noise(self, generator: np.random.Generator, outer: tuple[int, ...]) -> Array:
@@ -99,6 +102,32 @@ class Categorical(Distribution):
     def entropy(self, parameters: tf.Tensor) -> tf.Tensor:
         log_p = tf.nn.log_softmax(self._table(parameters))
         return -tf.reduce_sum(tf.exp(log_p) * tf.maximum(log_p, -100.0), axis=[1, 2])
+
+
+class EpsilonGreedy(Categorical):
+    """Takes its parameters as action values, and with chance `epsilon` picks any allowed action."""
+
+    def __init__(self, spec: BoundedArraySpec) -> None:
+        super().__init__(spec)
+        self.epsilon = keras.Variable(np.float32(1), trainable=False, name="epsilon")
+        self.variables = (self.epsilon,)
+
+    def _logits(self, values: tf.Tensor) -> tf.Tensor:
+        allowed = tf.cast(values > FORBIDDEN / 2, tf.float32)
+        uniform = allowed / tf.maximum(tf.reduce_sum(allowed, axis=1, keepdims=True), 1)
+        best = tf.one_hot(tf.argmax(values, axis=1, output_type=tf.int32), self.num_parameters)
+        epsilon = tf.convert_to_tensor(self.epsilon.value)
+        chance = epsilon * uniform + (1 - epsilon) * best
+        return tf.where(chance > 0, tf.math.log(tf.maximum(chance, 1e-30)), FORBIDDEN)
+
+    def sample(self, parameters: tf.Tensor, noise: tf.Tensor | None) -> Nest:
+        return super().sample(parameters if noise is None else self._logits(parameters), noise)
+
+    def log_probability(self, parameters: tf.Tensor, sample: Nest) -> tf.Tensor:
+        return super().log_probability(self._logits(parameters), sample)
+
+    def entropy(self, parameters: tf.Tensor) -> tf.Tensor:
+        return super().entropy(self._logits(parameters))
 
 
 class SquashedGaussian(Distribution):

@@ -94,7 +94,7 @@ class KerasPolicy(PyPolicy):
         )
         state_spec, info_spec = self.actor.state_spec, self.actor.info_spec
         super().__init__(time_step_spec, action_spec, state_spec, info_spec, splitter)
-        self._variables = list(model.weights)
+        self._variables = [*model.weights, *self.actor.distribution.variables]
         self._adaptable = _adaptable_layers(model)
         self._greedy = greedy
         self._may_fall_back = backend == "auto"
