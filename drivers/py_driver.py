@@ -10,6 +10,7 @@ from ..environments.foreign import ForeignPyEnvironment, as_py_environment
 from ..environments.infos import copy_info
 from ..environments.py_environment import PyEnvironment
 from ..environments.time_step_guard import TimeStepGuard
+from ..observers.plugins import Observer, name_of, observed_kind
 from ..observers.unroll_recorder import UnrollRecorder
 from ..policies.py_policy import PyPolicy
 from ..specs.configurable import configurable
@@ -19,8 +20,6 @@ from ..trajectories.time_step import StepType, TimeStep
 from ..trajectories.trajectory import Trajectory, Transition
 from ..trajectories.unroll import Unroll
 from .policy_guard import PolicyGuard
-
-Observer = Callable[[Any], object]
 
 _LAST = StepType.LAST
 _record = tuple.__new__  # Builds a named tuple in a third of its constructor's time.
@@ -134,22 +133,26 @@ class PyDriver:
             next_time_step = step(action)
             next_type, reward, discount, _ = next_time_step
 
-            if on_transition:
-                action_step = _record(PolicyStep, (action, state, info))
-                transition = _record(Transition, (time_step, action_step, next_time_step))
-                for observer in on_transition:
-                    observer(transition)
-            if on_trajectory:
-                step_type, _, _, observation = time_step
-                trajectory = _record(
-                    Trajectory, (step_type, observation, action, info, next_type, reward, discount)
-                )
-                for observer in on_trajectory:
-                    observer(trajectory)
-            if on_info:
-                env_info = copy_info(env.get_info())
+            env_info = copy_info(env.get_info()) if on_info else None
+            try:
+                if on_transition:
+                    action_step = _record(PolicyStep, (action, state, info))
+                    transition = _record(Transition, (time_step, action_step, next_time_step))
+                    for observer in on_transition:
+                        observer(transition)
+                if on_trajectory:
+                    step_type, _, _, observation = time_step
+                    trajectory = _record(
+                        Trajectory,
+                        (step_type, observation, action, info, next_type, reward, discount),
+                    )
+                    for observer in on_trajectory:
+                        observer(trajectory)
                 for observer in on_info:
                     observer(env_info)
+            except Exception as error:
+                error.add_note(f"Raised by the observer {name_of(observer)}.")
+                raise
 
             state = policy.restart(next_state, at_last) if boundaries else next_state
             time_step = next_time_step
@@ -163,18 +166,6 @@ class PyDriver:
 
     def _observing(self, kind: str) -> list[Observer]:
         return [observer for observer in self.observers if observed_kind(observer) == kind]
-
-
-def observed_kind(observer: Observer) -> str:
-    """What an observer asks for: "transitions", "infos" or, by default, "trajectories"."""
-    kind = getattr(observer, "observes", None)
-    if not isinstance(kind, str):
-        return "trajectories"
-    if kind not in ("trajectories", "transitions", "infos"):
-        raise ValueError(
-            f"{observer!r} observes {kind!r}; expected 'trajectories', 'transitions' or 'infos'."
-        )
-    return kind
 
 
 def _callables(observers: Sequence[Observer] | None, name: str) -> list[Observer]:

@@ -67,9 +67,9 @@ class GymnasiumPlayer:
         if type(action) is not self._immutable_action_type or self._is_box:
             action = self._action(action)
             lent = np.array(action) if self._is_box else self._action(action)
+        observation, reward, terminated, truncated, self.info = self._env.step(lent)
         if len(self._episode_actions) <= MAX_REPLAY_STEPS:
             self._episode_actions.append(action)
-        observation, reward, terminated, truncated, self.info = self._env.step(lent)
         step_type, discount = _MID, _ONE
         if terminated or truncated:
             step_type, discount, self._running = _LAST, _ZERO if terminated else _ONE, False

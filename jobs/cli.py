@@ -14,12 +14,14 @@ from typing import NoReturn
 
 from absl import flags as absl_flags
 
+from ..recordings.errors import RecordingError
 from ..specs.conform import SpecError
-from . import check_command, configs_command, train_command
+from . import check_command, collect_command, configs_command, train_command
 from .errors import JobError, one_line, suggestion
 
 COMMANDS: dict[str, ModuleType] = {
     "train": train_command,
+    "collect": collect_command,
     "check": check_command,
     "configs": configs_command,
 }
@@ -38,7 +40,7 @@ def run(argv: Sequence[str]) -> int:
     """Runs a command line, given without the program's name, and returns the exit status."""
     try:
         _dispatch(list(argv))
-    except (JobError, SpecError, FloatingPointError) as error:
+    except (JobError, SpecError, FloatingPointError, RecordingError) as error:
         if "--traceback" in argv:
             raise
         print(f"drivetrain: {one_line(error)}", file=sys.stderr)

@@ -16,6 +16,9 @@ from .. import configs
 from ..policies.quiet import silenced_stderr
 from .errors import JobError, one_line, suggestion
 
+module_folders: list[str] = []
+"""The folders of the gin files parsed so far, where their imports may have come from."""
+
 
 def define_flags(flags: absl_flags.FlagValues) -> None:
     """Adds `--gin_file` and `--gin_param` to a command."""
@@ -54,6 +57,7 @@ def parse(files: Sequence[Path], bindings: Sequence[str]) -> None:
     for folder in dict.fromkeys(str(path.resolve().parent) for path in files):
         gin.add_config_file_search_path(folder)
         sys.path.append(folder)
+        module_folders.append(folder)
     gin.add_config_file_search_path(str(configs.FOLDER))
     with silenced_stderr():  # Configs import TensorFlow.
         for path in files:

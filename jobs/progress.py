@@ -15,8 +15,8 @@ _PLAIN_LINES = 10
 class Progress:
     """A display of `total` steps on standard output. Use it as a context manager."""
 
-    def __init__(self, title: str, total: int) -> None:
-        self._title, self._total = title, total
+    def __init__(self, title: str, total: int, unit: str = "steps") -> None:
+        self._title, self._total, self._unit = title, total, unit
         self._latest: dict[str, float] = {}
         self._lines = 0
         self._bar: bars.Progress | None = None
@@ -51,4 +51,4 @@ class Progress:
             self._bar.update(self._task, completed=steps, figures=text)
         elif (lines := steps * _PLAIN_LINES // self._total) > self._lines:
             self._lines = lines
-            print(f"{self._title}  {steps:,}/{self._total:,} steps{text}", flush=True)
+            print(f"{self._title}  {steps:,}/{self._total:,} {self._unit}{text}", flush=True)

@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from . import checkpoints
 from .errors import JobError
 
 CONFIG = "operative_config.gin"
@@ -27,7 +28,7 @@ def fresh_path(name: str) -> Path:
 
 def require_unused(path: Path) -> None:
     """Refuses a folder in which a run would overwrite something."""
-    for name in (RESULT, METRICS, CONFIG, CURVE, TENSORBOARD):
+    for name in (RESULT, METRICS, CONFIG, CURVE, TENSORBOARD, checkpoints.FOLDER):
         if (path / name).exists():
             raise JobError(f"{path} already holds a run's {name}. Choose another --root_dir.")
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import importlib
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -10,19 +9,19 @@ from typing import Any
 
 import numpy as np
 
-from ..agents.agent import Agent, AgentFactory
+from ..agents.agent import AgentFactory
 from ..agents.hyperparameters import check_counts
 from ..drivers.evaluation import evaluate
 from ..environments.adapt import try_seed
 from ..environments.py_environment import PyEnvironment
-from ..environments.wrappers import TimeLimit
 from ..policies.py_policy import PyPolicy
-from ..policies.quiet import silenced_stderr
 from ..specs.configurable import configurable
 from ..specs.randomness import spawn_seeds
-from .config_files import operative_config
+from . import assembly, checkpoints
+from .config_files import module_folders, operative_config
 from .environment_names import Wrapper, load_batch
-from .errors import JobError, blamed_on
+from .errors import blamed_on
+from .job_observers import JobObservers, Source, resolve
 from .learning_curve import draw_learning_curve
 from .progress import Progress
 from .run_folder import CURVE, RunFolder
@@ -41,9 +40,12 @@ def train(
     num_workers: int = 0,
     env_wrappers: Sequence[Wrapper] = (),
     unroll_length: int = 128,
+    observers: Sequence[Source] = (),
+    transition_observers: Sequence[Source] = (),
+    info_observers: Sequence[Source] = (),
     schedule_steps: int | None = None,
     eval_episodes: int = 20,
-    eval_max_episode_steps: int = 10_000,
+    eval_max_episode_steps: int = assembly.MAX_EPISODE_STEPS,
     eval_interval: int | None = None,
     log_interval: int | None = None,
 ) -> dict[str, Any]:
@@ -59,6 +61,9 @@ def train(
         num_workers: The processes that step them; 0 steps them in this one.
         env_wrappers: Applied to each environment in turn, as in `[@drivetrain.ActionRepeat]`.
         unroll_length: T, the steps that each takes between updates.
+        observers: Observers of the training steps, things that make them, or their names.
+        transition_observers: Likewise, for transitions.
+        info_observers: Likewise, for the environment's infos.
         schedule_steps: Where the agent's schedules end; by default `steps`.
         eval_episodes: The episodes in each evaluation.
         eval_max_episode_steps: Cuts short evaluation episodes, which might otherwise never end.
@@ -75,22 +80,22 @@ def train(
         check_counts(eval_interval=eval_interval, log_interval=log_interval)
         check_counts(eval_max_episode_steps=eval_max_episode_steps)
         check_counts(0, seed=seed, num_workers=num_workers)
-    if not callable(agent):
-        raise JobError("Bind drivetrain.train.agent to an agent's class: @drivetrain.PPOAgent.")
+    sources = [resolve(some) for some in (observers, transition_observers, info_observers)]
 
-    env_seed, agent_seed, global_seed = spawn_seeds(seed, 3)
+    env_seed, agent_seed, global_seed, observer_seed = spawn_seeds(seed, 4)
     load = functools.partial(load_batch, env, env_wrappers, num_workers)
-    _seed_libraries(global_seed)
+    assembly.seed_libraries(global_seed)
     clock = _Stopwatch()
     with contextlib.ExitStack() as stack:
         with clock.running():
             collect_env = stack.enter_context(load("collect", num_envs, env_seed))
-            learner = _build_agent(agent, collect_env, agent_seed)
-            trainer = Trainer(collect_env, learner, unroll_length, schedule_steps)
+            learner = assembly.build_agent(agent, collect_env, agent_seed)
+            watching = JobObservers(sources, learner.collect_policy, Path(root_dir), observer_seed)
+            stack.enter_context(watching)
+            trainer = Trainer(collect_env, learner, watching, unroll_length, schedule_steps)
         eval_seed = env_seed + (collect_env.batch_size or 1)  # The first that no training row has.
         eval_env = stack.enter_context(load("eval", min(num_envs, eval_episodes), eval_seed))
-        if eval_env.can_reset_rows:
-            eval_env = TimeLimit(eval_env, eval_max_episode_steps)
+        eval_env = assembly.with_an_end(eval_env, eval_max_episode_steps)
         folder = RunFolder(Path(root_dir), operative_config())
         stack.callback(folder.close)
 
@@ -107,6 +112,10 @@ def train(
                         figures |= _evaluate(eval_env, learner.policy, eval_episodes, eval_seed)
                     folder.log(figures)
                 progress.update(now, figures)
+        state = {"agent": learner.get_state(), "observers": watching.get_state()}
+        checkpoints.save(
+            folder.path, now, state | {"module_folders": [str(Path.cwd()), *module_folders]}
+        )
 
     draw_learning_curve(folder.read_log(), env, folder.path / CURVE)
     kept = {k: v for k, v in figures.items() if k.startswith(("env_steps", "eval_", "train_sec"))}
@@ -117,23 +126,6 @@ def train(
         f"{trainer.env_steps:,} steps and {clock.seconds:.1f} s. The run is in {folder.path}"
     )
     return result
-
-
-def _seed_libraries(seed: int) -> None:
-    """Seeds the global generators, which users' own layers and environments may draw from."""
-    with silenced_stderr():
-        keras = importlib.import_module("keras")
-        keras.utils.set_random_seed(seed)
-
-
-def _build_agent(factory: AgentFactory, env: PyEnvironment, seed: int) -> Agent:
-    name = getattr(factory, "__name__", repr(factory))
-    with blamed_on(f"Cannot build {name}"):
-        agent = factory(env.time_step_spec(), env.action_spec(), seed=seed)
-    members = "policy", "collect_policy", "train", "get_state", "set_state"
-    if missing := [member for member in members if not hasattr(agent, member)]:
-        raise JobError(f"{name} is not an Agent: it lacks {', '.join(missing)}.")
-    return agent
 
 
 def _evaluate(env: PyEnvironment, policy: PyPolicy, episodes: int, seed: int) -> dict[str, float]:

@@ -9,6 +9,7 @@ CONFIG is a path, or a name that `drivetrain configs` lists. Later settings win:
 from pathlib import Path
 from typing import Any
 
+import gin
 from absl import flags as absl_flags
 
 from . import config_files, run_folder
@@ -24,6 +25,7 @@ def define_flags(flags: absl_flags.FlagValues) -> None:
     absl_flags.DEFINE_integer("seed", None, "Fixes the whole run.", **own)
     absl_flags.DEFINE_integer("steps", None, "How many environment steps to train for.", **own)
     absl_flags.DEFINE_integer("num_workers", None, "Processes that step environments.", **own)
+    absl_flags.DEFINE_multi_string("observer", [], "A plugin, or module:name. Repeatable.", **own)
     config_files.define_flags(flags)
 
 
@@ -38,4 +40,7 @@ def run(arguments: list[str], flags: absl_flags.FlagValues) -> None:
     given = {name: flags[name].value for name in names if flags[name].present}
     overrides = [f"drivetrain.train.{name} = {value!r}" for name, value in given.items()]
     config_files.parse_flags(flags, [config], overrides)
+    if flags.observer:
+        bound = gin.get_bindings(train, resolve_references=False).get("observers", ())
+        gin.bind_parameter("drivetrain.train.observers", [*bound, *flags.observer])
     train(root_dir)

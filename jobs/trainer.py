@@ -11,6 +11,7 @@ from ..observers.py_metrics import AverageEpisodeLengthMetric, AverageReturnMetr
 from ..specs import nest
 from ..specs.nest import Nest
 from ..trajectories.unroll import Unroll
+from .job_observers import JobObservers
 
 _AVERAGED_EPISODES = 20
 
@@ -23,7 +24,12 @@ class Trainer:
     """
 
     def __init__(
-        self, env: PyEnvironment, agent: Agent, unroll_length: int, schedule_steps: int
+        self,
+        env: PyEnvironment,
+        agent: Agent,
+        observers: JobObservers,
+        unroll_length: int,
+        schedule_steps: int,
     ) -> None:
         self.env_steps = 0
         self._episodes = 0
@@ -33,8 +39,12 @@ class Trainer:
             "mean_return": AverageReturnMetric("AverageReturn", _AVERAGED_EPISODES, None),
             "mean_length": AverageEpisodeLengthMetric("AverageLength", _AVERAGED_EPISODES, None),
         }
-        observers = list(self._metrics.values())
-        self._driver = PyDriver(env, agent.collect_policy, observers, None, None, None, None, True)
+        self._observers = observers
+        on_trajectory, on_transition, on_info = observers.lists
+        on_trajectory = [*self._metrics.values(), *on_trajectory]
+        self._driver = PyDriver(
+            env, agent.collect_policy, on_trajectory, on_transition, on_info, None, None, True
+        )
         self._time_step = env.reset()
         self._policy_state: Nest = ()
         self._agent_figures: dict[str, float] = {}
@@ -56,7 +66,7 @@ class Trainer:
         """The counts, the means over the latest episodes, and the agent's latest figures."""
         means = {name: float(summed(metric.result())) for name, metric in self._metrics.items()}
         counts = {"env_steps": self.env_steps, "episodes": self._episodes}
-        return {**counts, **means, **self._agent_figures, **counts}
+        return {**counts, **means, **self._agent_figures, **self._observers.metrics(), **counts}
 
 
 def _non_finite_observation(unroll: Unroll) -> str:

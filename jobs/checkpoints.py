@@ -1,0 +1,43 @@
+"""A run's checkpoints: one file each, named by its step count."""
+
+import sys
+from pathlib import Path
+
+from ..specs.nest import Nest
+from . import nest_file
+from .errors import JobError, blamed_on
+
+FOLDER = "checkpoints"
+KEPT = 3
+
+
+def _newest_first(root_dir: Path) -> list[Path]:
+    return sorted((root_dir / FOLDER).glob("step-*.zip"), reverse=True)
+
+
+def save(root_dir: Path, env_steps: int, state: Nest) -> None:
+    """Adds a checkpoint, and only then drops the oldest."""
+    path = root_dir / FOLDER / f"step-{env_steps:015d}.zip"
+    try:
+        path.parent.mkdir(exist_ok=True)
+        with blamed_on("Cannot save a checkpoint"):
+            nest_file.save(path, state)
+    except OSError as error:
+        raise JobError(f"Cannot write {path}: {error.strerror}. Earlier ones are whole.") from error
+    for old in [other for other in _newest_first(root_dir) if other <= path][KEPT:]:
+        old.unlink()
+
+
+def load_newest(root_dir: Path) -> Nest | None:
+    """The newest whole checkpoint, with a warning for each damaged one; `None` if there is none."""
+    paths = _newest_first(root_dir)
+    for path in paths:
+        try:
+            return nest_file.load(path)
+        except nest_file.DamagedFileError as error:
+            print(f"drivetrain: warning: {error}. Trying the one before.", file=sys.stderr)
+        except ValueError as error:
+            raise JobError(str(error)) from error
+    if paths:
+        raise JobError(f"Every checkpoint in {root_dir / FOLDER} is damaged.")
+    return None

@@ -1,0 +1,45 @@
+"""Opens the folder of a training run."""
+
+import sys
+from pathlib import Path
+
+import gin
+
+from ..agents.agent import Agent
+from ..environments.py_environment import PyEnvironment
+from ..specs.nest import Nest
+from . import assembly, checkpoints, config_files, run_folder
+from .environment_names import load_batch
+from .errors import JobError, blamed_on
+from .train import train
+
+
+class SavedRun:
+    """Applies a run's gin config, and rebuilds its environment and its latest agent.
+
+    Attributes:
+        env_name: The environment that it trained on.
+    """
+
+    def __init__(self, root_dir: Path) -> None:
+        self._checkpoint: Nest = checkpoints.load_newest(root_dir)
+        if self._checkpoint is None:
+            raise JobError(f"{root_dir} is not a run with a checkpoint.")
+        sys.path.extend(self._checkpoint["module_folders"])
+        config_files.parse([root_dir / run_folder.CONFIG], [])
+        self.env_name: str = gin.query_parameter("drivetrain.train.env")
+
+    def environment(self, name: str | None, rows: int, seed: int) -> PyEnvironment:
+        """A batch as the run's evaluations had it, or of another environment."""
+        settings = gin.get_bindings(train)
+        wrappers = settings.get("env_wrappers", ())
+        env = load_batch(name or self.env_name, wrappers, 0, "eval", rows, seed)
+        return assembly.with_an_end(env, settings["eval_max_episode_steps"])
+
+    def agent(self, env: PyEnvironment) -> Agent:
+        """The agent of the newest checkpoint."""
+        assembly.seed_libraries(0)
+        agent = assembly.build_agent(gin.get_bindings(train)["agent"], env, 0)
+        with blamed_on("The saved agent does not fit"):
+            agent.set_state(self._checkpoint["agent"])
+        return agent

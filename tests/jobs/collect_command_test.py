@@ -1,0 +1,38 @@
+import json
+from pathlib import Path
+
+import gin
+
+from drivetrain.jobs import cli
+from drivetrain.recordings.reader import Recording
+
+REINFORCE = str(Path(__file__).parents[2] / "examples" / "reinforce" / "reinforce.gin")
+
+
+def collect(source, folder, *flags):
+    gin.clear_config()
+    assert cli.run(["collect", str(source), "--root_dir", str(folder), *flags]) == 0
+    return Recording(folder).episode_batch()
+
+
+def test_a_random_policy_keeps_to_the_mask_and_its_seed(tmp_path):
+    first, again = (collect("connect_four", tmp_path / n, "--episodes", "7") for n in "ab")
+    assert len(first.lengths) == 7
+    assert first.actions.tolist() == again.actions.tolist()
+
+
+def test_a_recording_is_never_overwritten(tmp_path, capsys):
+    collect("CartPole-v1", tmp_path, "--episodes", "2")
+    assert cli.run(["collect", "CartPole-v1", "--root_dir", str(tmp_path)]) == 1
+    assert len(capsys.readouterr().err.splitlines()) == 1
+    assert len(Recording(tmp_path).episode_batch().lengths) == 2
+
+
+def test_the_example_agent_learns_and_its_run_can_be_recorded(tmp_path):
+    run = tmp_path / "run"
+    flags = ["--steps=30000", "--observer=recorder", "--gin_param=train.eval_episodes = 4"]
+    assert cli.run(["train", REINFORCE, "--root_dir", str(run), *flags]) == 0
+    assert json.loads((run / "result.json").read_text())["eval_mean_return"] > 100
+    episodes = json.loads((run / "metrics.jsonl").read_text().splitlines()[-1])["episodes"]
+    assert len(Recording(run / "recording").episode_batch().lengths) == episodes
+    assert collect(run, tmp_path / "trained", "--episodes", "3").lengths.mean() > 100
