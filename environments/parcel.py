@@ -8,7 +8,7 @@ import types
 from collections.abc import Callable
 from typing import Any
 
-import cloudpickle
+import cloudpickle  # type: ignore[import-untyped, unused-ignore]
 import gin
 import numpy as np
 
