@@ -1,5 +1,6 @@
 """Checks incoming steps against their specs, and gathers single ones into blocks."""
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -39,6 +40,12 @@ def steps_spec(data_spec: Trajectory) -> Steps:
     return Steps(*spec, spec.observation)
 
 
+def _conformers(spec: Steps, outer: tuple[int, ...]) -> list[Conformer]:
+    fields = zip(Steps._fields, add_outer_dims_nest(spec, outer[1:]), strict=True)
+    rows = outer[0] if outer else None
+    return [conformer(s, name, batch_size=rows, finite=name == "reward") for name, s in fields]
+
+
 class Intake:
     """Makes private `[B, T]` blocks of steps. Whatever it refuses leaves no trace.
 
@@ -49,7 +56,7 @@ class Intake:
     def __init__(self, spec: Steps) -> None:
         self._spec = spec
         self._keeps_info = bool(nest.flatten(spec.policy_info))
-        self._conformers: dict[tuple[int, ...], list[Conformer]] = {}
+        self._conformers = functools.lru_cache(maxsize=8)(functools.partial(_conformers, spec))
         self.waiting: list[Steps] = []
 
     def from_transition(self, transition: Transition) -> Steps:
@@ -68,22 +75,20 @@ class Intake:
 
     def from_unroll(self, unroll: Unroll) -> Steps:
         """A block, `[B, T]`."""
+        if not hasattr(unroll, "next_time_step") or not hasattr(unroll, "trajectory"):
+            raise TypeError(
+                "add_unroll takes an Unroll, which holds the final observations, but got a "
+                f"{type(unroll).__name__}."
+            )
         outer = np.shape(unroll.trajectory.step_type)
         if len(outer) != 2:
             raise ValueError(f"An unroll's step_type must be [B, T], but is {list(outer)}.")
         return self._conform(Steps(*unroll.trajectory, unroll.next_time_step.observation), outer)
 
     def _conform(self, steps: Steps, outer: tuple[int, ...]) -> Steps:
-        if outer not in self._conformers:
-            specs = add_outer_dims_nest(self._spec, outer[1:])
-            rows = outer[0] if outer else None
-            self._conformers[outer] = [
-                conformer(spec, name, batch_size=rows, finite=name == "reward")
-                for name, spec in zip(Steps._fields, specs, strict=True)
-            ]
         if not self._keeps_info:
             steps = steps._replace(policy_info=self._spec.policy_info)
-        return Steps._make([f(x) for f, x in zip(self._conformers[outer], steps, strict=True)])
+        return Steps._make([f(x) for f, x in zip(self._conformers(outer), steps, strict=True)])
 
     def take(self) -> Steps:
         """The `waiting` steps, which must have one shape, as a block."""

@@ -130,8 +130,9 @@ class Ring:
     def in_order(self) -> Array:
         """The indices of all steps, row by row, oldest first."""
         indices = self.starts(np.arange(self.filled), 1)
-        order: Array = np.lexsort((self.keys(indices), indices % max(self.rows, 1)))
-        return indices.take(order)
+        order = np.lexsort((self.keys(indices), indices % max(self.rows, 1)))
+        ordered: Array = indices[order]
+        return ordered
 
     def keys(self, indices: Array) -> Array:
         """The keys of the frames now at `indices`."""
