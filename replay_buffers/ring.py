@@ -120,8 +120,7 @@ class Ring:
     def starts(self, indices: Array, length: int) -> Array:
         """Those of `indices` at which `length` steps in a row begin."""
         is_step = self._frames.is_step
-        indices = indices[is_step.take(indices)]
-        for ahead in range(1, length):
+        for ahead in range(length):
             if not len(indices):
                 break
             indices = indices[is_step.take(indices + ahead * self.rows, mode="wrap")]
@@ -131,8 +130,7 @@ class Ring:
         """The indices of all steps, row by row, oldest first."""
         indices = self.starts(np.arange(self.filled), 1)
         order = np.lexsort((self.keys(indices), indices % max(self.rows, 1)))
-        ordered: Array = indices[order]
-        return ordered
+        return indices[order]
 
     def keys(self, indices: Array) -> Array:
         """The keys of the frames now at `indices`."""
