@@ -96,7 +96,7 @@ class Description(NamedTuple):
         except OSError as error:
             raise RecordingError(f"Cannot read {path}: {error.strerror}.") from error
         except (ValueError, TypeError, LookupError, OverflowError, RecursionError) as error:
-            cause = f"{error} was not expected or is missing" if type(error) is KeyError else error
+            cause = f"no entry for {error}" if type(error) is KeyError else str(error)
             raise RecordingError(f"{path} is damaged: {cause}.") from error
 
 

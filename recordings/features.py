@@ -84,7 +84,9 @@ def _decode(features: Mapping[str, list[bytes]], key: str, spec: ArraySpec, leng
         kind = spec.dtype.kind
         is_text = features[key + _IS_TEXT][0] if kind == "O" else [kind == "U"] * len(values)
         pairs = zip(values, is_text, strict=True)
-        flat = np.array([x.decode("utf-8", "surrogatepass") if t else x for x, t in pairs], spec.dtype)
+        flat = np.array(
+            [x.decode("utf-8", "surrogatepass") if t else x for x, t in pairs], spec.dtype
+        )
     if flat.size != length * math.prod(spec.shape):
         raise ValueError(f"{key} has {flat.size} values for {length} steps of shape {spec.shape}")
     return flat.reshape(length, *spec.shape)

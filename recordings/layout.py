@@ -4,7 +4,7 @@ import collections
 import functools
 import urllib.parse
 from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -43,8 +43,7 @@ class Steps(NamedTuple):
         """The `[T]` actions without the boundary, and the observation that each led to."""
         types = np.full(self.length + 1, StepType.MID, np.int32)
         types[0], types[-1] = StepType.FIRST, StepType.LAST
-        *taken, reward, discount = nest.map_structure(lambda leaf: leaf[:-1], self[:5])
-        observation, action, info = taken
+        observation, action, info, reward, discount = nest.map_structure(lambda x: x[:-1], self[:5])
         trajectory = Trajectory(types[:-1], observation, action, info, types[1:], reward, discount)
         return trajectory, nest.map_structure(lambda leaf: leaf[1:], self.observation)
 
@@ -95,10 +94,8 @@ class Layout:
 
     def decode(self, record: bytes) -> Steps:
         """The episode in a record."""
-        steps: Any = self._structure.unflatten(
-            features.decode(self.features, record, self._counted_by)
-        )
-        return Steps(*steps)
+        leaves = features.decode(self.features, record, self._counted_by)
+        return cast(Steps, self._structure.unflatten(leaves))
 
 
 def _describe_nest(spec: Nest, key: str, found: dict[str, Any]) -> Any:

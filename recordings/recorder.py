@@ -72,13 +72,17 @@ class Recorder:
         values_after = after.reward, after.discount, after.observation
         pairs = zip(self._conformers_for(before.step_type), values + values_after, strict=True)
         *step, reached = (conform(value) for conform, value in pairs)
-        ended = self._cutter.add(
-            before.step_type, after.step_type, _leaves(step), _leaves(reached)
-        )
+        ended = self._cutter.add(before.step_type, after.step_type, _leaves(step), _leaves(reached))
+        refusals = []
         for episode in ended:
-            self._write(episode)
+            try:
+                self._write(episode)
+            except ValueError as error:  # The other rows' episodes are still written.
+                refusals.append(f"Cannot record the episode of row {episode.row}: {error}.")
         if self._unflushed >= self._flush_steps:
             self.flush()
+        if refusals:
+            raise RecordingError(refusals[0])
 
     def _conformers_for(self, step_type: Array) -> list[Conformer]:
         outer = np.shape(step_type)
@@ -98,11 +102,7 @@ class Recorder:
         arrays = [np.concatenate(pair) for pair in zip(episode.steps, final, strict=True)]
         time = np.arange(length + 1)
         arrays += [time == 0, time == length, (time == length) & terminated]
-        try:
-            record = features.encode(self._layout.features, arrays)
-        except ValueError as error:
-            raise RecordingError(f"Cannot record row {episode.row}'s episode: {error}.") from None
-        self._writer.append(record, length)
+        self._writer.append(features.encode(self._layout.features, arrays), length)
         self._unflushed += length
 
     def _start(self) -> None:

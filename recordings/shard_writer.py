@@ -88,7 +88,8 @@ class ShardWriter:
         [shard] = self._shards[index:] or [Shard(shard_name(index))]
         with self._writing():
             try:
-                with (self._directory / shard.file).open("ab") as file:
+                with (self._directory / shard.file).open("r+b" if shard.bytes else "wb") as file:
+                    file.seek(shard.bytes)  # An interrupted append may have left more.
                     file.write(data)
             except OSError:
                 with contextlib.suppress(OSError):  # Saves the whole episodes, if there is room.

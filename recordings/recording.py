@@ -1,0 +1,152 @@
+"""Reads the episodes that a `Recorder` wrote."""
+
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..specs import nest
+from ..specs.array_spec import zeros_nest
+from ..specs.configurable import configurable
+from ..specs.nest import Nest
+from ..trajectories.episode_batch import EpisodeBatch
+from ..trajectories.trajectory import Trajectory
+from . import tfrecord
+from .description import Description, Shard
+from .errors import RecordingError
+from .layout import Steps
+from .windows import window_dataset
+
+
+@configurable
+class Recording:
+    """The episodes that a folder held when it was opened, in the order in which they ended.
+
+    Each shard is checked before any of its episodes is given. One that is missing, truncated or
+    damaged raises a `RecordingError` that names it.
+
+    Args:
+        directory: The recording's folder. A recorder may still be writing to it.
+        named_tuples: Your own classes for the named tuples in the data. Without them, classes of
+            the same names and fields are made; a recording never causes an import.
+    """
+
+    def __init__(
+        self, directory: str | os.PathLike[str], *, named_tuples: Iterable[type] = ()
+    ) -> None:
+        self._directory = Path(directory).absolute()
+        self._description = Description.read(self._directory, named_tuples)
+
+    @property
+    def version(self) -> int:
+        """The version of the format in which it was written."""
+        return self._description.version
+
+    @property
+    def data_spec(self) -> Trajectory:
+        """The specs of one step."""
+        return self._description.layout.data_spec
+
+    @property
+    def shards(self) -> tuple[Shard, ...]:
+        """Each shard's `file`, `episodes`, `steps`, `bytes` and `crc32c`."""
+        return self._description.shards
+
+    @property
+    def num_episodes(self) -> int:
+        return self._description.num_episodes
+
+    @property
+    def num_steps(self) -> int:
+        """The number of actions."""
+        return self._description.num_steps
+
+    def rlds_episodes(self, *, shards: Iterable[Shard] | None = None) -> Iterator[Steps]:
+        """Each episode as it is stored, `[T + 1]`. Here and below, `shards` picks some shards."""
+        for shard in self.shards if shards is None else shards:
+            path = self._directory / shard.file
+            try:
+                yield from self._read(shard)
+            except OSError as error:
+                raise RecordingError(f"Cannot read {path}: {error.strerror}.") from error
+            except ValueError as error:
+                raise RecordingError(f"{path} is damaged: {error}.") from error
+
+    def _read(self, shard: Shard) -> Iterator[Steps]:
+        shard.check(self._directory)
+        episodes = steps = 0
+        with (self._directory / shard.file).open("rb") as file:
+            while file.tell() < shard.bytes:
+                episode = self._description.layout.decode(tfrecord.read_record(file))
+                episodes, steps = episodes + 1, steps + episode.length
+                yield episode
+        if (episodes, steps) != (shard.episodes, shard.steps):
+            raise ValueError(
+                f"it holds {episodes:,} episodes of {steps:,} steps, and the description lists "
+                f"{shard.episodes:,} of {shard.steps:,}"
+            )
+
+    def episodes(self, *, shards: Iterable[Shard] | None = None) -> Iterator[EpisodeBatch]:
+        """Each episode as a batch of one. Only one is in memory at a time."""
+        for steps in self.rlds_episodes(shards=shards):
+            final = nest.map_structure(lambda leaf: leaf[-1:], steps.observation)
+            yield _batch([steps.length], nest.map_structure(lambda leaf: leaf[:-1], steps), final)
+
+    def episode_batch(self, *, shards: Iterable[Shard] | None = None) -> EpisodeBatch:
+        """All the episodes in one batch."""
+        none = zeros_nest(self._description.layout.spec, (0,))
+        parts = self.episodes(shards=shards)
+        return EpisodeBatch.concatenate(_batch([], none, none.observation), *parts)
+
+    def windows(
+        self,
+        length: int,
+        *,
+        batch_size: int,
+        stride: int | None = None,
+        shuffle_buffer: int = 0,
+        seed: int | None = None,
+    ) -> Any:
+        """A `tf.data.Dataset` of `Window`s, `[B, T]`, none of which crosses an episode's end.
+
+        Args:
+            length: T. An episode's last window is padded with zeros and masked.
+            batch_size: B; the last batch may be smaller.
+            stride: The distance between the windows of an episode; by default `length`.
+            shuffle_buffer: How many windows to shuffle among. If above 0, each pass also takes the
+                shards in a new order.
+            seed: Fixes the shuffling.
+        """
+        stride = length if stride is None else stride
+        for name, value in {"length": length, "batch_size": batch_size, "stride": stride}.items():
+            if value < 1:
+                raise ValueError(f"{name} must be at least 1, got {value}.")
+        if shuffle_buffer < 0:
+            raise ValueError(f"shuffle_buffer must be at least 0, got {shuffle_buffer}.")
+        for shard in self.shards:
+            shard.check_size(self._directory)
+        generator = np.random.default_rng(seed)
+
+        def episodes() -> Iterator[Steps]:
+            count = len(self.shards)
+            order = generator.permutation(count) if shuffle_buffer else np.arange(count)
+            return self.rlds_episodes(shards=[self.shards[index] for index in order])
+
+        dataset = window_dataset(episodes, self.data_spec, length, stride)
+        if shuffle_buffer:
+            dataset = dataset.shuffle(shuffle_buffer, seed=seed)
+        return dataset.batch(batch_size)
+
+
+def _batch(lengths: list[int], steps: Steps, last_observations: Nest) -> EpisodeBatch:
+    return EpisodeBatch(
+        lengths=np.array(lengths, np.int64),
+        observations=steps.observation,
+        last_observations=last_observations,
+        actions=steps.action,
+        rewards=steps.reward,
+        discounts=steps.discount,
+        agent_infos=steps.policy_info,
+    )
