@@ -31,6 +31,7 @@ py_library(
     name = "environments",
     srcs = glob(["environments/**/*.py"]),
     deps = [
+        ":policies",
         ":root",
         ":specs",
         ":trajectories",
@@ -50,6 +51,27 @@ py_library(
 py_library(
     name = "observers",
     srcs = glob(["observers/**/*.py"]),
+    deps = [
+        ":environments",
+        ":root",
+        ":specs",
+        ":trajectories",
+    ],
+)
+
+py_library(
+    name = "recordings",
+    srcs = glob(["recordings/**/*.py"]),
+    deps = [
+        ":root",
+        ":specs",
+        ":trajectories",
+    ],
+)
+
+py_library(
+    name = "replay_buffers",
+    srcs = glob(["replay_buffers/**/*.py"]),
     deps = [
         ":root",
         ":specs",
@@ -75,6 +97,21 @@ py_library(
     srcs = glob(["agents/**/*.py"]),
     deps = [
         ":policies",
+        ":replay_buffers",
+        ":root",
+        ":specs",
+        ":trajectories",
+    ],
+)
+
+py_library(
+    name = "interop",
+    srcs = glob(["interop/**/*.py"]),
+    deps = [
+        ":agents",
+        ":environments",
+        ":policies",
+        ":recordings",
         ":root",
         ":specs",
         ":trajectories",
@@ -98,8 +135,10 @@ py_library(
         ":environments",
         ":observers",
         ":policies",
+        ":recordings",
         ":root",
         ":specs",
+        ":trajectories",
     ],
 )
 
@@ -112,9 +151,12 @@ py_library(
         ":configs",
         ":drivers",
         ":environments",
+        ":interop",
         ":jobs",
         ":observers",
         ":policies",
+        ":recordings",
+        ":replay_buffers",
         ":specs",
         ":trajectories",
     ],
@@ -165,6 +207,11 @@ pytest_test(
 )
 
 pytest_test(
+    name = "interop_test",
+    srcs = glob(["tests/interop/**/*_test.py"]),
+)
+
+pytest_test(
     name = "jobs_test",
     srcs = glob(["tests/jobs/**/*_test.py"]),
 )
@@ -178,6 +225,17 @@ pytest_test(
 pytest_test(
     name = "policies_test",
     srcs = glob(["tests/policies/**/*_test.py"]),
+)
+
+pytest_test(
+    name = "recordings_test",
+    srcs = glob(["tests/recordings/**/*_test.py"]),
+    data = glob(["tests/recordings/version_*/*"]) + ["docs/recordings.md"],
+)
+
+pytest_test(
+    name = "replay_buffers_test",
+    srcs = glob(["tests/replay_buffers/**/*_test.py"]),
 )
 
 pytest_test(
