@@ -49,12 +49,21 @@ def compiled(function: Function, *, xla: bool = True) -> Function:
     return cast(Function, call)
 
 
+def as_tensor(value: Leaf, name: str) -> tf.Tensor:
+    """`tf.convert_to_tensor`, with an error that names the value."""
+    try:
+        return tf.convert_to_tensor(value)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} cannot be made a tensor: {error}") from None
+
+
 def as_leading(values: Nest, name: str, reference: tf.Tensor, source: str) -> Nest:
     """`values` as a nest of tensors, which must start with the axes of `reference`.
 
     Sizes that are unknown while tracing are checked when the graph runs.
     """
-    tensors = nest.map_structure(tf.convert_to_tensor, values)
+    named = nest.named_leaves(values, name)
+    tensors = nest.pack_as(values, [as_tensor(leaf, path) for path, leaf in named])
     shapes.check_leading(tensors, name, tuple(reference.shape), source)
     rank = reference.shape.rank
     for path, tensor in nest.named_leaves(tensors, name):
@@ -66,7 +75,7 @@ def as_leading(values: Nest, name: str, reference: tf.Tensor, source: str) -> Ne
 
 def as_batch_time(value: Leaf, name: str, dtype: tf.DType | None = None) -> tf.Tensor:
     """`value` as a `[B, T]` tensor. If its rank is not yet known, it is checked when it is."""
-    tensor = tf.convert_to_tensor(value)
+    tensor = as_tensor(value, name)
     shape = shapes.batch_time_shape(tensor, name)
     if tensor.shape.rank is None:
         tf.debugging.assert_rank(tensor, 2, message=f"{name} must have rank 2, [batch, time].")

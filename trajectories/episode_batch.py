@@ -295,6 +295,7 @@ class EpisodeBatch:
             last_values: Like `returns`: the value of each last observation, from which an episode
                 that timed out goes on. By default 0.
         """
+        shapes.check_factors(1, gamma=gamma)
         zeros = nest.map_structure(np.zeros_like, self.returns)
         last_values = zeros if last_values is None else last_values
         last_values = self._one_per("episode", last_values, "last_values")

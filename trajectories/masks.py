@@ -75,6 +75,8 @@ def masked_normalize(values: Nest, mask: Leaf, *, epsilon: float = 1e-8) -> Nest
 
 def _masked(function: Callable[[Leaf, Leaf], tf.Tensor], values: Nest, mask: Leaf) -> Nest:
     keep = tf.cast(mask, tf.bool)
+    if keep.shape.rank is None:
+        raise ValueError("The rank of mask must be known while tracing: use tf.ensure_shape.")
 
     def apply(leaf: tf.Tensor) -> tf.Tensor:
         # Sums in half precision overflow, and integers have no mean.

@@ -11,7 +11,7 @@ All share these conventions:
   float32, or float64 for float64 rewards. Being targets, they carry no gradient.
 """
 
-import numbers
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -20,7 +20,8 @@ import tensorflow as tf
 from ..specs import nest
 from ..specs.array_ops import align
 from ..specs.nest import Leaf, Nest
-from .compiled import as_batch_time, as_leading, compiled
+from .compiled import as_batch_time, as_leading, as_tensor, compiled
+from .shapes import check_factors
 from .time_step import StepType
 from .trajectory import Trajectory
 
@@ -84,6 +85,7 @@ def vtrace(
 
     `log_ratios`, `[B, T]`, is each action's log-probability now less that when it was taken.
     """
+    check_factors(math.inf, max_rho=max_rho, max_c=max_c)
     log_ratios = as_batch_time(log_ratios, "log_ratios")
     as_leading(log_ratios, "log_ratios", tf.convert_to_tensor(trajectory.step_type), "trajectory")
     named = {"values": values, "next_values": next_values}
@@ -100,9 +102,7 @@ def _estimate(
     *others: Leaf,
 ) -> list[Nest]:
     """Checks the arguments, and calls `kernel` for each leaf of the reward."""
-    for name, factor in (("gamma", gamma), ("lam", lam)):
-        if isinstance(factor, numbers.Real) and not 0 <= factor <= 1:
-            raise ValueError(f"{name} must be from 0 to 1, got {factor}.")
+    check_factors(1, gamma=gamma, lam=lam)
     source = "trajectory.step_type"
     step_type = as_batch_time(trajectory.step_type, source, tf.int32)
     next_type = as_batch_time(trajectory.next_step_type, "trajectory.next_step_type", tf.int32)
@@ -128,7 +128,7 @@ def _like_reward(value: Nest, name: str, rewards: Nest) -> list[tf.Tensor]:
         leaves = nest.structure(rewards).flatten_up_to(value)
     except ValueError:
         raise ValueError(f"{name} must have the structure of trajectory.reward.") from None
-    tensors = [tf.convert_to_tensor(leaf) for leaf in leaves]
+    tensors = [as_tensor(leaf, name) for leaf in leaves]
     for tensor, (path, reward) in zip(tensors, nest.named_leaves(rewards, ""), strict=True):
         if not tensor.shape.is_compatible_with(reward.shape):
             raise ValueError(

@@ -14,18 +14,19 @@ def unstack_infos(infos: Nest, size: int) -> Array:
 
     Each has only the keys that its masks allow. A value without that axis goes to every entry.
     """
-    return np.fromiter((_entry(infos, index, size) for index in range(size)), object, size)
+    return np.fromiter((row_info(infos, index, size) for index in range(size)), object, size)
 
 
-def _entry(value: Nest, index: int, size: int) -> Any:
+def row_info(value: Nest, index: int, size: int) -> Any:
+    """One entry of `unstack_infos`."""
     if hasattr(value, "_asdict"):
         value = value._asdict()
     if isinstance(value, Mapping):
         masks = {f"_{key}" for key in value}
         return {
-            key: _entry(column, index, size)
+            key: row_info(column, index, size)
             for key, column in value.items()
-            if key not in masks and _entry(value.get(f"_{key}", True), index, size)
+            if key not in masks and row_info(value.get(f"_{key}", True), index, size)
         }
     if isinstance(value, np.ndarray) and value.shape[:1] == (size,):
         return value[index].copy() if value.ndim > 1 else value[index]

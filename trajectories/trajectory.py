@@ -194,6 +194,7 @@ def to_n_step_transition(trajectory: Trajectory, gamma: float) -> Transition:
     boundary, with `time_step.is_last()`. The first time step's reward and discount are unknown,
     and NaN.
     """
+    shapes.check_factors(1, gamma=gamma)
     ops = array_ops.ops_for(trajectory, gamma)
     trajectory = nest.map_structure(ops.convert, trajectory)
     _check_window(trajectory)
