@@ -1,4 +1,4 @@
-"""Checks of the arguments and actions that the built-in environments are given."""
+"""Checks of the arguments and actions that environments are given."""
 
 import math
 import numbers

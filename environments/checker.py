@@ -16,6 +16,11 @@ from ..specs.conform import SpecError
 from ..specs.nest import Array, Nest
 from ..trajectories.time_step import StepType, TimeStep
 from .adapt import adapt, try_seed
+from .base_wrapper import PyEnvironmentBaseWrapper
+from .batched_py_environment import BatchedPyEnvironment
+from .dm_env_adapter import DmEnvironment
+from .envpool_adapter import is_envpool
+from .foreign import ForeignPyEnvironment
 from .py_environment import PyEnvironment
 
 Kind = Literal["spec", "non-finite", "protocol", "reused array", "seed", "exception"]
@@ -65,10 +70,14 @@ def check_environment(env: Any, *, num_steps: int = 1000, seed: int = 0) -> list
     """
     if num_steps < 1:
         raise ValueError(f"num_steps must be at least 1, got {num_steps}.")
-    check = _Check(adapt(env), num_steps, seed)
-    with _watching(_source(env), check.inspect_raw):
+    adapted = adapt(env)
+    check = _Check(adapted, num_steps, seed)
+    with contextlib.ExitStack() as stack:
+        for source, spec in _sources(adapted):
+            stack.enter_context(_watching(source, functools.partial(check.inspect_raw, spec, [])))
         first = check.play()
-    if first is not None and (second := check.play()) is not None:
+    can_replay = not is_envpool(env)  # A pool takes its seed once, when it is made.
+    if first is not None and can_replay and (second := check.play()) is not None:
         check.compare(first, second)
     return list(check.problems.values())
 
@@ -80,7 +89,6 @@ class _Check:
         self._spec = array_spec.as_array_specs(env.observation_spec())
         self._time = 0
         self._takes_seed = True
-        self._lent: list[tuple[str, Array, Array]] = []
 
     def _report(self, kind: Kind, subject: str, finding: str) -> None:
         problem = Problem(kind, f"At step {self._time}, {finding}", _FIXES[kind])
@@ -99,7 +107,9 @@ class _Check:
                 steps.append(self._inspect(env.step(policy.action(steps[-1]).action)))
         except SpecError as error:
             kind: Kind = "non-finite" if "finite" in error.expected else "spec"
-            is_protocol = error.path in ("step_type", "time step")
+            is_protocol = error.path in ("step_type", "time step") or (
+                error.path == "discount" and "0 to 1" in error.expected
+            )
             self._report("protocol" if is_protocol else kind, error.path, str(error))
         except Exception as error:
             self._report("exception", "", f"it raised {type(error).__name__}: {error}")
@@ -127,17 +137,20 @@ class _Check:
     def _named_specs(self) -> list[tuple[str, Nest]]:
         return nest.named_leaves(self._spec, "observation")
 
-    def inspect_raw(self, result: Any) -> None:
-        """Looks for what copying and casting would hide, in a result of the user's own code."""
-        for path, array, copy in self._lent:
+    def inspect_raw(self, specs: Nest, lent: list[tuple[str, Array, Array]], result: Any) -> None:
+        """Looks for what copying and casting would hide, in a result of the user's own code.
+
+        `specs` describe its observations; `lent` keeps its latest arrays, with paths and copies.
+        """
+        for path, array, copy in lent:
             if array.tobytes() != copy.tobytes():
                 self._report("reused array", path, f"the {path} returned earlier has changed.")
         is_gym = type(result) is tuple and len(result) >= 2
         observation = result[0] if is_gym else getattr(result, "observation", result)
         named = nest.named_leaves(observation, "observation")
         arrays = [(path, x, x.copy()) for path, x in named if isinstance(x, np.ndarray)]
-        self._lent = self._lent[-4 * len(arrays) :] + arrays
-        declared = {path: spec.dtype for path, spec in self._named_specs}
+        lent[:] = lent[-4 * len(arrays) :] + arrays
+        declared = {path: spec.dtype for path, spec in nest.named_leaves(specs, "observation")}
         for path, array, _ in arrays:
             if array.dtype != declared.get(path, array.dtype):
                 finding = f"{path} is {array.dtype}, but its spec says {declared[path]}."
@@ -160,10 +173,20 @@ class _Check:
                 return
 
 
-def _source(env: Any) -> Any:
-    """The innermost object whose results we can watch: the one that the user wrote."""
-    while hasattr(type(env), "wrapped_env"):
-        env = env.wrapped_env()
+def _sources(env: PyEnvironment) -> Iterator[tuple[Any, Nest]]:
+    """The innermost objects that we can watch, which the user wrote, and their own specs."""
+    if isinstance(env, PyEnvironmentBaseWrapper):
+        yield from _sources(env._env)
+    elif isinstance(env, BatchedPyEnvironment):
+        for row in env.envs:
+            yield from _sources(row)
+    else:
+        yield _adapted_by(env), array_spec.as_array_specs(env.observation_spec())
+
+
+def _adapted_by(env: Any) -> Any:
+    if isinstance(env, DmEnvironment | ForeignPyEnvironment):
+        return env._env
     return env.gym if hasattr(type(env), "gym") else env
 
 

@@ -10,6 +10,7 @@ from ..specs import nest
 from ..specs.configurable import configurable
 from ..specs.conform import SpecError, conformer
 from ..specs.nest import Leaf, Nest
+from ..trajectories.sparse_infos import row_info
 from ..trajectories.time_step import StepType, TimeStep
 from . import info_rows
 from .base_wrapper import PyEnvironmentBaseWrapper
@@ -18,6 +19,9 @@ from .row_wrapper import choose, some
 from .time_limit import EndingWrapper
 
 ExceptionKind = type[Exception] | str
+
+ERROR_FLAG = "simulator_error"
+"""The info key that marks a failed step. The rest of that info is left over from the one before."""
 
 
 @configurable
@@ -53,7 +57,7 @@ class EndOnSuccessWrapper(EndingWrapper):
         structure, leaves = nest.structure(time_step), nest.flatten(time_step)
         for row in np.flatnonzero(rows).tolist():
             row_step = structure.unflatten([leaf[row] for leaf in leaves])
-            passed[row] = self._test(row_step, info_rows.row_info(info, row, *self._outer))
+            passed[row] = self._test(row_step, row_info(info, row, *self._outer))
         return passed
 
     def _test(self, time_step: Nest, info: Nest) -> bool:
@@ -133,7 +137,7 @@ class EndOnExceptionWrapper(EndingWrapper):
         return is_named and not isinstance(error, SpecError)
 
     def get_info(self) -> Nest:
-        additions = {"simulator_error": self._memory.copy()}
+        additions = {ERROR_FLAG: self._memory.copy()}
         return info_rows.extended(self._env.get_info(), additions, self._outer)
 
 

@@ -10,6 +10,7 @@ from ..specs.nest import Leaf, Nest
 from ..trajectories.time_step import TimeStep
 from . import info_rows, info_sums
 from .action_repeat import ActionRepeat
+from .early_endings import ERROR_FLAG
 from .foreign import as_py_environment
 from .row_wrapper import RowWrapper, choose, positive_count, some
 from .time_limit import TimeLimit
@@ -67,7 +68,10 @@ class _Totals(RowWrapper):
             info = dict(info_rows.as_mapping(self._env.get_info()))
             for key in ("sum_reward", "_sum_reward", "length", "_length"):
                 info.pop(key, None)
-            info_sums.add(memory["sums"], info, stepping, self._outer)
+            failed = stepping & np.asarray(info.get(ERROR_FLAG, False), bool)
+            info_sums.add(memory["sums"], info, stepping & ~failed, self._outer)
+            if some(failed):  # Such a step has no info of its own, only the flag.
+                info_sums.add(memory["sums"], {ERROR_FLAG: failed}, failed, self._outer)
         return time_step
 
     def get_info(self) -> Nest:

@@ -78,6 +78,7 @@ def as_py_environment(env: Any) -> PyEnvironment:
     if not all(hasattr(env, name) for name in ("time_step_spec", "action_spec", "reset", "step")):
         raise TypeError(
             f"Expected a PyEnvironment, got {type(env).__name__}. "
-            "Wrap a Gymnasium environment with suite_gymnasium.wrap."
+            "Wrap a Gymnasium environment with suite_gymnasium.wrap, "
+            "and a dm_env one with suite_dm_env.wrap."
         )
     return ForeignPyEnvironment(env)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..specs.nest import Leaf, Nest
+from ..trajectories.sparse_infos import row_info
 from .infos import stack_infos
 
 Outer = tuple[int, ...]
@@ -23,17 +24,6 @@ def entries(info: Mapping[Any, Any], outer: Outer) -> Iterator[tuple[Any, Any, L
     for key, value in info.items():
         if key not in masks:
             yield key, value, np.asarray(info.get(f"_{key}", everywhere)) if outer else everywhere
-
-
-def row_info(info: Mapping[Any, Any], row: int, batch_size: int) -> dict[Any, Any]:
-    """One row's part of a batch's info. What has no batch axis belongs to every row."""
-
-    def part(value: Any) -> Any:
-        if isinstance(value, Mapping):
-            return row_info(value, row, batch_size)
-        return value[row] if getattr(value, "shape", ())[:1] == (batch_size,) else value
-
-    return {key: part(value) for key, value, has in entries(info, (batch_size,)) if has[row]}
 
 
 def extended(info: Nest, additions: Mapping[str, Any], outer: Outer) -> dict[Any, Any]:

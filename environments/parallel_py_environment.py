@@ -19,6 +19,7 @@ from ..specs.conform import SpecError, conformer, conforming
 from ..specs.nest import Array, Nest
 from ..specs.randomness import spawn_seeds
 from ..trajectories.time_step import TimeStep
+from .argument_checks import checked_count
 from .batched_py_environment import check_row_mask
 from .lost_rows import LostRows
 from .py_environment import PyEnvironment
@@ -64,8 +65,8 @@ class ParallelPyEnvironment(PyEnvironment):
         super().__init__(handle_auto_reset=False)
         constructors = _checked_constructors(env_constructors)
         num_workers = _count_cores() if num_workers is None else num_workers
-        _check_count("num_workers", num_workers, minimum=1)
-        _check_count("max_restarts", max_restarts, minimum=0)
+        checked_count("num_workers", num_workers)
+        checked_count("max_restarts", max_restarts, minimum=0)
         if step_timeout is not None and not (
             isinstance(step_timeout, numbers.Real) and 0 < step_timeout <= math.inf
         ):
@@ -288,11 +289,6 @@ def _checked_constructors(constructors: Any) -> list[Callable[[], PyEnvironment]
                 "environment. Pass `lambda: make(...)` in place of `make(...)`."
             )
     return rows
-
-
-def _check_count(name: str, value: object, minimum: int) -> None:
-    if not isinstance(value, int | np.integer) or value < minimum:
-        raise ValueError(f"{name} must be an integer of at least {minimum}, got {value!r}.")
 
 
 def _count_cores() -> int:

@@ -3,10 +3,11 @@ import gymnasium
 import numpy as np
 import pytest
 
-from drivetrain.environments import suite_gymnasium
+from drivetrain.environments import suite_dm_env, suite_gymnasium
+from drivetrain.environments.batched_py_environment import BatchedPyEnvironment
 from drivetrain.environments.checker import check_environment
 from drivetrain.environments.py_environment import PyEnvironment
-from drivetrain.environments.wrappers import TimeLimit
+from drivetrain.environments.wrappers import OneHotObservationWrapper, TimeLimit
 from drivetrain.specs.array_spec import BoundedArraySpec
 from drivetrain.trajectories import time_step as ts
 from tests import fakes
@@ -87,6 +88,19 @@ class ReusingDmEnv(dm_env.Environment):
         return dm_env.transition(0.0, self._position)
 
 
+class OverdiscountingDmEnv(ReusingDmEnv):
+    def step(self, action):
+        return dm_env.transition(0.0, self._position, discount=1.5)
+
+
+class Dice(Sound):
+    def observation_spec(self):
+        return BoundedArraySpec((2,), np.int64, 0, 5)
+
+    def observe(self):
+        return self.rng.integers(6, size=2)
+
+
 def changing(**fields):
     return lambda: Sound(lambda time_step: time_step._replace(**fields))
 
@@ -96,6 +110,8 @@ def changing(**fields):
     [
         Sound,
         lambda: TimeLimit(Sound(), 2),
+        lambda: OneHotObservationWrapper(Dice()),
+        lambda: pytest.importorskip("envpool").make_gymnasium("CartPole-v1", num_envs=2),
         lambda: gymnasium.make("Blackjack-v1"),
         lambda: gymnasium.make_vec("CartPole-v1", 3, vectorization_mode="sync"),
         lambda: suite_gymnasium.load("Pendulum-v1", batch_size=2),
@@ -124,6 +140,9 @@ def test_sound_environments_pass(build):
         (fakes.GymCounter, "reused array", "observation"),
         (lambda: suite_gymnasium.wrap(fakes.GymCounter()), "reused array", "observation"),
         (ReusingDmEnv, "reused array", "observation"),
+        (lambda: suite_dm_env.wrap(ReusingDmEnv()), "reused array", "observation"),
+        (lambda: BatchedPyEnvironment([Sound(), ReusesItsArray()]), "reused array", "['x']"),
+        (OverdiscountingDmEnv, "protocol", "got 1.5"),
         (IgnoresItsSeed, "seed", "the same seed"),
         (HasNoSeed, "seed", "no seed()"),
         (UnseededGym, "seed", "At step 1"),
