@@ -209,6 +209,7 @@ pytest_test(
 pytest_test(
     name = "interop_test",
     srcs = glob(["tests/interop/**/*_test.py"]),
+    data = ["docs/migration.md"],
 )
 
 pytest_test(
