@@ -1,0 +1,66 @@
+"""Hands steps that were taken elsewhere to Python observers."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..specs import nest
+from ..specs.nest import Nest
+from ..trajectories.policy_step import PolicyStep
+from ..trajectories.time_step import TimeStep
+from ..trajectories.trajectory import Transition
+from ..trajectories.unroll import Unroll
+from .plugins import Observer, name_of, observed_kind
+
+
+def play(
+    unroll: Unroll,
+    observers: Sequence[Observer],
+    transition_observers: Sequence[Observer] = (),
+    *,
+    start: TimeStep | None = None,
+) -> None:
+    """Calls observers with each `[B]` step of an unroll of arrays, in `PyDriver`'s order.
+
+    Args:
+        unroll: `[B, T]`. Observers get views of it, so it must not change afterwards.
+        observers: Called with each `Trajectory`, or `Transition` if that is what they observe.
+            An unroll holds no infos, so an observer of those is refused.
+        transition_observers: Called first, with each `Transition`.
+        start: The `[B]` time step that the unroll began at. An unroll lacks that step's reward and
+            discount, so without it the first transition's `time_step` shows 0 and 1.
+    """
+    require_no_infos(observers)
+    on_trajectory = [x for x in observers if observed_kind(x) == "trajectories"]
+    on_transition = [*transition_observers]
+    on_transition += [x for x in observers if observed_kind(x) == "transitions"]
+    if not (on_trajectory or on_transition):
+        return
+    structure, leaves = nest.structure(unroll), nest.flatten(unroll)
+    time_step = start
+    for time in range(unroll.trajectory.step_type.shape[1]):
+        trajectory, next_time_step, state = structure.unflatten([x[:, time] for x in leaves])
+        if time_step is None:
+            reward = nest.map_structure(np.zeros_like, trajectory.reward)
+            discount = np.ones_like(trajectory.discount)
+            time_step = TimeStep(trajectory.step_type, reward, discount, trajectory.observation)
+        action_step = PolicyStep(trajectory.action, state, trajectory.policy_info)
+        _notify(on_transition, Transition(time_step, action_step, next_time_step))
+        _notify(on_trajectory, trajectory)
+        time_step = next_time_step
+
+
+def require_no_infos(observers: Sequence[Observer]) -> None:
+    """Refuses an observer that asks for the environment's infos."""
+    for observer in observers:
+        if observed_kind(observer) == "infos":
+            raise ValueError(f"{name_of(observer)} observes infos, which only PyDriver gives.")
+
+
+def _notify(observers: Sequence[Observer], step: Nest) -> None:
+    for observer in observers:
+        try:
+            observer(step)
+        except Exception as error:
+            error.add_note(f"Raised by the observer {name_of(observer)}.")
+            raise
