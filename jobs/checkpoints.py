@@ -1,6 +1,6 @@
 """A run's checkpoints: one file each, named by its step count."""
 
-import sys
+import warnings
 from pathlib import Path
 
 from ..specs.nest import Nest
@@ -35,7 +35,7 @@ def load_newest(root_dir: Path) -> Nest | None:
         try:
             return nest_file.load(path)
         except nest_file.DamagedFileError as error:
-            print(f"drivetrain: warning: {error}. Trying the one before.", file=sys.stderr)
+            warnings.warn(f"{error}. Trying the one before.", stacklevel=2)
         except ValueError as error:
             raise JobError(str(error)) from error
     if paths:

@@ -7,6 +7,7 @@ Each command is a module whose docstring is its help, with `define_flags(flags)`
 import inspect
 import os
 import sys
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from types import ModuleType
@@ -14,18 +15,22 @@ from typing import NoReturn
 
 from absl import flags as absl_flags
 
+from ..environments.parallel_py_environment import WorkerError
 from ..recordings.errors import RecordingError
 from ..specs.conform import SpecError
-from . import check_command, collect_command, configs_command, train_command
+from . import check_command, collect_command, configs_command, inspect_command, train_command
 from .errors import JobError, one_line, suggestion
+from .stop_signals import Stopped
 
 COMMANDS: dict[str, ModuleType] = {
     "train": train_command,
     "collect": collect_command,
+    "inspect": inspect_command,
     "check": check_command,
     "configs": configs_command,
 }
 
+_PLAIN_ERRORS = JobError, SpecError, FloatingPointError, RecordingError, WorkerError, OSError
 _HELP_WORDS = "-h", "--help", "help"
 
 
@@ -39,16 +44,23 @@ def main() -> NoReturn:
 def run(argv: Sequence[str]) -> int:
     """Runs a command line, given without the program's name, and returns the exit status."""
     try:
-        _dispatch(list(argv))
-    except (JobError, SpecError, FloatingPointError, RecordingError) as error:
+        with warnings.catch_warnings():
+            if "--traceback" not in argv:
+                warnings.showwarning = _show_warning
+            _dispatch(list(argv))
+    except (*_PLAIN_ERRORS, Stopped) as error:
         if "--traceback" in argv:
             raise
         print(f"drivetrain: {one_line(error)}", file=sys.stderr)
-        return 1
+        return error.exit_status if isinstance(error, Stopped) else 1
     except KeyboardInterrupt:
         print("drivetrain: interrupted.", file=sys.stderr)
         return 130
     return 0
+
+
+def _show_warning(message: Warning | str, *details: object, **more: object) -> None:
+    print(f"drivetrain: warning: {message}", file=sys.stderr)
 
 
 def _dispatch(argv: list[str]) -> None:

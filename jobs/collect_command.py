@@ -20,10 +20,10 @@ from ..policies.random_py_policy import RandomPyPolicy
 from ..recordings.recorder import Recorder
 from . import assembly, config_files, job_observers, run_folder
 from .environment_names import load_batch
+from .episode_statistics import summed
 from .errors import JobError, blamed_on
 from .progress import Progress
 from .saved_run import SavedRun
-from .trainer import summed
 
 
 def define_flags(flags: absl_flags.FlagValues) -> None:
@@ -69,7 +69,7 @@ def run(arguments: list[str], flags: absl_flags.FlagValues) -> None:
             print(f"{name}: {value:g}")
     print(
         f"Recorded {episodes.result():,} episodes, {steps.result():,} steps, with mean return "
-        f"{summed(mean_return.result()):,.1f}, in {root_dir}"
+        f"{summed(mean_return.result()):,.5g}, in {root_dir}"
     )
 
 

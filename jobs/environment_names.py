@@ -24,6 +24,7 @@ from ..environments.batched_py_environment import BatchedPyEnvironment
 from ..environments.built_in import BUILT_IN
 from ..environments.parallel_py_environment import ParallelPyEnvironment
 from ..environments.py_environment import PyEnvironment
+from ..environments.resumable import Resumable
 from .errors import JobError, blamed_on, one_line, suggestion
 
 Wrapper = Callable[[PyEnvironment], PyEnvironment]
@@ -72,7 +73,7 @@ def _load_row(name: str, wrappers: Sequence[Wrapper], scope: str, seed: int) -> 
         try_seed(env, seed)
         for wrapper in wrappers:
             env = wrapper(env)
-        return env
+        return env if env.batched else Resumable(env, seed)
 
 
 @contextlib.contextmanager

@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib
+import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
@@ -83,8 +84,13 @@ class JobObservers:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *exception: Any) -> None:
-        self._closing.__exit__(*exception)
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        try:
+            self._closing.close()
+        except Exception as later:
+            if error is None:
+                raise
+            warnings.warn(f"Closing failed too: {one_line(later)}", stacklevel=2)
 
     def metrics(self) -> dict[str, float]:
         """Every observer's metrics. A second observer of one name gets its position appended."""

@@ -46,7 +46,7 @@ class Progress:
         for name, label in _LABELS.items():
             if math.isfinite(figures.get(name, math.nan)):
                 self._latest[label] = figures[name]
-        text = "".join(f"  {label} {value:,.1f}" for label, value in self._latest.items())
+        text = "".join(f"  {label} {value:,.4g}" for label, value in self._latest.items())
         if self._bar is not None:
             self._bar.update(self._task, completed=steps, figures=text)
         elif (lines := steps * _PLAIN_LINES // self._total) > self._lines:

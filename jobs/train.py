@@ -3,29 +3,41 @@
 import contextlib
 import functools
 import time
-from collections.abc import Iterator, Sequence
+import warnings
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..agents.agent import AgentFactory
-from ..agents.hyperparameters import check_counts
+from ..agents.hyperparameters import check_counts, check_range
 from ..drivers.evaluation import evaluate
 from ..environments.adapt import try_seed
 from ..environments.py_environment import PyEnvironment
 from ..policies.py_policy import PyPolicy
 from ..specs.configurable import configurable
+from ..specs.nest import Nest
 from ..specs.randomness import spawn_seeds
-from . import assembly, checkpoints
-from .config_files import module_folders, operative_config
+from . import assembly, checkpoints, config_files, run_settings
+from .collector import Collector, Loader, PyCollector
 from .environment_names import Wrapper, load_batch
-from .errors import blamed_on
+from .episode_statistics import summed
+from .errors import JobError, blamed_on
 from .job_observers import JobObservers, Source, resolve
-from .learning_curve import draw_learning_curve
 from .progress import Progress
-from .run_folder import CURVE, RunFolder
-from .trainer import Trainer, summed
+from .run_folder import RunFolder
+from .stop_signals import Stopped, StopSignals
+from .trainer import Trainer
+
+
+class _Plan(NamedTuple):
+    """When things happen, in environment steps."""
+
+    steps: int
+    schedule_steps: int
+    eval_interval: int
+    log_interval: int
 
 
 @configurable
@@ -39,6 +51,7 @@ def train(
     num_envs: int = 8,
     num_workers: int = 0,
     env_wrappers: Sequence[Wrapper] = (),
+    collector: Callable[[str, Loader, int, int], Collector] | None = None,
     unroll_length: int = 128,
     observers: Sequence[Source] = (),
     transition_observers: Sequence[Source] = (),
@@ -48,11 +61,12 @@ def train(
     eval_max_episode_steps: int = assembly.MAX_EPISODE_STEPS,
     eval_interval: int | None = None,
     log_interval: int | None = None,
+    checkpoint_seconds: float = 120,
 ) -> dict[str, Any]:
     """Trains an agent, writes the run's files, and returns the contents of `result.json`.
 
     Args:
-        root_dir: The run's folder. It must not hold another run.
+        root_dir: The run's folder. If it holds a run with the same settings, that run continues.
         env: The environment's name, in a form that `environment_names` lists.
         agent: Builds the agent; usually its class, as in `@drivetrain.PPOAgent`.
         steps: Training stops after the unroll that reaches this many environment steps.
@@ -60,72 +74,127 @@ def train(
         num_envs: B, the environments stepped together.
         num_workers: The processes that step them; 0 steps them in this one.
         env_wrappers: Applied to each environment in turn, as in `[@drivetrain.ActionRepeat]`.
-        unroll_length: T, the steps that each takes between updates.
+        collector: Builds the `Collector`; by default a `PyCollector`.
+        unroll_length: T, the steps that each environment takes between updates.
         observers: Observers of the training steps, things that make them, or their names.
         transition_observers: Likewise, for transitions.
         info_observers: Likewise, for the environment's infos.
-        schedule_steps: Where the agent's schedules end; by default `steps`.
+        schedule_steps: Where the agent's schedules end; by default the run's first `steps`.
         eval_episodes: The episodes in each evaluation.
         eval_max_episode_steps: Cuts short evaluation episodes, which might otherwise never end.
-        eval_interval: Steps between evaluations; by default a fifth of `steps`. There is always one
-            at the end.
-        log_interval: Steps between lines of the log; by default a hundredth of `steps`.
+        eval_interval: Steps between evaluations; by default a fifth of the run's first `steps`.
+            There is always one at the end.
+        log_interval: Steps between lines of the log; by default a hundredth, likewise.
+        checkpoint_seconds: The time between checkpoints. It has no effect on the results.
     """
+    optional = {"schedule_steps": schedule_steps, "eval_interval": eval_interval}
+    optional["log_interval"] = log_interval
+    counts = {"steps": steps, "num_envs": num_envs, "unroll_length": unroll_length}
+    counts |= {"eval_episodes": eval_episodes, "eval_max_episode_steps": eval_max_episode_steps}
+    given = {name: value for name, value in optional.items() if value is not None}
     with blamed_on("drivetrain.train"):
-        check_counts(steps=steps, num_envs=num_envs, unroll_length=unroll_length)
-        schedule_steps = steps if schedule_steps is None else schedule_steps
-        eval_interval = -(-steps // 5) if eval_interval is None else eval_interval
-        log_interval = -(-steps // 100) if log_interval is None else log_interval
-        check_counts(schedule_steps=schedule_steps, eval_episodes=eval_episodes)
-        check_counts(eval_interval=eval_interval, log_interval=log_interval)
-        check_counts(eval_max_episode_steps=eval_max_episode_steps)
+        check_counts(**counts, **given)
         check_counts(0, seed=seed, num_workers=num_workers)
+        check_range(0, checkpoint_seconds=checkpoint_seconds)
     sources = [resolve(some) for some in (observers, transition_observers, info_observers)]
-
     env_seed, agent_seed, global_seed, observer_seed = spawn_seeds(seed, 4)
     load = functools.partial(load_batch, env, env_wrappers, num_workers)
     assembly.seed_libraries(global_seed)
-    clock = _Stopwatch()
+
     with contextlib.ExitStack() as stack:
-        with clock.running():
-            collect_env = stack.enter_context(load("collect", num_envs, env_seed))
-            learner = assembly.build_agent(agent, collect_env, agent_seed)
-            watching = JobObservers(sources, learner.collect_policy, Path(root_dir), observer_seed)
-            stack.enter_context(watching)
-            trainer = Trainer(collect_env, learner, watching, unroll_length, schedule_steps)
-        eval_seed = env_seed + (collect_env.batch_size or 1)  # The first that no training row has.
+        start = time.perf_counter()
+        source = (collector or PyCollector)(
+            env, functools.partial(load, "collect"), num_envs, env_seed
+        )
+        stack.callback(source.close)
+        learner = assembly.build_agent(agent, source, agent_seed)
+        setup_seconds = time.perf_counter() - start
+        eval_seed = env_seed + source.batch_size  # The first that no training row has.
         eval_env = stack.enter_context(load("eval", min(num_envs, eval_episodes), eval_seed))
         eval_env = assembly.with_an_end(eval_env, eval_max_episode_steps)
-        folder = RunFolder(Path(root_dir), operative_config())
-        stack.callback(folder.close)
+        settings = run_settings.current({"env": env, "seed": seed, **counts, **optional})
 
-        with Progress(env, steps) as progress:
-            while (before := trainer.env_steps) < steps:
-                with clock.running():
-                    trainer.advance()
-                now = trainer.env_steps
-                evaluating = now >= steps or now // eval_interval > before // eval_interval
-                figures = {}
-                if evaluating or now // log_interval > before // log_interval:
-                    figures = trainer.figures() | {"train_seconds": clock.seconds}
-                    if evaluating:
-                        figures |= _evaluate(eval_env, learner.policy, eval_episodes, eval_seed)
-                    folder.log(figures)
-                progress.update(now, figures)
-        state = {"agent": learner.get_state(), "observers": watching.get_state()}
-        checkpoints.save(
-            folder.path, now, state | {"module_folders": [str(Path.cwd()), *module_folders]}
+        folder = stack.enter_context(RunFolder(Path(root_dir)))
+        saved = checkpoints.load_newest(folder.path)
+        plan = _Plan(steps, steps, -(-steps // 5), -(-steps // 100))._replace(**given)
+        if saved is None:
+            folder.require_unused()
+        else:
+            run_settings.require_same(saved["settings"], settings, folder.path)
+            plan = _continued(_Plan(**saved["plan"]), steps, schedule_steps, saved["env_steps"])
+            if saved["env_steps"] >= steps and (result := folder.read_result()):
+                print(f"{folder.path} has finished. A larger --steps would extend it.")
+                return result
+
+        with JobObservers(sources, learner.collect_policy, folder.path, observer_seed) as watching:
+            with blamed_on("Cannot start collecting"):
+                source.start(learner, watching.lists, unroll_length)
+            trainer = Trainer(source, learner, watching, setup_seconds)
+            header = {"settings": settings, "plan": plan._asdict()}
+            header["module_folders"] = [str(Path.cwd()), *config_files.module_folders]
+            save = functools.partial(_save, folder, trainer, header)
+            if saved is None:
+                save()  # Before any other file, so that a folder with files can always continue.
+            else:
+                trainer.set_state(saved)
+                print(f"Continuing from step {trainer.env_steps:,}.", flush=True)
+            folder.begin(config_files.operative_config(), saved["log_bytes"] if saved else 0)
+            del saved
+            score = functools.partial(_evaluate, eval_env, learner.policy, eval_episodes, eval_seed)
+            _loop(trainer, plan, folder, score, save, checkpoint_seconds, env)
+        return folder.finish({"env": env, "seed": seed, "eval_episodes": eval_episodes})
+
+
+def _continued(saved: _Plan, steps: int, schedule_steps: int | None, done: int) -> _Plan:
+    """The plan of a run that goes on: the saved one, with what may change."""
+    if steps < saved.steps and steps <= done:
+        raise JobError(f"The run is at step {done:,} already, so it cannot end at {steps:,}.")
+    plan = saved._replace(steps=steps, schedule_steps=schedule_steps or saved.schedule_steps)
+    if steps > max(saved.steps, plan.schedule_steps):
+        warnings.warn(
+            f"Schedules still end at step {plan.schedule_steps:,}, and from there an annealed "
+            "learning rate is 0. Bind drivetrain.train.schedule_steps to move their end.",
+            stacklevel=2,
         )
+    return plan
 
-    draw_learning_curve(folder.read_log(), env, folder.path / CURVE)
-    kept = {k: v for k, v in figures.items() if k.startswith(("env_steps", "eval_", "train_sec"))}
-    result: dict[str, Any] = {"env": env, "seed": seed, "eval_episodes": eval_episodes, **kept}
-    folder.write_result(result)
-    print(
-        f"Mean return {result['eval_mean_return']:,.1f} over {eval_episodes} episodes, after "
-        f"{trainer.env_steps:,} steps and {clock.seconds:.1f} s. The run is in {folder.path}"
-    )
-    return result
+
+def _loop(
+    trainer: Trainer,
+    plan: _Plan,
+    folder: RunFolder,
+    score: Callable[[], dict[str, float]],
+    save: Callable[[], None],
+    checkpoint_seconds: float,
+    title: str,
+) -> None:
+    with StopSignals() as signals, Progress(title, plan.steps) as progress:
+        saved_at = time.monotonic()
+        while (before := trainer.env_steps) < plan.steps:
+            trainer.advance(plan.schedule_steps)
+            now = trainer.env_steps
+            figures = {}
+            if now >= plan.steps or now // plan.eval_interval > before // plan.eval_interval:
+                figures = trainer.figures() | score()
+            elif now // plan.log_interval > before // plan.log_interval:
+                figures = trainer.figures()
+            if figures:
+                folder.log(figures)
+            progress.update(now, figures)
+
+            stop = signals.received
+            if stop or now >= plan.steps or time.monotonic() - saved_at >= checkpoint_seconds:
+                save()
+                saved_at = time.monotonic()
+            if stop and now < plan.steps:
+                folder.draw_curve(title)
+                advice = f"To continue, run the same command with --root_dir {folder.path}"
+                raise Stopped(f"Saved at step {now:,} on {stop.name}. {advice}", stop)
+
+
+def _save(folder: RunFolder, trainer: Trainer, header: dict[str, Nest]) -> None:
+    position = {"env_steps": trainer.env_steps, "log_bytes": folder.sync_log()}
+    checkpoints.save(folder.path, trainer.env_steps, header | position | trainer.get_state())
 
 
 def _evaluate(env: PyEnvironment, policy: PyPolicy, episodes: int, seed: int) -> dict[str, float]:
@@ -138,15 +207,3 @@ def _evaluate(env: PyEnvironment, policy: PyPolicy, episodes: int, seed: int) ->
         "eval_std_return": float(np.std(returns, dtype=np.float64)),
         "eval_mean_length": float(np.mean(evaluation.lengths)),
     }
-
-
-class _Stopwatch:
-    """Adds up the time spent inside `running`."""
-
-    seconds = 0.0
-
-    @contextlib.contextmanager
-    def running(self) -> Iterator[None]:
-        start = time.perf_counter()
-        yield
-        self.seconds += time.perf_counter() - start

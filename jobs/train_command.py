@@ -35,7 +35,6 @@ def run(arguments: list[str], flags: absl_flags.FlagValues) -> None:
         raise JobError(f"train takes one config, such as ppo_cartpole; got {arguments or 'none'}.")
     config = config_files.find_config(arguments[0])
     root_dir = Path(flags.root_dir) if flags.root_dir else run_folder.fresh_path(config.stem)
-    run_folder.require_unused(root_dir)
     names = "env", "seed", "steps", "num_workers"
     given = {name: flags[name].value for name in names if flags[name].present}
     overrides = [f"drivetrain.train.{name} = {value!r}" for name, value in given.items()]

@@ -46,7 +46,7 @@ DQN = Case("train_dqn", "DQN on CartPole", "steps", size=20_000, repeats=3, warm
 def drivetrain_dqn(steps: int) -> Run:
     environment = "train.num_envs = 1", "train.unroll_length = 256"
     plain = "DQNAgent.n_steps = 1", "DQNAgent.double = False", "DQNAgent.anneal = False"
-    rates = "DQNAgent.learning_rate = 2.3e-3", "DQNAgent.huber_delta = 1"
+    rates = "DQNAgent.target_update_period = 128", "DQNAgent.huber_delta = 1"
     return ours("dqn_cartpole", steps, *environment, *plain, *rates)
 
 

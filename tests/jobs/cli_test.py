@@ -85,7 +85,7 @@ def test_a_run_learns_and_leaves_its_files(finished):
     evaluated = [line["env_steps"] for line in log if "eval_mean_return" in line]
     assert len(evaluated) == 5
     events = EventAccumulator(str(folder / "tensorboard")).Reload()
-    assert [event.step for event in events.Tensors("eval_mean_return")] == evaluated
+    assert [event.step for event in events.Scalars("eval_mean_return")] == evaluated
     assert (folder / "learning_curve.png").read_bytes().startswith(b"\x89PNG")
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 import gin
 
 from drivetrain.jobs import cli
-from drivetrain.recordings.reader import Recording
+from drivetrain.recordings.recording import Recording
 
 REINFORCE = str(Path(__file__).parents[2] / "examples" / "reinforce" / "reinforce.gin")
 

@@ -34,7 +34,7 @@ class FailsToObserve(Closing):
 
 class FailsToClose(Closing):
     def close(self):
-        raise OSError("closing")
+        raise RuntimeError("closing")
 
 def made_for(data_spec):
     events.append(data_spec.observation.shape)
@@ -81,13 +81,13 @@ def test_gin_and_flags_attach_each_kind_in_order(events, tmp_path):
     assert events == [(4,), *["Transition", "Trajectory", "dict"] * 10, "closed Closing"]
 
 
-def test_an_exception_names_its_observer_and_all_are_closed(events, tmp_path):
+def test_an_exception_names_its_observer_and_all_are_closed(events, tmp_path, capsys):
     names = "Closing", "FailsToClose", "FailsToObserve"
-    with pytest.raises(OSError, match="closing") as raised:
+    with pytest.raises(KeyError, match="observing") as raised:
         train(tmp_path, *(f"--observer=own_observers:{name}" for name in names))
     shown = "".join(traceback.format_exception(raised.value))
-    assert "KeyError: 'observing'\nRaised by the observer FailsToObserve." in shown
-    assert "OSError: closing\nRaised by the observer FailsToClose." in shown
+    assert "Raised by the observer FailsToObserve." in shown
+    assert "closing Raised by the observer FailsToClose." in capsys.readouterr().err
     assert events == ["closed FailsToObserve", "closed Closing"]
 
 

@@ -1,0 +1,39 @@
+"""Lets a job finish its step and save when it is asked to stop."""
+
+import signal
+import threading
+from typing import Any, Self
+
+
+class Stopped(Exception):
+    """A job saved its work and stopped on a signal."""
+
+    def __init__(self, message: str, signal_number: int) -> None:
+        super().__init__(message)
+        self.exit_status = 128 + signal_number
+
+
+class StopSignals:
+    """While it is entered, notes the first SIGINT or SIGTERM. A second acts as it usually would.
+
+    Attributes:
+        received: The signal, if one has come.
+    """
+
+    def __init__(self) -> None:
+        self.received: signal.Signals | None = None
+        self._previous: dict[signal.Signals, Any] = {}
+
+    def __enter__(self) -> Self:
+        if threading.current_thread() is threading.main_thread():
+            numbers = signal.SIGINT, signal.SIGTERM
+            self._previous = {number: signal.signal(number, self._note) for number in numbers}
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        for number, handler in self._previous.items():
+            signal.signal(number, handler)
+
+    def _note(self, number: int, frame: object) -> None:
+        self.received = signal.Signals(number)
+        self.__exit__()

@@ -1,0 +1,75 @@
+import numpy as np
+import pytest
+
+from drivetrain.environments import suite_gymnasium
+from drivetrain.environments.batched_py_environment import BatchedPyEnvironment
+from drivetrain.environments.py_environment import PyEnvironment
+from drivetrain.environments.resumable import Resumable
+from drivetrain.environments.wrappers import TimeLimit
+from drivetrain.specs.array_spec import ArraySpec, BoundedArraySpec
+from drivetrain.trajectories import time_step as ts
+from tests import fakes
+
+
+class Drift(PyEnvironment):
+    """A random walk with a seed but no state. An unruly one ignores the seed."""
+
+    def __init__(self, unruly=False):
+        self._unruly, self._rng = unruly, np.random.default_rng()
+
+    def observation_spec(self):
+        return ArraySpec((), np.float32)
+
+    def action_spec(self):
+        return BoundedArraySpec((), np.int64, 0, 1)
+
+    def seed(self, seed):
+        self._rng = np.random.default_rng(None if self._unruly else seed)
+
+    def _reset(self):
+        self._place = self._rng.random()
+        return ts.restart(self._place)
+
+    def _step(self, action):
+        self._place += action + self._rng.random()
+        return ts.transition(self._place, 1.0)
+
+
+class UnrulyGym(fakes.GymCounter):
+    def step(self, action):
+        return np.random.default_rng().random(1, np.float32), 1.0, False, False, {}
+
+
+def batch(*builders):
+    rows = [Resumable(TimeLimit(build(), 4), row) for row, build in enumerate(builders)]
+    return BatchedPyEnvironment(rows)
+
+
+def play(env, count):
+    return [env.step(np.full(env.batch_size, time % 2)) for time in range(count)]
+
+
+@pytest.mark.parametrize("steps_before", [0, 1, 3, 5, 8])
+@pytest.mark.parametrize("build", [Drift, lambda: suite_gymnasium.load("CartPole-v1", seed=0)])
+def test_with_or_without_a_state_of_their_own_rows_go_on_exactly(build, steps_before):
+    original, restored = batch(build, build), batch(build, build)
+    play(original, steps_before)
+    restored.restore(original.snapshot())
+    expected = play(original, 12)
+    fakes.assert_same(play(restored, 12), expected)
+    starts = [step.observation[0].tobytes() for step in expected if step.is_first()[0]]
+    assert len(set(starts)) == len(starts) > 1
+
+
+@pytest.mark.parametrize(
+    "unruly", [lambda: Drift(unruly=True), lambda: suite_gymnasium.wrap(UnrulyGym())]
+)
+def test_an_episode_that_cannot_be_restored_ends_as_cut_short(unruly):
+    original, restored = batch(unruly), batch(unruly)
+    saved = play(original, 2)[-1]
+    with pytest.warns(UserWarning, match="ends as cut short"):
+        restored.restore(original.snapshot())
+    fakes.assert_same(restored.current_time_step(), saved)
+    cut, *later = play(restored, 6)
+    fakes.assert_same(cut, ts.truncation(saved.observation, np.zeros(1)))
+    assert [step.step_type[0] for step in later] == [0, 1, 1, 1, 2]

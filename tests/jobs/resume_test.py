@@ -1,0 +1,173 @@
+import json
+import random
+import resource
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import gin
+import pytest
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from benchmarks import kills
+from drivetrain.jobs import checkpoints, cli
+from drivetrain.jobs.run_folder import RunFolder
+from drivetrain.recordings.recording import Recording
+from tests import fakes
+
+STORED = Path(__file__).parent / "run_version_1"
+SETTINGS = [
+    "train.num_envs = 2",
+    "train.unroll_length = 20",
+    "train.eval_episodes = 2",
+    "train.checkpoint_seconds = 0",
+    "Mlp.hidden_sizes = (4,)",
+    "PPOAgent.epochs = 1",
+    "PPOAgent.jit_compile = False",
+    "PPOAgent.normalize_observations = True",
+]
+JOB = ["ppo_cartpole", "--steps=400", *(f"--gin_param={setting}" for setting in SETTINGS)]
+
+
+def train(folder, *flags):
+    gin.clear_config()
+    return cli.run(["train", *JOB, f"--root_dir={folder}", *flags])
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+@pytest.fixture(scope="module")
+def whole(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("whole")
+    assert train(folder) == 0
+    return folder
+
+
+@pytest.fixture
+def copy(whole, tmp_path):
+    return shutil.copytree(whole, tmp_path / "copy")
+
+
+def test_runs_killed_at_random_end_like_an_uninterrupted_one(tmp_path):
+    job = [*JOB, "--steps=4000", "--observer=recorder", "--num_workers=1"]
+    kills.finish(job, tmp_path / "whole")
+    rng = random.Random(0)
+    assert kills.kill(job, tmp_path / "killed", 0.2, rng, during_save=False)
+    assert kills.kill(job, tmp_path / "killed", 0.5, rng, during_save=True)
+    kills.finish(job, tmp_path / "killed")
+    assert kills.differences(tmp_path / "whole", tmp_path / "killed") == []
+    whole, killed = (Recording(tmp_path / x / "recording") for x in ("whole", "killed"))
+    fakes.assert_same(killed.episode_batch().observations, whole.episode_batch().observations)
+
+
+def test_a_damaged_checkpoint_falls_back_to_the_one_before(whole, copy, capsys):
+    *_, newest = paths = sorted((copy / "checkpoints").iterdir())
+    assert len(paths) == checkpoints.KEPT
+    newest.write_bytes(newest.read_bytes()[:-100])
+    assert train(copy) == 0
+    assert f"warning: {newest} is damaged" in capsys.readouterr().err
+    assert kills.differences(whole, copy) == []
+    steps = [e.step for e in EventAccumulator(str(copy / "tensorboard")).Reload().Scalars("loss")]
+    assert steps == [line["env_steps"] for line in kills.read_log(whole)]
+
+
+def test_a_finished_run_is_left_alone(copy, capsys):
+    before = contents(copy)
+    assert train(copy, "--seed=0", "--gin_param=PPOAgent.value_coefficient = 0.5") == 0
+    assert "has finished" in capsys.readouterr().out
+    assert contents(copy) == before
+
+
+@pytest.mark.parametrize(
+    ("flag", "message"),
+    [
+        ("--gin_param=PPOAgent.gamma = 0.5", "drivetrain.PPOAgent.gamma was 0.98 and is 0.5"),
+        ("--gin_param=collect/load.max_episode_steps = 9", "max_episode_steps was None and is 9"),
+        ("--seed=1", "drivetrain.train.seed was 0 and is 1"),
+        ("--observer=recorder", "observers was [] and is ['recorder']"),
+        ("--steps=100", "cannot end at 100"),
+    ],
+)
+def test_other_settings_are_refused_by_name(copy, flag, message, capsys):
+    before = contents(copy)
+    assert train(copy, flag) == 1
+    assert message in capsys.readouterr().err
+    assert contents(copy) == before
+
+
+@pytest.mark.parametrize("rebound", [False, True])
+def test_more_steps_extend_a_run_and_schedules_keep_their_end(whole, copy, rebound, capsys):
+    assert train(copy, "--steps=600", *["--gin_param=train.schedule_steps = 600"] * rebound) == 0
+    assert ("learning rate is 0" in capsys.readouterr().err) != rebound
+    assert kills.read_log(copy)[: len(kills.read_log(whole))] == kills.read_log(whole)
+    assert json.loads((copy / "result.json").read_text())["env_steps"] >= 600
+    old, new = (checkpoints.load_newest(x)["agent"]["variables"][3] for x in (whole, copy))
+    assert (old != new).any() == rebound
+
+
+def test_a_second_job_on_the_folder_is_refused(copy, capsys):
+    with RunFolder(copy):
+        assert train(copy, "--steps=600") == 1
+    assert "another job is running there" in capsys.readouterr().err
+
+
+def test_files_without_a_checkpoint_are_not_overwritten(copy, capsys):
+    shutil.rmtree(copy / "checkpoints")
+    assert train(copy) == 1
+    assert "no checkpoint to continue from" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_saves_and_exits(whole, tmp_path, number, monkeypatch, capsys):
+    log = RunFolder.log
+
+    def log_and_signal(folder, figures):
+        log(folder, figures)
+        if 100 < figures["env_steps"] < 140:
+            signal.raise_signal(number)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(RunFolder, "log", log_and_signal)
+        assert train(tmp_path, "--gin_param=train.checkpoint_seconds = 999") == 128 + number
+    assert f"on {number.name}" in capsys.readouterr().err
+    assert 100 < checkpoints.load_newest(tmp_path)["env_steps"] < 140
+    assert train(tmp_path, "--gin_param=train.checkpoint_seconds = 999") == 0
+    assert kills.differences(whole, tmp_path) == []
+
+
+def test_a_failed_write_leaves_the_last_good_checkpoint(copy):
+    before = contents(copy / "checkpoints")
+    limit = min(map(len, before.values())) // 2
+    process = subprocess.run(
+        [
+            sys.executable,
+            "-B",
+            "-m",
+            "drivetrain",
+            "train",
+            *JOB,
+            f"--root_dir={copy}",
+            "--steps=600",
+        ],
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit)),
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    assert process.returncode == 1
+    assert "File too large. Earlier ones are whole." in process.stderr.splitlines()[-1]
+    assert contents(copy / "checkpoints") == before
+
+
+def test_a_run_stored_in_format_version_1_continues(tmp_path):
+    folder = shutil.copytree(STORED, tmp_path / "run")
+    done = kills.read_log(folder)
+    config = str(folder / "operative_config.gin")
+    assert cli.run(["train", config, f"--root_dir={folder}", "--steps=200"]) == 0
+    log = kills.read_log(folder)
+    assert log[: len(done)] == done
+    assert log[-1]["env_steps"] >= 200 > done[-1]["env_steps"]
