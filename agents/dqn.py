@@ -8,12 +8,12 @@ from ..policies.distributions import FORBIDDEN, EpsilonGreedy
 from ..policies.keras_policy import KerasPolicy
 from ..policies.py_policy import Splitter
 from ..specs import array_spec, randomness
+from ..specs.arguments import check_counts, check_flags, check_range, check_scalar_reward
 from ..specs.array_spec import ArraySpec, BoundedArraySpec
 from ..specs.configurable import configurable
 from ..specs.nest import Nest
 from ..trajectories.time_step import TimeStep
 from ..trajectories.unroll import Unroll
-from .hyperparameters import check_counts, check_flags, check_range, check_scalar_reward
 from .networks import Mlp, Torso, feed_forward_model
 from .off_policy import Minibatch, ReplayLearner, blend
 from .variables import get_values, set_values
@@ -81,7 +81,7 @@ class DQNAgent:
         check_range(0, 1, final_epsilon=final_epsilon, exploration_fraction=exploration_fraction)
         check_counts(target_update_period=target_update_period)
         check_flags(anneal=anneal, double=double, jit_compile=jit_compile)
-        check_scalar_reward("DQN", time_step_spec)
+        check_scalar_reward("DQN", time_step_spec.reward)
         spec = array_spec.as_array_specs(action_spec)
         if not (isinstance(spec, ArraySpec) and array_spec.is_discrete(spec) and not spec.shape):
             raise ValueError(f"DQN needs one discrete action, got {spec}. PPO takes any.")

@@ -10,11 +10,11 @@ import tensorflow as tf
 
 from ..policies.distributions import Distribution, SquashedGaussian
 from ..specs import array_spec, nest
+from ..specs.arguments import check_counts
 from ..specs.array_spec import ArraySpec, BoundedArraySpec
 from ..specs.configurable import configurable
 from ..specs.nest import Leaf, Nest
 from ..specs.randomness import spawn_seeds
-from .hyperparameters import check_counts
 from .normalization import RunningNormalization
 
 MAX_ONE_HOT = 1024

@@ -10,9 +10,9 @@ import tensorflow as tf
 from ..policies.py_policy import PyPolicy
 from ..replay_buffers.replay_buffer import ReplayBuffer
 from ..specs import nest
+from ..specs.arguments import check_counts, check_range
 from ..specs.nest import Nest
 from ..trajectories.unroll import Unroll
-from .hyperparameters import check_counts, check_range
 
 _MIN_PRIORITY = 1e-6
 _MAX_SAMPLE_BYTES = 2**28

@@ -11,6 +11,7 @@ from ..policies.actor import UNSQUASHED_ACTION
 from ..policies.keras_policy import KerasPolicy
 from ..policies.py_policy import Splitter
 from ..specs import nest, randomness
+from ..specs.arguments import check_counts, check_flags, check_range, check_scalar_reward
 from ..specs.array_spec import as_array_specs
 from ..specs.configurable import configurable
 from ..specs.nest import Array, Nest
@@ -20,7 +21,6 @@ from ..trajectories.returns import generalized_advantages
 from ..trajectories.time_step import TimeStep
 from ..trajectories.unroll import Unroll
 from .actor_critic import ActorCritic
-from .hyperparameters import check_counts, check_flags, check_range, check_scalar_reward
 from .networks import Mlp, Torso
 from .normalization import RewardScaler
 from .variables import get_values, set_values
@@ -102,7 +102,7 @@ class PPOAgent:
         check_flags(normalize_observations=normalize_observations)
         check_counts(epochs=epochs, minibatch_size=minibatch_size)
         check_counts(sequence_length=1 if sequence_length is None else sequence_length)
-        check_scalar_reward("PPO", time_step_spec)
+        check_scalar_reward("PPO", time_step_spec.reward)
         self._learning_rate, self._clip_range, self._anneal = learning_rate, clip_range, anneal
         self._gamma, self._lam = gamma, lam
         self._epochs, self._minibatch_size = epochs, minibatch_size

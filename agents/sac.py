@@ -9,12 +9,12 @@ import tensorflow as tf
 from ..policies.distributions import SquashedGaussian
 from ..policies.keras_policy import KerasPolicy
 from ..specs import array_spec, randomness
+from ..specs.arguments import check_flags, check_range, check_scalar_reward
 from ..specs.array_spec import ArraySpec, BoundedArraySpec
 from ..specs.configurable import configurable
 from ..specs.nest import Nest
 from ..trajectories.time_step import TimeStep
 from ..trajectories.unroll import Unroll
-from .hyperparameters import check_flags, check_range, check_scalar_reward
 from .networks import Mlp, Torso, feed_forward_model
 from .off_policy import Minibatch, ReplayLearner, blend
 from .variables import get_values, set_values
@@ -75,7 +75,7 @@ class SACAgent:
         check_range(0, 1, tau=tau)
         check_range(-math.inf, target_entropy=target_entropy or 0)
         check_flags(jit_compile=jit_compile)
-        check_scalar_reward("SAC", time_step_spec)
+        check_scalar_reward("SAC", time_step_spec.reward)
         spec = _bounded_floats(array_spec.as_array_specs(action_spec))
         size = math.prod(spec.shape)
         self._tau = tau

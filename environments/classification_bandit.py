@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..specs import randomness
+from ..specs.arguments import checked_choice, checked_count
 from ..specs.array_spec import ArraySpec, BoundedArraySpec
 from ..specs.configurable import configurable
 from ..specs.nest import Array, Nest
 from ..trajectories import time_step as ts
-from .argument_checks import checked_choice, checked_count
 from .py_environment import PyEnvironment
 
 _XOR = [[0.0, 0.0], [0.0, 1.0], [1.0, 0.0], [1.0, 1.0]], [0, 1, 1, 0]

@@ -4,12 +4,12 @@ import numpy as np
 
 from ..policies.py_policy import PyPolicy
 from ..specs import randomness
+from ..specs.arguments import checked_choice
 from ..specs.array_spec import ArraySpec, BoundedArraySpec
 from ..specs.configurable import configurable
 from ..specs.conform import conforming
 from ..specs.nest import Nest
 from ..trajectories.time_step import StepType, TimeStep
-from .argument_checks import checked_choice
 from .py_environment import PyEnvironment
 
 _ROWS, _COLUMNS = 6, 7

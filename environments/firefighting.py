@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..specs import randomness
+from ..specs.arguments import checked_count, checked_probability
 from ..specs.array_spec import BoundedArraySpec
 from ..specs.configurable import configurable
 from ..specs.nest import Array, Nest
 from ..trajectories import time_step as ts
-from .argument_checks import checked_count, checked_probability
 from .py_environment import PyEnvironment
 
 

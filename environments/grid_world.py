@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ..specs import randomness
+from ..specs.arguments import checked_choice, checked_count, checked_number, checked_probability
 from ..specs.array_spec import BoundedArraySpec
 from ..specs.configurable import configurable
 from ..specs.nest import Array, Nest
 from ..trajectories import time_step as ts
-from .argument_checks import checked_choice, checked_count, checked_number, checked_probability
 from .grid_map import parse_map, read_map
 from .py_environment import PyEnvironment
 

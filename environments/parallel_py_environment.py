@@ -14,12 +14,12 @@ from typing import Any, NoReturn
 import numpy as np
 
 from ..specs import nest
+from ..specs.arguments import checked_count
 from ..specs.configurable import configurable
 from ..specs.conform import SpecError, conformer, conforming
 from ..specs.nest import Array, Nest
 from ..specs.randomness import spawn_seeds
 from ..trajectories.time_step import TimeStep
-from .argument_checks import checked_count
 from .batched_py_environment import check_row_mask
 from .lost_rows import LostRows
 from .py_environment import PyEnvironment

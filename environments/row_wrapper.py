@@ -5,12 +5,12 @@ Throughout, `rows` is a bool mask of the *outer shape*: `[B]` on a batch, and a 
 
 import copy
 import functools
-import numbers
 from typing import Any
 
 import numpy as np
 
 from ..specs import array_ops, nest
+from ..specs.arguments import checked_count
 from ..specs.conform import Conformer, conformer, conforming
 from ..specs.nest import Array, Leaf, Nest
 from ..trajectories.time_step import TimeStep
@@ -125,8 +125,8 @@ def choose(rows: Leaf, then: Nest, otherwise: Nest) -> Nest:
     )
 
 
-def positive_count(name: str, value: int) -> int:
-    """Checks an argument that counts steps."""
-    if not isinstance(value, numbers.Real) or value < 1 or value % 1 != 0:
-        raise ValueError(f"{name} must be a whole number of at least 1, got {value!r}.")
-    return int(value)
+def positive_count(name: str, value: float) -> int:
+    """Checks an argument that counts steps. As in TF-Agents, it may be a float such as 1e3."""
+    return checked_count(
+        name, int(value) if isinstance(value, float) and value.is_integer() else value
+    )

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ..specs.arguments import checked_number
 from ..specs.array_spec import BoundedArraySpec
 from ..specs.configurable import configurable
 from ..specs.nest import Nest
 from ..trajectories import time_step as ts
-from .argument_checks import checked_number
 from .py_environment import PyEnvironment
 
 

@@ -7,9 +7,9 @@ from .tf_agents_loader import tf, tf_agents  # First, since `agents` loads Tenso
 from collections.abc import Callable
 from typing import Any
 
-from ..agents.hyperparameters import check_counts
 from ..agents.variables import get_values, set_values
 from ..policies.quiet import silenced_stderr
+from ..specs.arguments import check_counts
 from ..specs.configurable import configurable
 from ..specs.nest import Nest
 from ..trajectories.time_step import TimeStep

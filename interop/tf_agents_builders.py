@@ -7,7 +7,7 @@ Only the networks and the optimiser are passed, so TF-Agents' own gin bindings, 
 from collections.abc import Sequence
 from typing import Any
 
-from ..agents.hyperparameters import check_counts, check_range
+from ..specs.arguments import check_counts, check_range
 from ..specs.configurable import configurable
 from .tf_agents_loader import tf, tf_agents
 

@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..agents.agent import AgentFactory
-from ..agents.hyperparameters import check_counts, check_range
 from ..drivers.evaluation import evaluate
 from ..environments.adapt import try_seed
 from ..environments.py_environment import PyEnvironment
 from ..policies.py_policy import PyPolicy
+from ..specs.arguments import check_counts, check_range
 from ..specs.configurable import configurable
 from ..specs.nest import Nest
 from ..specs.randomness import spawn_seeds

@@ -9,6 +9,7 @@ import numpy as np
 import numpy.typing as npt
 
 from ..specs import randomness
+from ..specs.arguments import check_counts
 from ..specs.configurable import configurable
 from ..specs.nest import Array, Nest
 from ..trajectories.trajectory import Trajectory, Transition
@@ -69,7 +70,7 @@ class ReplayBuffer:
         priority_exponent: float = 0.0,
         seed: int | None = None,
     ) -> None:
-        _check_counts(capacity=capacity)
+        check_counts(capacity=capacity)
         _check_range("priority_exponent", priority_exponent)
         self._data_spec, self._spec = data_spec, steps_spec(data_spec)
         self._capacity, self._exponent = int(capacity), float(priority_exponent)
@@ -148,7 +149,7 @@ class ReplayBuffer:
         One spans `n_steps`, or fewer where its episode or the row's data ends first. Either way a
         learner's target is `reward + gamma * discount * value(next observation)`.
         """
-        _check_counts(count=count, n_steps=n_steps)
+        check_counts(count=count, n_steps=n_steps)
         _check_range("gamma", gamma, 1)
         with self._lock:
             starts, keys, weights = self._draw(count, 1, importance_exponent)
@@ -161,7 +162,7 @@ class ReplayBuffer:
 
         Each sequence lies within one episode, so shorter episodes are never drawn.
         """
-        _check_counts(count=count, length=length)
+        check_counts(count=count, length=length)
         with self._lock:
             starts, keys, weights = self._draw(count, length, importance_exponent)
             indices = starts[:, None] + self._ring.rows * np.arange(length)
@@ -220,7 +221,7 @@ class ReplayBuffer:
 
         Each is drawn when it is asked for, so the buffer may still be empty now.
         """
-        _check_counts(count=count, n_steps=n_steps, length=1 if length is None else length)
+        check_counts(count=count, n_steps=n_steps, length=1 if length is None else length)
         _check_range("gamma", gamma, 1)
         _check_range("importance_exponent", importance_exponent)
         if length is not None and n_steps != 1:
@@ -262,12 +263,6 @@ class ReplayBuffer:
         with self._lock:
             randomness.set_generator_state(self._generator, state["generator"])
             self._ring, self._sampler, self._intake.waiting = ring, sampler, []
-
-
-def _check_counts(**counts: int) -> None:
-    for name, count in counts.items():
-        if not isinstance(count, int | np.integer) or count < 1:
-            raise ValueError(f"{name} must be an integer of at least 1, got {count!r}.")
 
 
 def _check_range(name: str, value: float, most: float = math.inf) -> None:

@@ -149,7 +149,7 @@ def test_a_batch_without_rows_is_refused_on_construction(name, arguments):
 @pytest.mark.parametrize("count", [0, -1, 2.5, None, float("inf")])
 @pytest.mark.parametrize("name", ["TimeLimit", "ActionRepeat", "EpisodeWrapper", "HistoryWrapper"])
 def test_bad_counts_are_refused(name, count):
-    with pytest.raises(ValueError, match="must be a whole number of at least 1"):
+    with pytest.raises(ValueError, match="must be an integer of at least 1"):
         getattr(wrappers, name)(lasting(2), count)
 
 

@@ -156,7 +156,7 @@ def test_a_non_finite_loss_stops_the_job(own_config, tmp_path, capsys):
         (["ppo_cartpole", "--gin_param", "PPOAgent.gamma ="], "PPOAgent.gamma ="),
         (["ppo_cartpole", "--gin_param", "train.env = Acrobot-v1"], "Put text in quotes"),
         (["ppo_cartpole", "--gin_file", "absent.gin"], "no file or bundled config 'absent.gin'"),
-        (["ppo_cartpole", "--steps", "0"], "steps must be at least 1"),
+        (["ppo_cartpole", "--steps", "0"], "steps must be an integer of at least 1"),
         (["ppo_cartpole", "--steps", "many"], "--steps=many"),
         (["ppo_cartpole", "--sead", "1"], "Did you mean '--seed'?"),
         ([], "train takes one config"),
