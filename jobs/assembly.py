@@ -24,7 +24,7 @@ def build_agent(factory: AgentFactory | None, env: PyEnvironment | Collector, se
     if not callable(factory):
         raise JobError("Bind drivetrain.train.agent to an agent's class: @drivetrain.PPOAgent.")
     name = getattr(factory, "__name__", repr(factory))
-    with blamed_on(f"Cannot build {name}"):
+    with blamed_on(f"Cannot build {name}", "agent"):
         agent = factory(env.time_step_spec(), env.action_spec(), seed=seed)
     members = "policy", "collect_policy", "train", "get_state", "set_state"
     if missing := [member for member in members if not hasattr(agent, member)]:

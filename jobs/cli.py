@@ -18,7 +18,15 @@ from absl import flags as absl_flags
 from ..environments.parallel_py_environment import WorkerError
 from ..recordings.errors import RecordingError
 from ..specs.conform import SpecError
-from . import check_command, collect_command, configs_command, inspect_command, train_command
+from . import (
+    check_command,
+    collect_command,
+    configs_command,
+    evaluate_command,
+    export_command,
+    inspect_command,
+    train_command,
+)
 from .errors import JobError, one_line, suggestion
 from .stop_signals import Stopped
 
@@ -26,6 +34,8 @@ COMMANDS: dict[str, ModuleType] = {
     "train": train_command,
     "collect": collect_command,
     "inspect": inspect_command,
+    "evaluate": evaluate_command,
+    "export": export_command,
     "check": check_command,
     "configs": configs_command,
 }

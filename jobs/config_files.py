@@ -2,7 +2,6 @@
 
 import contextlib
 import importlib.util  # noqa: F401 - Gin uses it to find an `include`, but does not import it.
-import inspect
 import re
 import sys
 import tokenize
@@ -14,10 +13,25 @@ from absl import flags as absl_flags
 
 from .. import configs
 from ..policies.quiet import silenced_stderr
-from .errors import JobError, one_line, suggestion
+from . import gin_mistakes
+from .errors import JobError, suggestion
+from .gin_reader import GinReader
 
 module_folders: list[str] = []
 """The folders of the gin files parsed so far, where their imports may have come from."""
+
+_reader = GinReader()
+_PARSING_ERRORS = (
+    ValueError,
+    KeyError,
+    TypeError,
+    SyntaxError,
+    ImportError,
+    OSError,
+    tokenize.TokenError,
+    RecursionError,
+    MemoryError,
+)
 
 
 def define_flags(flags: absl_flags.FlagValues) -> None:
@@ -49,23 +63,37 @@ def find_config(name: str) -> Path:
 
 
 def parse(files: Sequence[Path], bindings: Sequence[str]) -> None:
-    """Applies gin files and then single bindings.
-
-    An `include` is looked up in the working folder, beside `files`, then among the bundled configs.
-    An `import` also finds modules beside `files`.
-    """
+    """Applies gin files and then single bindings. An `import` also finds modules beside `files`."""
+    global _reader
+    _reader = GinReader()
     for folder in dict.fromkeys(str(path.resolve().parent) for path in files):
-        gin.add_config_file_search_path(folder)
         sys.path.append(folder)
         module_folders.append(folder)
-    gin.add_config_file_search_path(str(configs.FOLDER))
-    with silenced_stderr():  # Configs import TensorFlow.
+    with silenced_stderr(), _reader.installed():  # Configs import TensorFlow.
         for path in files:
-            with _explained(str(path)):
+            with _explained(str(path), ""):
                 gin.parse_config_file(str(path))
         for binding in bindings:
-            with _explained(f"--gin_param {binding!r}"):
+            place = f"--gin_param {binding!r}"
+            _reader.note(binding, place)
+            with _explained(place, binding):
                 gin.parse_config(binding)
+    for configurable, name, fault in gin_mistakes.wrong_values():
+        raise JobError(f"{_reader.places.get((configurable, name), 'A binding')}: {fault}")
+
+
+@contextlib.contextmanager
+def pointing_at_bindings() -> Iterator[None]:
+    """Puts the file and line in front of a `JobError` that blames a setting."""
+    try:
+        yield
+    except JobError as error:
+        for setting in error.settings:
+            if places := [place for (_, name), place in _reader.places.items() if name == setting]:
+                if not places[-1].startswith("--"):
+                    raise JobError(f"{places[-1]}: {error}") from error
+                break
+        raise
 
 
 def operative_config() -> str:
@@ -75,29 +103,18 @@ def operative_config() -> str:
 
 
 @contextlib.contextmanager
-def _explained(source: str) -> Iterator[None]:
+def _explained(place: str, line: str) -> Iterator[None]:
     try:
         yield
-    except (ValueError, KeyError, SyntaxError, ImportError, OSError, tokenize.TokenError) as error:
+    except _PARSING_ERRORS as error:
         cause = error.msg if isinstance(error, SyntaxError) else str(error).partition("\n")[0]
-        if place := re.search(r'In file "(.*)", line (\d+)', str(error)):
-            source = f"{place[1]}, line {place[2]}"
-        elif isinstance(error, SyntaxError) and error.filename:
-            source = f"{error.filename}, line {error.lineno}"
-        cause = cause or one_line(error)
-        if "malformed node or string" in cause:
-            cause = "The value is not a Python literal. Put text in quotes, and @ before a class"
-        raise JobError(f"{source}: {cause.rstrip('.')}.{_close_match(cause)}") from error
-
-
-def _close_match(cause: str) -> str:
-    """A suggestion for the configurable or parameter that gin's message says it does not know."""
-    registry = gin.config._REGISTRY  # Gin has no public list of what is registered.
-    if found := re.search(r"'(.*)' doesn't have a parameter named '(.*)'", cause):
-        target = registry.get_match(found[1]).wrapped
-        return suggestion(found[2], inspect.signature(target).parameters)
-    if found := re.search(r"No configurable matching (?:reference )?'@?(?:.*/)?([\w.]*)", cause):
-        full_names = [name for name, _ in registry.items()]
-        depth = found[1].count(".") + 1
-        return suggestion(found[1], [".".join(name.split(".")[-depth:]) for name in full_names])
-    return ""
+        if isinstance(error, tokenize.TokenError):
+            cause, place = "A bracket or a quote is never closed", _reader.last_place(place)
+        elif isinstance(error, RecursionError | MemoryError):
+            cause, place = "The value is nested too deeply", _reader.last_place(place)
+        elif found := re.search(r'In file "(.*)", line (\d+)', str(error)):
+            place = f"{found[1]}, line {found[2]}"
+        elif isinstance(error, SyntaxError) and error.filename and not line:
+            place, line = f"{error.filename}, line {error.lineno}", error.text or ""
+        line = line if isinstance(error, SyntaxError) else ""
+        raise JobError(f"{place}: {gin_mistakes.explain(cause.rstrip('.') + '.', line)}") from error

@@ -8,6 +8,7 @@ from absl import flags as absl_flags
 from .. import configs
 from .config_files import find_config
 from .errors import JobError
+from .gin_reader import decode
 
 
 def define_flags(flags: absl_flags.FlagValues) -> None:
@@ -19,7 +20,7 @@ def run(arguments: list[str], flags: absl_flags.FlagValues) -> None:
     if len(arguments) > 1:
         raise JobError(f"configs takes at most one name, got {arguments}.")
     if arguments:
-        print(find_config(arguments[0]).read_text(encoding="utf-8"), end="")
+        print(decode(find_config(arguments[0]).read_bytes()), end="")
         return
     bundled = configs.bundled()
     for name, path in bundled.items():

@@ -85,6 +85,6 @@ def _explained(name: str) -> Iterator[None]:
         module, _, wanted = name.rpartition(":")
         own = dir(importlib.import_module(module)) if module else BUILT_IN
         hint = suggestion(wanted, [*gymnasium.registry, *own])
-        raise JobError(f"There is no environment {name!r}.{hint}") from error
+        raise JobError(f"There is no environment {name!r}.{hint}", "env") from error
     except (gymnasium.error.Error, ImportError, OSError) as error:
         raise JobError(f"Cannot load the environment {name!r}: {one_line(error)}") from error

@@ -7,7 +7,15 @@ from collections.abc import Iterable, Iterator
 
 
 class JobError(Exception):
-    """Something that the user can put right. The message names the cause."""
+    """Something that the user can put right. The message names the cause.
+
+    Attributes:
+        settings: The names of gin parameters that may be to blame, the likeliest first.
+    """
+
+    def __init__(self, message: str, *settings: str) -> None:
+        super().__init__(message)
+        self.settings = settings
 
 
 def suggestion(wrong: str, choices: Iterable[str]) -> str:
@@ -24,9 +32,11 @@ def one_line(error: BaseException) -> str:
 
 
 @contextlib.contextmanager
-def blamed_on(subject: str) -> Iterator[None]:
+def blamed_on(subject: str, *settings: str) -> Iterator[None]:
     """Turns the errors that bad arguments cause into a `JobError` about `subject`."""
     try:
         yield
     except (ValueError, TypeError) as error:
-        raise JobError(f"{subject}: {one_line(error)}") from error
+        cause = one_line(error)
+        # A message about an argument starts with its name.
+        raise JobError(f"{subject}: {cause}", *re.findall(r"^\w+", cause), *settings) from error

@@ -19,6 +19,7 @@ class SavedRun:
 
     Attributes:
         env_name: The environment that it trained on.
+        env_steps: How far its newest checkpoint is.
     """
 
     def __init__(self, root_dir: Path) -> None:
@@ -27,7 +28,8 @@ class SavedRun:
             raise JobError(f"{root_dir} is not a run with a checkpoint.")
         sys.path.extend(self._checkpoint["module_folders"])
         config_files.parse([root_dir / run_folder.CONFIG], [])
-        self.env_name: str = gin.query_parameter("drivetrain.train.env")
+        self.env_name: str = gin.get_bindings(train)["env"]
+        self.env_steps: int = self._checkpoint["env_steps"]
 
     def environment(self, name: str | None, rows: int, seed: int) -> PyEnvironment:
         """A batch as the run's evaluations had it, or of another environment."""

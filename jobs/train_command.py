@@ -42,4 +42,5 @@ def run(arguments: list[str], flags: absl_flags.FlagValues) -> None:
     if flags.observer:
         bound = gin.get_bindings(train, resolve_references=False).get("observers", ())
         gin.bind_parameter("drivetrain.train.observers", [*bound, *flags.observer])
-    train(root_dir)
+    with config_files.pointing_at_bindings():
+        train(root_dir)

@@ -1,0 +1,87 @@
+"""Says what is wrong with a gin binding, in the terms of whoever wrote it."""
+
+import inspect
+import re
+import types
+import typing
+from collections.abc import Iterator
+from typing import Any
+
+import gin
+
+from .errors import suggestion
+
+_HABITS = {
+    r"=\s*-?\d{1,3}(,\d{3})+\s*$": "Write numbers without commas, as in 0.5 or 1_000",
+    r"=\s*-?\d+,\d+\S*\s*$": "Write a decimal point, not a comma",
+    r"=\s*(?i:true|false|none|null|yes|no)\s*$": "Write True, False or None, with a capital",
+    r"[\u2018\u2019\u201c\u201d]": "Use straight quotes",
+    r"[\u00a0\u200b]": "The line holds an invisible or non-breaking space",
+    r"=\s*[^\W\d][^'\"]*$": "Put text in quotes, and @ before a class or function",
+}
+_PLAIN: dict[Any, tuple[tuple[type, ...], str]] = {
+    bool: ((bool,), "True or False"),
+    int: ((int,), "an integer"),
+    float: ((int, float), "a number"),
+    str: ((str,), "text in quotes"),
+    type(None): ((type(None),), "None"),
+}
+
+
+def explain(cause: str, line: str) -> str:
+    """Improves on gin's `cause` for refusing a `line`."""
+    registry = gin.config._REGISTRY  # Gin has no public list of what is registered.
+    if found := re.search(r"'(.*)' doesn't have a parameter named '(.*)'", cause):
+        target = registry.get_match(found[1]).wrapped
+        return cause + suggestion(found[2], inspect.signature(target).parameters)
+    if found := re.search(r"No configurable matching (?:reference )?'@?(?:.*/)?([\w.]*)", cause):
+        depth = found[1].count(".") + 1
+        names = [".".join(name.split(".")[-depth:]) for name, _ in registry.items()]
+        return cause + suggestion(found[1], names)
+    code = line.partition("#")[0].rstrip()
+    for pattern, advice in _HABITS.items():
+        if re.search(pattern, code):
+            return f"{advice}: {code.strip()}"
+    return "The value is not a Python literal." if "malformed node" in cause else cause
+
+
+def wrong_values() -> Iterator[tuple[str, str, str]]:
+    """The configurable, parameter and fault of each binding that parses but cannot be right."""
+    config = gin.config._CONFIG
+    for (_, selector), values in config.items():
+        target = gin.config._REGISTRY.get_match(selector).wrapped
+        parameters = inspect.signature(target).parameters
+        for name, value in values.items():
+            annotation = parameters[name].annotation if name in parameters else None
+            ours = selector.startswith("drivetrain.")  # Others' annotations may be loose.
+            fault = _unbound_macro(value, config) or (ours and _wrong_type(value, annotation))
+            if fault:
+                yield selector.rpartition(".")[2], name, f"{selector}.{name} {fault}."
+
+
+def _unbound_macro(value: Any, config: dict[tuple[str, str], Any]) -> str:
+    for reference in gin.config.iterate_references(value):
+        if reference.config_key[1] == "gin.macro" and reference.config_key not in config:
+            return f"uses {reference!r}, which is not defined"
+    return ""
+
+
+def _wrong_type(value: Any, annotation: Any) -> str:
+    is_union = typing.get_origin(annotation) in (typing.Union, types.UnionType)
+    options = typing.get_args(annotation) if is_union else (annotation,)
+    if isinstance(value, gin.config.ConfigurableReference):
+        names = {getattr(option, "__name__", "") for option in options}
+        if (
+            value.evaluate
+            and "AgentFactory" in names
+            and inspect.isclass(value.configurable.wrapped)
+        ):
+            return f"takes the class itself: write {repr(value).removesuffix('()')}"
+        if not value.evaluate and "Torso" in names and inspect.isclass(value.configurable.wrapped):
+            return f"takes an instance: write {value!r}()"
+        return ""
+    if annotation is None or not all(isinstance(x, type) and x in _PLAIN for x in options):
+        return ""
+    if any(type(value) in _PLAIN[option][0] for option in options):
+        return ""
+    return f"must be {' or '.join(_PLAIN[option][1] for option in options)}, got {value!r}"

@@ -1,0 +1,62 @@
+"""Writes a policy as files that run without Drivetrain."""
+
+import re
+from pathlib import Path
+
+import keras
+import tensorflow as tf
+
+from ..specs import nest
+from ..specs.nest import Nest
+from .actor import input_dtype
+from .keras_policy import KerasPolicy
+from .quiet import silenced_stderr
+
+SAVED_MODEL = "saved_model"
+LITERT = "policy.tflite"
+
+
+def export_policy(policy: KerasPolicy, directory: Path) -> None:
+    """Writes the greedy policy, with the model's present weights, as a SavedModel and for LiteRT.
+
+    Both have one signature, `serving_default`, on batches. It takes `observation` and, with memory,
+    `state`; it returns `action` and `next_state`. The leaves of a nest get their keys or positions
+    appended, as in `observation_image` or `state_0`.
+
+    Raises:
+        ValueError: If the model does not convert to LiteRT. The SavedModel is written all the same.
+    """
+    if not isinstance(policy, KerasPolicy):
+        raise TypeError(f"Only a KerasPolicy can be exported, got {type(policy).__name__}.")
+    specs = policy.time_step_spec.observation, policy.policy_state_spec
+    inputs = _by_name(observation=specs[0], state=specs[1])
+    variables = [*policy.actor.model.weights, *policy.actor.distribution.variables]
+    values = [variable.numpy() for variable in variables]
+
+    def act(*leaves: tf.Tensor) -> dict[str, tf.Tensor]:
+        with keras.StatelessScope(list(zip(variables, map(tf.constant, values), strict=True))):
+            observation, state = nest.pack_as(specs, leaves)
+            decision = policy.actor.decide(observation, state, None)
+        return _by_name(action=decision.action, next_state=decision.state)
+
+    signature = [tf.TensorSpec((None, *s.shape), input_dtype(s), n) for n, s in inputs.items()]
+    module = tf.Module()
+    module.act = tf.function(act, input_signature=signature, autograph=False)
+    with silenced_stderr():
+        tf.saved_model.save(module, str(directory / SAVED_MODEL), signatures=module.act)
+        try:
+            flatbuffer = tf.lite.TFLiteConverter.from_saved_model(
+                str(directory / SAVED_MODEL)
+            ).convert()
+        except Exception as error:  # The converter fails in many ways, with no common class.
+            cause = str(error).strip().partition("\n")[0][:200]
+            raise ValueError(f"Wrote the SavedModel, but it does not convert: {cause}") from error
+    (directory / LITERT).write_bytes(flatbuffer)
+
+
+def _by_name(**nests: Nest) -> dict[str, Nest]:
+    paths = [pair for name, value in nests.items() for pair in nest.named_leaves(value, name)]
+    named = {re.sub(r"[^a-z0-9]+", "_", path.lower()).strip("_"): leaf for path, leaf in paths}
+    if len(named) < len(paths):
+        raise ValueError(f"Keys must differ in letters or digits: {[path for path, _ in paths]}.")
+    return named

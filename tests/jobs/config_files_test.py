@@ -1,0 +1,87 @@
+import gin
+import pytest
+
+from drivetrain.jobs import cli, config_files, gin_reader
+from drivetrain.jobs.errors import JobError
+
+TEXT = """# Réglages, 設定
+include 'parts/é.gin'
+drivetrain.train.steps\t=\t12
+\tdrivetrain.train.env = 'Écran-v0'  # déjà
+drivetrain.train.observers = [
+\t'a',
+]"""
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
+def test_files_as_people_save_them(tmp_path, encoding, line_end):
+    folder = tmp_path / "données"
+    (folder / "parts").mkdir(parents=True)
+    parts = {"parts/é.gin": "include 'deep.gin'", "parts/deep.gin": "drivetrain.train.seed = 3"}
+    for name, text in {"main.gin": TEXT, **parts}.items():
+        (folder / name).write_bytes(text.replace("\n", line_end).encode(encoding))
+    config_files.parse([folder / "main.gin"], [])
+    expected = {"seed": 3, "steps": 12, "env": "Écran-v0", "observers": ["a"]}
+    assert gin.get_bindings("drivetrain.train") == expected
+
+
+def test_another_encoding_matters_only_outside_comments(tmp_path):
+    path = tmp_path / "main.gin"
+    path.write_bytes(
+        "# déjà\ndrivetrain.train.seed = 3\ndrivetrain.train.env = 'É'".encode("cp1252")
+    )
+    with pytest.raises(JobError, match=r"line 3: .*Save the file as UTF-8"):
+        config_files.parse([path], [])
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("PPOAgent.gamma = 0,99", "decimal point"),
+        ("train.steps = 100,000", "without commas"),
+        ("PPOAgent.anneal = true", "True, False or None"),
+        ("train.env = CartPole-v1", "Put text in quotes"),
+        ("train.env = \u201cCartPole-v1\u201d", "straight quotes"),
+        ("Mlp.hidden_sizes = (64, 64", "never closed"),
+        ("train.steps = 1e5", "must be an integer, got 100000.0"),
+        ("PPOAgent.anneal = 'False'", "must be True or False"),
+        ("PPOAgent.gamma = %GAMMA", "%GAMMA, which is not defined"),
+        ("PPOAgent.actor_torso = @Mlp", "write @Mlp()"),
+        ("train.agent = @PPOAgent()", "write @PPOAgent"),
+        ("PPOAgent.gamma = 99", "gamma must be from 0 to 1"),
+        ("Mlp.hidden_sizes = 64", "hidden_sizes must be a tuple"),
+        ("train.num_envs = 0", "num_envs must be an integer of at least 1"),
+        ("train.env = 'Cartpole-v1'", "Did you mean 'CartPole-v1'?"),
+        ("train.agent = @SACAgent", "SAC needs one bounded continuous action"),
+        ("include 'ppo_bas.gin'", "Did you mean 'ppo_base.gin'?"),
+        ("include 'mine.gin'", "cycle: mine.gin -> mine.gin"),
+        ("import absent", "No module named 'absent'"),
+    ],
+)
+def test_a_mistake_names_its_file_line_and_cause(tmp_path, capsys, line, cause):
+    path = tmp_path / "mine.gin"
+    path.write_text(f"include 'ppo_cartpole.gin'\nimport drivetrain.agents.sac\n{line}\n\n# End.\n")
+    assert cli.run(["train", str(path), "--root_dir", str(tmp_path / "run")]) == 1
+    (message,) = capsys.readouterr().err.splitlines()
+    assert message.startswith(f"drivetrain: {path}, line 3: ")
+    assert cause in message
+    assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize(
+    ("count", "text", "limit"),
+    [
+        (1, "#" * gin_reader.MAX_BYTES + "\n", "at most 262,144 bytes"),
+        (20, "include '{}.gin'\n", "at most 16 deep"),
+        (15, "include '{0}.gin'\n" * 9, "at most 262,144 bytes"),
+        (1, "drivetrain.train.env = " + "[" * 5000 + "]" * 5000, "nested|bracket"),
+    ],
+    ids=["large", "deep", "branching", "nested"],
+)
+def test_limits(tmp_path, count, text, limit):
+    for number in range(count):
+        (tmp_path / f"{number}.gin").write_text(text.format(number + 1))
+    (tmp_path / f"{count}.gin").touch()
+    with pytest.raises(JobError, match=limit):
+        config_files.parse([tmp_path / "0.gin"], [])
