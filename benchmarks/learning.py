@@ -36,6 +36,7 @@ class Target:
 
 TARGETS = {
     "ppo_cartpole": Target(475, steps=100_000, seeds=5, every_seed=True),
+    "ppo_cartpole_compiled": Target(475, steps=100_000, seeds=5, every_seed=True),
     "ppo_acrobot": Target(-100, steps=300_000),
     "ppo_pendulum": Target(-250, steps=300_000),
     "dqn_cartpole": Target(475, steps=100_000),
@@ -43,7 +44,7 @@ TARGETS = {
     "ppo_rnn_memory": Target(0.95, steps=100_000, every_seed=True),
     "ppo_connect_four": Target(0.94, steps=750_000, every_seed=True),
     "tf_agents_dqn_cartpole": Target(150, steps=30_000, every_seed=True),
-    # A random policy scores about -1,230, and the aim is 300 more.
+    # A random policy scores about -1,200, and the aim is 300 more.
     "tf_agents_ppo_pendulum": Target(-900, steps=100_000, every_seed=True),
 }
 
