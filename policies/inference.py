@@ -1,25 +1,26 @@
 """Two ways to call a TensorFlow function of fixed shapes on arrays, with a snapshot of weights."""
 
+import functools
+import tempfile
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any, Protocol
 
 import keras
 import tensorflow as tf
 
 from ..specs.nest import Array
+from .programs import LiteRtProgram, Program, SavedProgram
 from .quiet import silenced_stderr
 
 FlatFunction = Callable[[Sequence[tf.Tensor]], Sequence[tf.Tensor]]
 
 
-class Runner(Protocol):
-    """A compiled function. It reads the weights that it was last given, not the variables."""
+class Runner(Program, Protocol):
+    """A program compiled in this process."""
 
-    def load_weights(self, weights: Sequence[Array]) -> None:
-        """Replaces the snapshot."""
-
-    def __call__(self, inputs: Sequence[Array], num_outputs: int) -> list[Array]:
-        """The first `num_outputs` results, as new arrays."""
+    def portable(self) -> Callable[[], Program]:
+        """A function that can be pickled, and that loads the same program."""
 
 
 def _with_weights(
@@ -55,15 +56,23 @@ class FunctionRunner:
         outputs = self._function(*map(tf.constant, inputs))
         return [output.numpy() for output in outputs[:num_outputs]]
 
+    def portable(self) -> Callable[[], Program]:
+        module = tf.Module()
+        module.function, module.snapshot = self._function, list(self._snapshot)
+        module.captured = list(self._function.variables)
+        with silenced_stderr(), tempfile.TemporaryDirectory() as folder:
+            tf.saved_model.save(module, folder)
+            paths = [path for path in Path(folder).rglob("*") if path.is_file()]
+            files = {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
+        return functools.partial(SavedProgram, files)
 
-class LiteRtRunner:
+
+class LiteRtRunner(LiteRtProgram):
     """A LiteRT interpreter: a few µs a call. Weights are inputs, so loading them is a copy."""
 
     def __init__(
         self, function: FlatFunction, example: Sequence[Array], variables: Sequence[keras.Variable]
     ) -> None:
-        from ai_edge_litert.interpreter import Interpreter
-
         count = len(example)
 
         def call(*arguments: tf.Tensor) -> list[tf.Tensor]:
@@ -74,20 +83,7 @@ class LiteRtRunner:
         with silenced_stderr():
             traced = tf.function(call, autograph=False).get_concrete_function(*specs)
             flatbuffer = tf.lite.TFLiteConverter.from_concrete_functions([traced]).convert()
-            self._interpreter = Interpreter(model_content=flatbuffer, num_threads=1)
-            self._interpreter.allocate_tensors()
-        inputs = {d["name"]: d["index"] for d in self._interpreter.get_input_details()}
-        slots = [inputs[spec.name] for spec in specs]
-        self._input_slots, self._weight_slots = slots[:count], slots[count:]
-        self._output_slots = [d["index"] for d in self._interpreter.get_output_details()]
+        super().__init__(flatbuffer, count)
 
-    def load_weights(self, weights: Sequence[Array]) -> None:
-        for slot, weight in zip(self._weight_slots, weights, strict=True):
-            self._interpreter.set_tensor(slot, weight)
-
-    def __call__(self, inputs: Sequence[Array], num_outputs: int) -> list[Array]:
-        interpreter = self._interpreter
-        for slot, array in zip(self._input_slots, inputs, strict=True):
-            interpreter.set_tensor(slot, array)
-        interpreter.invoke()
-        return [interpreter.get_tensor(slot) for slot in self._output_slots[:num_outputs]]
+    def portable(self) -> Callable[[], Program]:
+        return functools.partial(LiteRtProgram, self._flatbuffer, self._count)

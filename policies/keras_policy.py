@@ -1,8 +1,9 @@
 """A policy that runs a Keras model at a few microseconds a step."""
 
 import math
+import operator
 from collections.abc import Callable, Sequence
-from typing import Literal
+from typing import Literal, cast
 
 import keras
 import numpy as np
@@ -15,13 +16,14 @@ from ..specs.configurable import configurable
 from ..specs.conform import conformer, conforming
 from ..specs.nest import Array, Nest
 from ..specs.randomness import BlockSampler
-from ..trajectories.policy_step import PolicyStep
+from ..trajectories.policy_step import LOG_PROBABILITY, PolicyStep
 from ..trajectories.time_step import TimeStep
 from .action_masks import require_a_choice
 from .actor import Actor, input_dtype
 from .distributions import FORBIDDEN, Distribution
 from .inference import FunctionRunner, LiteRtRunner, Runner
 from .py_policy import PyPolicy, Splitter
+from .replica import Replica
 
 Backend = Literal["auto", "litert", "function"]
 
@@ -29,6 +31,8 @@ LITERT_MAX_WEIGHTS = 250_000
 """LiteRT lays the weights out anew on every call, which outweighs its gain in larger models."""
 LITERT_MAX_OBSERVATION_SIZE = 4096
 """Larger observations are images, and convolutions are faster in TensorFlow."""
+
+_only_row = operator.itemgetter(0)
 
 
 @configurable
@@ -102,6 +106,7 @@ class KerasPolicy(PyPolicy):
         self._noise = self._new_noise(seed)
         self._steppers: dict[tuple[int, ...], Callable[..., PolicyStep]] = {}
         self._runners: list[Runner] = []
+        self._replicas: dict[int, Replica] = {}
         self._constants: list[bytes] = []
         self.refresh()
 
@@ -119,6 +124,7 @@ class KerasPolicy(PyPolicy):
         constants = [np.array([x.mean, x.variance]).tobytes() for x in self._adaptable]
         if constants != self._constants:
             self._constants, self._steppers, self._runners = constants, {}, []
+            self._replicas = {}
         for runner in self._runners:
             runner.load_weights(self._weights)
 
@@ -128,6 +134,22 @@ class KerasPolicy(PyPolicy):
 
     def set_state(self, state: Nest) -> None:
         self._noise.set_state(state)
+
+    def replica(self, batch_size: int) -> Replica:
+        """A stand-in for another process. It stays the same object until it must be sent anew."""
+        if batch_size not in self._replicas:
+            runner = self._build_runner(batch_size)
+            self._runners.remove(runner)
+            specs = nest.flatten((self.time_step_spec.observation, self.policy_state_spec))
+            dtypes = [input_dtype(spec) for spec in specs]
+            self._replicas[batch_size] = Replica(self, runner.portable(), dtypes)
+        return self._replicas[batch_size]
+
+    def supplies(self, batch_size: int, length: int) -> tuple[list[Array], Array | None]:
+        """For replicas: the snapshot of the weights, and the next noise `[T, B, N]` if any."""
+        if self._greedy:
+            return self._weights, None
+        return self._weights, np.stack([self._noise.sample((batch_size,)) for _ in range(length)])
 
     def _new_noise(self, seed: int | None) -> BlockSampler:
         distribution = self.actor.distribution
@@ -155,7 +177,7 @@ class KerasPolicy(PyPolicy):
         observations = _flattener(self.time_step_spec.observation, "observation", batch_size)
         states = _flattener(self.policy_state_spec, "policy_state", batch_size)
         results = nest.structure(self.policy_step_spec)
-        pack: Callable[[list[Nest]], Nest] = results.unflatten
+        pack = _packer(results)
         recurrent = bool(nest.flatten(self.policy_state_spec))
         masked = self.observation_and_action_constraint_splitter is not None
         num_outputs, greedy = results.num_leaves + masked, self._greedy
@@ -169,11 +191,10 @@ class KerasPolicy(PyPolicy):
                 inputs.append(noise.sample(rows))
             outputs = runner(inputs, num_outputs)
             if not outer:
-                outputs = [output[0] for output in outputs]
+                outputs = [*map(_only_row, outputs)]
             if masked:
                 require_a_choice(outputs.pop(), time_step.step_type)
-            step: PolicyStep = pack(outputs)
-            return step
+            return pack(outputs)
 
         return stepper
 
@@ -252,6 +273,26 @@ def _flattener(spec: Nest, name: str, batch_size: int | None) -> Callable[[Nest]
     inputs = nest.map_structure(lambda s: ArraySpec(s.shape, input_dtype(s), None), spec)
     conform = conformer(inputs, name, batch_size=batch_size)
     flatten: Callable[[Nest], list[Nest]] = nest.structure(inputs).flatten_up_to
-    if batch_size is None:
-        return lambda value: [leaf[None] for leaf in flatten(conform(value))]
-    return lambda value: flatten(conform(value))
+
+    def leaves(value: Nest) -> list[Array]:
+        listed = flatten(conform(value))
+        return [leaf[None] for leaf in listed] if batch_size is None else listed
+
+    if not isinstance(inputs, ArraySpec):
+        return leaves
+    dtype, shape = inputs.dtype, inputs.shape if batch_size is None else (batch_size, *inputs.shape)
+
+    def one_leaf(value: Nest) -> list[Array]:
+        """Runners only read their inputs, so an array that fits needs no copy."""
+        if type(value) is np.ndarray and value.dtype is dtype and value.shape == shape:
+            return [value[None] if batch_size is None else value]
+        return leaves(value)
+
+    return one_leaf
+
+
+def _packer(results: nest.Structure) -> Callable[[list[Nest]], PolicyStep]:
+    """`results.unflatten`, or a quicker equal for one discrete action without memory."""
+    if results != nest.structure(PolicyStep(0, (), {LOG_PROBABILITY: 0})):
+        return cast(Callable[[list[Nest]], PolicyStep], results.unflatten)
+    return lambda x: tuple.__new__(PolicyStep, (x[0], (), {LOG_PROBABILITY: x[1]}))
