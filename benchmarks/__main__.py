@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from . import report
+from . import chart, report
 from .case import Case
 from .cases import find_cases
 from .runner import WorkerError, run_case
@@ -41,7 +41,17 @@ def parse_arguments(cases: dict[str, Case]) -> argparse.Namespace:
         help="where the peers are installed (default: %(default)s)",
     )
     add("--json", type=Path, help="default: results.json in the cache")
+    add("--chart", type=Path, help="default: chart.png in the cache")
+    add(
+        "--merge",
+        type=Path,
+        nargs="+",
+        metavar="JSON",
+        help="time nothing, and report these results as one; a later file's case wins",
+    )
     args = parser.parse_args()
+    if args.merge and args.cases:
+        parser.error("--merge times nothing, so it takes no CASE")
     if unknown := [name for name in args.cases if name not in cases]:
         parser.error(f"no case {unknown[0]!r}; choose from {', '.join(cases)}")
     numbers = [args.repeats, args.scale, *(args.threads or ())]
@@ -50,15 +60,14 @@ def parse_arguments(cases: dict[str, Case]) -> argparse.Namespace:
     return args
 
 
-def main() -> int:
-    cases = find_cases()
-    args = parse_arguments(cases)
+def measure(cases: list[Case], args: argparse.Namespace) -> tuple[list[report.Row], bool]:
+    """The rows of the cases that ran, and whether any failed. Saves after each case."""
     json_path = args.json or args.cache / "results.json"
     json_path.parent.mkdir(parents=True, exist_ok=True)
 
     rows: list[report.Row] = []
     failed = False
-    for case in (cases[name] for name in args.cases or cases):
+    for case in cases:
         try:
             results = run_case(
                 case,
@@ -72,11 +81,32 @@ def main() -> int:
             failed = True
         else:
             rows += report.summarise(case, results, judge=args.scale == 1)
-            json_path.write_text(report.to_json(rows))
+            json_path.write_text(report.to_json(rows, report.this_machine()))
+    if rows:
+        print(f"Every sample is in {json_path}", file=sys.stderr)
+    return rows, failed
+
+
+def main() -> int:
+    cases = find_cases()
+    args = parse_arguments(cases)
+    machine, failed = report.this_machine(), False
+    if args.merge:
+        try:
+            rows, machine = report.merge(args.merge)
+        except ValueError as error:
+            sys.exit(str(error))
+        if args.json:
+            args.json.parent.mkdir(parents=True, exist_ok=True)
+            args.json.write_text(report.to_json(rows, machine))
+    else:
+        rows, failed = measure([cases[name] for name in args.cases or cases], args)
 
     if rows:
-        print(report.to_markdown(rows))
-        print(f"Every sample is in {json_path}", file=sys.stderr)
+        print(report.to_markdown(rows, machine))
+        chart_path = args.chart or args.cache / "chart.png"
+        chart.draw(rows, chart_path)
+        print(f"The chart is in {chart_path}", file=sys.stderr)
     return int(failed or any(row.met is False for row in rows))
 
 

@@ -59,6 +59,7 @@ class Case:
       size: Handed to each contender's set-up.
       repeats: How many samples to take, unless the command line says otherwise.
       warm_up: Whether to time a first call apart, as compilation.
+      sample_seconds: A sample repeats its run until this much time has passed.
     """
 
     name: str
@@ -67,6 +68,7 @@ class Case:
     size: int
     repeats: int = 5
     warm_up: bool = True
+    sample_seconds: float = 0.3
     contenders: dict[str, Contender] = field(default_factory=dict)
 
     def contender(
@@ -81,7 +83,7 @@ class Case:
         """Enters the decorated function, which takes a size and returns a `Run`.
 
         Args:
-          name: Its row in the table.
+          name: Its row in the table. One that starts with "Bare" is the environment alone.
           peer: The virtual environment it needs; by default, the current one.
           scale: Multiplies the case's size for this contender.
           at_least: A floor on the first contender's rate divided by this one's.

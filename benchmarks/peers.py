@@ -39,6 +39,9 @@ class Peer:
         return python
 
 
+GYMNAX = Peer("gymnax")
 RSL_RL = Peer("rsl-rl")
 SB3 = Peer("sb3")
 TF_AGENTS = Peer("tf-agents", variables=(("TF_USE_LEGACY_KERAS", "1"),))
+TIANSHOU = Peer("tianshou")
+TORCHRL = Peer("torchrl")

@@ -8,6 +8,8 @@ import statistics
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from importlib import metadata
+from pathlib import Path
+from typing import Any
 
 from .case import Case, Contender, Sample
 from .runner import Series
@@ -40,6 +42,14 @@ class Row:
     notes: dict[str, float]
     samples: dict[int, list[Sample]]
     pins: list[str]
+
+    @property
+    def is_peer(self) -> bool:
+        return bool(self.pins)
+
+    @property
+    def is_bare(self) -> bool:
+        return self.contender.startswith("Bare")
 
 
 def summarise(case: Case, results: Sequence[Series], *, judge: bool) -> list[Row]:
@@ -92,45 +102,83 @@ def markdown_table(records: Sequence[dict[str, str]]) -> str:
     return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)
 
 
-def to_markdown(rows: Iterable[Row]) -> str:
-    table = markdown_table([_cells(row) for row in rows])
-    setting = ", ".join(f"{key} {value}" for key, value in _machine().items())
+def by_case(rows: Iterable[Row]) -> dict[str, list[Row]]:
+    cases: dict[str, list[Row]] = {}
+    for row in rows:
+        cases.setdefault(row.case, []).append(row)
+    return cases
+
+
+def to_markdown(rows: Iterable[Row], machine: dict[str, str]) -> str:
+    table = markdown_table([_cells(row, case) for case in by_case(rows).values() for row in case])
+    setting = ", ".join(f"{key} {value}" for key, value in machine.items())
     return (
         f"{table}\n\nRate and time are medians at the best thread setting. Spread is "
         "the range over the median.\nCompile is the first call's extra time. Ratio is "
-        f"the case's first rate over the row's.\nMeasured on: {setting}."
+        "the case's first rate over the row's; the next two columns\ngive it for the fastest "
+        f"peer and for the bare environment.\nMeasured on: {setting}."
     )
 
 
-def to_json(rows: Iterable[Row]) -> str:
-    return json.dumps({"machine": _machine(), "rows": [asdict(row) for row in rows]}, indent=2)
+def to_json(rows: Iterable[Row], machine: dict[str, str]) -> str:
+    return json.dumps({"machine": machine, "rows": [asdict(row) for row in rows]}, indent=2)
 
 
-def _cells(row: Row) -> dict[str, str]:
+def merge(paths: Sequence[Path]) -> tuple[list[Row], dict[str, str]]:
+    """The rows and machine of `to_json` files. A case comes whole from the last that has it."""
+    cases: dict[str, list[Row]] = {}
+    machine: dict[str, str] = {}
+    for path in paths:
+        try:
+            results = json.loads(path.read_text())
+            cases |= by_case(map(_read_row, results["rows"]))
+            measured_on = results["machine"]
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            raise ValueError(f"cannot read results from {path}: {error!r}") from error
+        if machine and measured_on != machine:
+            raise ValueError(f"{path} was measured on {measured_on}, but {paths[0]} on {machine}")
+        machine = measured_on
+    return [row for case in cases.values() for row in case], machine
+
+
+def _read_row(fields: dict[str, Any]) -> Row:
+    samples = {int(n): [Sample(**s) for s in taken] for n, taken in fields.pop("samples").items()}
+    return Row(**fields, samples=samples)
+
+
+def _over_fastest(row: Row, others: Iterable[Row]) -> str:
+    """A ratio for a case's first row only."""
+    fastest = max((other.rate for other in others), default=None)
+    return f"{row.rate / fastest:.2f}" if fastest and row.ratio is None else ""
+
+
+def _cells(row: Row, case: Sequence[Row]) -> dict[str, str]:
     compiling = row.compile_seconds
     verdict = {True: ": met", False: ": MISSED", None: ""}[row.met]
     return {
         "Case": row.case if row.ratio is None else "",
         "Contender": row.contender,
         "Threads": str(row.threads),
-        "Rate": f"{_rounded(row.rate)} {row.unit}/s",
+        "Rate": f"{rounded(row.rate)} {row.unit}/s",
         "Spread": f"{row.spread:.0%}",
-        "Time": f"{_rounded(row.seconds * 1000)} ms",
+        "Time": f"{rounded(row.seconds * 1000)} ms",
         "Compile": "" if compiling is None else f"{compiling:.2f} s",
         "Ratio": "" if row.ratio is None else f"{row.ratio:.2f}",
+        "To best peer": _over_fastest(row, (other for other in case if other.is_peer)),
+        "To bare": _over_fastest(row, (other for other in case if other.is_bare)),
         "Target": row.target + verdict,
         "Notes": ", ".join(f"{key} {value:.4g}" for key, value in row.notes.items()),
     }
 
 
-def _rounded(value: float) -> str:
+def rounded(value: float) -> str:
     """Three significant digits, with millions as M."""
     if value >= 1e6:
-        return f"{_rounded(value / 1e6)} M"
+        return f"{rounded(value / 1e6)} M"
     return f"{float(f'{value:.3g}'):,g}"
 
 
-def _machine() -> dict[str, str]:
+def this_machine() -> dict[str, str]:
     return {
         "system": f"{platform.system()} {platform.machine()}",
         "cores": str(os.cpu_count()),

@@ -15,7 +15,6 @@ from typing import IO, Any
 from .case import Case, Contender, Sample
 from .peers import Peer
 
-MIN_SAMPLE_SECONDS = 0.3
 THREAD_VARIABLES = (
     "MKL_NUM_THREADS",
     "OMP_NUM_THREADS",
@@ -129,6 +128,6 @@ def run_case(
         for repeat in range(repeats):
             print(f"{case.name}: round {repeat + 1} of {repeats}", file=sys.stderr)
             for series, worker in turns:
-                sample = worker.sample(series.contender, MIN_SAMPLE_SECONDS)
+                sample = worker.sample(series.contender, case.sample_seconds)
                 series.samples.append(sample)
     return [series for series, _ in turns]

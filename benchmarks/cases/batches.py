@@ -4,8 +4,10 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+from .. import collectors
 from ..case import Case, Run
-from ..peers import SB3
+from ..collectors import cartpole
+from ..peers import SB3, TIANSHOU, TORCHRL
 
 CARTPOLES = 64
 ROWS = 16
@@ -13,7 +15,13 @@ WORKERS = 2
 EPISODE_STEPS = 200
 LOOPS_IN_A_MILLISECOND = 30_000
 
-NETWORK = Case("collect_batch", "64 CartPoles, 64x64 tanh policy, stored", "steps", size=128)
+NETWORK = Case(
+    "collect_batch",
+    "64 CartPoles, 64x64 tanh policy, stored",
+    "steps",
+    size=128,
+    sample_seconds=0.6,
+)
 
 
 def collecting(env: Any, length: int) -> Run:
@@ -61,10 +69,17 @@ def batch_of(make: Callable[[], Any], rows: int, workers: int) -> Any:
     return BatchedPyEnvironment([row() for _ in range(rows)])
 
 
-def cartpole() -> Any:
-    import gymnasium
-
-    return gymnasium.make("CartPole-v1", disable_env_checker=True)
+def enter_collectors(
+    case: Case, rows: int, over_peers: float, of_bare: float | None = None
+) -> None:
+    """Enters the peers and the bare loop, with the least ratios that ours should have to them."""
+    for name, peer, set_up, target in (
+        ("Stable-Baselines3", SB3, collectors.sb3, over_peers),
+        ("TorchRL", TORCHRL, collectors.torchrl, over_peers),
+        ("Tianshou", TIANSHOU, collectors.tianshou, over_peers),
+        ("Bare Gymnasium loop", None, collectors.bare, of_bare),
+    ):
+        case.contender(name, peer, at_least=target)(functools.partial(set_up, rows))
 
 
 @NETWORK.contender("Drivetrain")
@@ -77,23 +92,7 @@ def drivetrain_network_in_workers(length: int) -> Run:
     return collecting(batch_of(cartpole, CARTPOLES, WORKERS), length)
 
 
-@NETWORK.contender("Stable-Baselines3", SB3, at_least=1.5)
-def sb3_network(length: int) -> Run:
-    """`collect_rollouts` always runs a critic, so it gets the smallest: one layer."""
-    from stable_baselines3 import PPO
-    from stable_baselines3.common.vec_env import DummyVecEnv
-
-    env = DummyVecEnv([cartpole] * CARTPOLES)
-    architecture = {"net_arch": {"pi": [64, 64], "vf": []}}
-    model = PPO("MlpPolicy", env, n_steps=length, policy_kwargs=architecture, seed=0)
-    _, callback = model._setup_learn(length)
-
-    def run() -> int:
-        before = model.num_timesteps
-        model.collect_rollouts(env, callback, model.rollout_buffer, length)
-        return int(model.num_timesteps - before)
-
-    return run
+enter_collectors(NETWORK, CARTPOLES, over_peers=1.8, of_bare=0.75)
 
 
 def synthetic(shape: tuple[int, ...], loops: int) -> Any:

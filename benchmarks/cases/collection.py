@@ -1,14 +1,19 @@
 """Collecting experience from one CartPole. Boundaries do not count as steps."""
 
-import functools
-from typing import Any
-
 from ..case import Case, Run
-from ..peers import SB3, TF_AGENTS
+from ..collectors import cartpole
+from ..peers import TF_AGENTS
+from .batches import collecting, enter_collectors
 
 ENV = "CartPole-v1"
 
-RANDOM = Case("collect_random", "One CartPole, random policy, return metric", "steps", size=1000)
+RANDOM = Case(
+    "collect_random",
+    "One CartPole, random policy, return metric",
+    "steps",
+    size=1000,
+    sample_seconds=1,
+)
 
 
 @RANDOM.contender("Drivetrain")
@@ -48,7 +53,7 @@ def tf_agents_random(steps: int) -> Run:
     return run
 
 
-@RANDOM.contender("Bare Gymnasium loop")
+@RANDOM.contender("Bare Gymnasium loop", at_least=0.5)
 def bare_random(steps: int) -> Run:
     """The limit: actions are drawn in one call, and only returns are kept."""
     import gymnasium
@@ -61,7 +66,7 @@ def bare_random(steps: int) -> Run:
     def run() -> int:
         env.reset()
         returns = [0.0]
-        for action in rng.integers(2, size=steps).tolist():
+        for action in rng.integers(2, size=steps):
             _, reward, terminated, truncated, _ = env.step(action)
             returns[-1] += float(reward)
             if terminated or truncated:
@@ -72,64 +77,20 @@ def bare_random(steps: int) -> Run:
     return run
 
 
-NETWORK = Case("collect_network", "One CartPole, 64x64 tanh policy, stored", "steps", size=2048)
+NETWORK = Case(
+    "collect_network",
+    "One CartPole, 64x64 tanh policy, stored",
+    "steps",
+    size=1024,
+    sample_seconds=0.7,
+)
 
 
 @NETWORK.contender("Drivetrain")
 def drivetrain_network(steps: int) -> Run:
-    import keras
-    import numpy as np
-
-    from drivetrain.drivers.py_driver import PyDriver
     from drivetrain.environments import suite_gymnasium
-    from drivetrain.policies.keras_policy import KerasPolicy
 
-    keras.utils.set_random_seed(0)
-    env = suite_gymnasium.load(ENV, seed=0)
-    # A small last layer, as in SB3: both sides start near uniform, so their
-    # episodes are equally long.
-    small = keras.initializers.Orthogonal(gain=0.01)
-    model = keras.Sequential(
-        [
-            keras.Input((4,)),
-            keras.layers.Dense(64, "tanh"),
-            keras.layers.Dense(64, "tanh"),
-            keras.layers.Dense(2, kernel_initializer=small),
-        ]
-    )
-
-    @functools.cache  # Built in the first call, so conversion counts as compiling.
-    def driver() -> Any:
-        policy = KerasPolicy(env.time_step_spec(), env.action_spec(), model, seed=0)
-        return PyDriver(env, policy, [])
-
-    def run() -> int:
-        unroll, _, _ = driver().unroll(env.reset(), (), steps)
-        return int(np.count_nonzero(~unroll.trajectory.is_boundary()))
-
-    return run
+    return collecting(suite_gymnasium.wrap(cartpole()), steps)
 
 
-@NETWORK.contender("Stable-Baselines3", SB3, at_least=10)
-def sb3_network(steps: int) -> Run:
-    """`collect_rollouts` always runs a critic, so it gets the smallest: one layer."""
-    import gymnasium
-    from stable_baselines3 import PPO
-    from stable_baselines3.common.vec_env import DummyVecEnv
-
-    env = DummyVecEnv([lambda: gymnasium.make(ENV)])
-    model = PPO(
-        "MlpPolicy",
-        env,
-        n_steps=steps,
-        policy_kwargs={"net_arch": {"pi": [64, 64], "vf": []}},
-        seed=0,
-    )
-    _, callback = model._setup_learn(steps)
-
-    def run() -> int:
-        before = model.num_timesteps
-        model.collect_rollouts(env, callback, model.rollout_buffer, steps)
-        return int(model.num_timesteps - before)
-
-    return run
+enter_collectors(NETWORK, rows=1, over_peers=15)

@@ -33,7 +33,7 @@ def drivetrain_ppo(steps: int) -> Run:
     return run
 
 
-@TRAINING.contender("Stable-Baselines3", SB3, at_least=2.5)
+@TRAINING.contender("Stable-Baselines3", SB3, at_least=3.5)
 def sb3_ppo(steps: int) -> Run:
     """SB3's own tuned settings, which `ppo_cartpole` shares."""
     import torch
