@@ -146,6 +146,10 @@ class PPOAgent:
     def train(self, unroll: Unroll, progress: float = 0.0) -> dict[str, float]:
         """Runs all epochs on an unroll of `collect_policy`, and returns the mean figures."""
         rows, length = unroll.trajectory.step_type.shape
+        return self.finish_update(self.update(unroll, self.plan_update(rows, length, progress)))
+
+    def plan_update(self, rows: int, length: int, progress: float) -> Nest:
+        """The first part of `train`: the arrays that `update` needs for an unroll of this size."""
         if len(self._returns_so_far) != rows:
             self._returns_so_far = np.zeros(rows, np.float32)
         remaining = np.float32(max(0.0, 1 - progress) if self._anneal else 1)
@@ -153,7 +157,15 @@ class PPOAgent:
         if length % span:
             raise ValueError(f"sequence_length {span} must divide the unroll's length, {length}.")
         minibatches = self._draw_minibatches(rows * length // span, self._minibatch_size // span)
-        figures, returns = self._update(unroll, minibatches, remaining, self._returns_so_far)
+        return minibatches, remaining, self._returns_so_far
+
+    def update(self, unroll: Unroll, plan: Nest) -> Nest:
+        """The compiled part of `train`, which may be called inside another `tf.function`."""
+        return self._update(unroll, *plan)
+
+    def finish_update(self, result: Nest) -> dict[str, float]:
+        """The last part of `train`: takes what `update` returned, and gives the mean figures."""
+        figures, returns = result
         self._returns_so_far = returns.numpy()
         return dict(zip(_FIGURES, figures.numpy().tolist(), strict=True))
 

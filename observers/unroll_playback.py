@@ -1,6 +1,7 @@
 """Hands steps that were taken elsewhere to Python observers."""
 
 from collections.abc import Sequence
+from operator import itemgetter
 
 import numpy as np
 
@@ -36,10 +37,10 @@ def play(
     on_transition += [x for x in observers if observed_kind(x) == "transitions"]
     if not (on_trajectory or on_transition):
         return
-    structure, leaves = nest.structure(unroll), nest.flatten(unroll)
     time_step = start
     for time in range(unroll.trajectory.step_type.shape[1]):
-        trajectory, next_time_step, state = structure.unflatten([x[:, time] for x in leaves])
+        step = nest.map_structure(itemgetter(np.s_[:, time]), unroll)
+        trajectory, next_time_step, state = step
         if time_step is None:
             reward = nest.map_structure(np.zeros_like, trajectory.reward)
             discount = np.ones_like(trajectory.discount)

@@ -1,0 +1,224 @@
+"""The loop that steps a policy in an environment inside one graph."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import tensorflow as tf
+
+from ..environments.tf_environment import TFEnvironment
+from ..observers.plugins import Observer, name_of, observed_kind
+from ..observers.unroll_playback import require_no_infos
+from ..policies.tf_policy import TFPolicy
+from ..specs import nest
+from ..specs.arguments import checked_count
+from ..specs.configurable import configurable
+from ..specs.nest import Nest
+from ..specs.tf_rows import conform_rows, require_rows, select_rows
+from ..trajectories.policy_step import PolicyStep
+from ..trajectories.time_step import TimeStep
+from ..trajectories.trajectory import Transition, from_transition
+from ..trajectories.unroll import Unroll
+from .py_driver import _budget, _callables
+
+
+class _Carry(NamedTuple):
+    """What one step hands to the next. XLA drops assertions, so faults are carried out of it."""
+
+    env_state: Nest
+    time_step: TimeStep
+    policy_state: Nest
+    rewards_finite: tf.Tensor
+    had_choice: tf.Tensor
+
+
+@configurable
+class TFDriver:
+    """Runs policy, environment and observers in one `tf.function`, by `PyDriver`'s protocol.
+
+    `run` and `unroll` take arrays or tensors and return tensors. Both may be called inside another
+    `tf.function`.
+
+    Args:
+        env: The environment; `TFPyEnvironment` makes one of a Python environment.
+        policy: The policy. A row's state is reset whenever that row crosses a boundary.
+        observers: Traced with a `Trajectory` of `[B]` tensors; their ops run on every step.
+        transition_observers: Likewise, and first, with each `Transition`.
+        max_steps: See `PyDriver`.
+        max_episodes: See `PyDriver`.
+        disable_tf_function: Whether to run eagerly, for debugging.
+        end_episode_on_boundary: See `PyDriver`.
+        jit_compile: Whether XLA compiles the loop.
+    """
+
+    def __init__(
+        self,
+        env: TFEnvironment,
+        policy: TFPolicy,
+        observers: Sequence[Observer] | None,
+        transition_observers: Sequence[Observer] | None = None,
+        max_steps: float | None = None,
+        max_episodes: float | None = None,
+        disable_tf_function: bool = False,
+        *,
+        end_episode_on_boundary: bool = True,
+        jit_compile: bool = False,
+    ) -> None:
+        if not isinstance(env, TFEnvironment):
+            raise TypeError(
+                f"Expected a TFEnvironment, got {type(env).__name__}. "
+                "Wrap a Python environment in TFPyEnvironment."
+            )
+        if not isinstance(policy, TFPolicy):
+            raise TypeError(
+                f"Expected a TFPolicy, such as TFKerasPolicy, got {type(policy).__name__}."
+            )
+        if jit_compile and not env.is_pure:
+            raise ValueError(f"XLA cannot compile {type(env).__name__}: use jit_compile=False.")
+        self.env, self.policy = env, policy
+        listed = _callables(observers, "observers")
+        require_no_infos(listed)
+        self._on_trajectory = [x for x in listed if observed_kind(x) == "trajectories"]
+        self._on_transition = _callables(transition_observers, "transition_observers")
+        self._on_transition += [x for x in listed if observed_kind(x) == "transitions"]
+        self._max_steps = _budget(max_steps, "max_steps")
+        self._max_episodes = _budget(max_episodes, "max_episodes")
+        self._has_budget = bool(max_steps or max_episodes)
+        self._end_episode_on_boundary = end_episode_on_boundary
+
+        def graph(function: Callable[..., Any], xla: bool = False) -> Any:
+            if disable_tf_function:
+                return function
+            return tf.function(function, autograph=False, jit_compile=xla or None)
+
+        self._run, self._unroll = graph(self._run_graph), graph(self._unroll_graph)
+        self._spend = graph(self._budget_loop, True) if jit_compile else self._budget_loop
+        self._record = graph(self._record_loop, True) if jit_compile else self._record_loop
+
+    def run(self, time_step: TimeStep, policy_state: Nest = ()) -> tuple[TimeStep, Nest]:
+        """Steps until a budget is used up; see `PyDriver.run`."""
+        if not self._has_budget:
+            raise ValueError("run() needs a budget: give the driver max_steps or max_episodes.")
+        time_step, policy_state = self._run(*self._inputs(time_step, policy_state))
+        return time_step, policy_state
+
+    def unroll(
+        self, time_step: TimeStep, policy_state: Nest, length: int
+    ) -> tuple[Unroll, TimeStep, Nest]:
+        """Steps every row exactly `length` times; see `PyDriver.unroll`. Each length is traced."""
+        length = checked_count("length", length)
+        unroll, time_step, state = self._unroll(*self._inputs(time_step, policy_state), length)
+        return unroll, time_step, state
+
+    def _inputs(self, time_step: TimeStep, policy_state: Nest) -> tuple[TimeStep, Nest]:
+        state = self.policy.starting_state(policy_state, self.env.batch_size)
+        return self.env.conform(time_step), state
+
+    def _run_graph(self, time_step: TimeStep, state: Nest) -> tuple[TimeStep, Nest]:
+        return self._end(self._spend(self._begin(time_step, state)))
+
+    def _unroll_graph(
+        self, time_step: TimeStep, state: Nest, length: int
+    ) -> tuple[Unroll, TimeStep, Nest]:
+        unroll, carry = self._record(self._begin(time_step, state), self._noise(length))
+        return unroll, *self._end(carry)
+
+    def _begin(self, time_step: TimeStep, state: Nest) -> _Carry:
+        env_state, current = self.env.read()
+        if self.env.is_pure:  # Even a stale time step must not make an ended episode go on.
+            time_step = time_step._replace(step_type=current.step_type)
+        good = tf.ones([self.env.batch_size], tf.bool)
+        return _Carry(env_state, time_step, state, good, good)
+
+    def _end(self, carry: _Carry) -> tuple[TimeStep, Nest]:
+        self.env.write(carry.env_state, carry.time_step)
+        require_rows(carry.rewards_finite, "reward", "a finite number")
+        if self.policy.observation_and_action_constraint_splitter is not None:
+            require_rows(carry.had_choice, "action mask", "an allowed action")
+        return carry.time_step, carry.policy_state
+
+    def _noise(self, steps: int) -> tuple[tf.Tensor, tf.Tensor]:
+        rows = self.env.batch_size
+        return self.policy.draw_noise(steps, rows), self.env.noise.take(steps, rows)
+
+    def _budget_loop(self, carry: _Carry) -> _Carry:
+        def count(rows: tf.Tensor) -> tf.Tensor:
+            return tf.reduce_sum(tf.cast(rows, tf.float64))
+
+        def body(carry: _Carry, steps: tf.Tensor, episodes: tf.Tensor) -> Nest:
+            after, _ = self._step(carry, *(noise[0] for noise in self._noise(1)))
+            boundaries = carry.time_step.is_last()
+            ended = boundaries if self._end_episode_on_boundary else after.time_step.is_last()
+            return after, steps - count(~boundaries), episodes - count(ended)
+
+        left = (tf.constant(x, tf.float64) for x in (self._max_steps, self._max_episodes))
+        end: _Carry = _while(lambda _, x, y: (x > 0) & (y > 0), body, (carry, *left))[0]
+        return end
+
+    def _record_loop(self, start: _Carry, noise: Sequence[tf.Tensor]) -> tuple[Unroll, _Carry]:
+        length, rows = noise[0].shape[0], self.env.batch_size
+        policy = self.policy
+        step_spec = PolicyStep(self.env.action_spec(), policy.policy_state_spec, policy.info_spec)
+        specs = step_spec, self.env.time_step_spec()
+        structure: Any = nest.structure(specs)
+
+        def body(time: tf.Tensor, carry: _Carry, tapes: list[tf.TensorArray]) -> Nest:
+            carry, step = self._step(carry, *(tf.gather(x, time) for x in noise))
+            leaves = structure.flatten_up_to((step, carry.time_step))
+            return time + 1, carry, [t.write(time, x) for t, x in zip(tapes, leaves, strict=True)]
+
+        tapes = [
+            tf.TensorArray(spec.dtype, length, element_shape=(rows, *spec.shape))
+            for spec in nest.flatten(specs)
+        ]
+        _, end, tapes = _while(lambda time, *_: time < length, body, (0, start, tapes))
+        steps, after = structure.unflatten([_batch_major(tape.stack(), length) for tape in tapes])
+        # Each time step is recorded once: those before the actions are those after, shifted.
+        before = nest.map_structure(
+            lambda first, later: tf.concat([first[:, None], later[:, :-1]], axis=1),
+            start.time_step,
+            after,
+        )
+        return Unroll(from_transition(before, steps, after), after, steps.state), end
+
+    def _step(
+        self, carry: _Carry, policy_noise: tf.Tensor, env_noise: tf.Tensor
+    ) -> tuple[_Carry, PolicyStep]:
+        """One step of every row, and the policy's step with the state before the action."""
+        env, policy, rows = self.env, self.policy, self.env.batch_size
+        env_state, time_step, state, finite, had_choice = carry
+        action, next_state, info = policy.decide(time_step, state, policy_noise)
+        step = PolicyStep(conform_rows(env.action_spec(), action, "action", rows), state, info)
+        env_state, next_time_step = env.advance(env_state, time_step, step.action, env_noise)
+        _trace(self._on_transition, Transition(time_step, step, next_time_step))
+        _trace(self._on_trajectory, from_transition(time_step, step, next_time_step))
+
+        next_state = select_rows(time_step.is_last(), policy.starting_state((), rows), next_state)
+        for reward in nest.flatten(next_time_step.reward):
+            if reward.dtype.is_floating:
+                finite &= tf.reduce_all(
+                    tf.math.is_finite(reward), list(range(1, len(reward.shape)))
+                )
+        if policy.observation_and_action_constraint_splitter is not None:
+            had_choice &= policy.has_choice(time_step)
+        return _Carry(env_state, next_time_step, next_state, finite, had_choice), step
+
+
+def _while(condition: Callable[..., tf.Tensor], body: Callable[..., Nest], start: Nest) -> Nest:
+    return tf.while_loop(condition, body, start, parallel_iterations=1)
+
+
+def _batch_major(steps: tf.Tensor, length: int) -> tf.Tensor:
+    steps = tf.ensure_shape(steps, [length, *steps.shape[1:]])
+    return tf.transpose(steps, [1, 0, *range(2, steps.shape.rank)])
+
+
+def _trace(observers: Sequence[Observer], step: Nest) -> None:
+    for observer in observers:
+        try:
+            observer(step)
+        except Exception as error:
+            error.add_note(
+                f"Raised by the observer {name_of(observer)}. TFDriver's observers must be made of "
+                "TensorFlow ops; unroll_playback.play hands an unroll to Python ones."
+            )
+            raise

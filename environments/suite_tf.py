@@ -1,0 +1,24 @@
+"""Loads the TensorFlow twin of a Gymnasium environment."""
+
+import gin
+
+from .tf_classic_control import TFCartPole, TFPendulum
+from .tf_environment import TFEnvironment
+from .tf_time_limit import TFTimeLimit
+
+_TWINS = {"CartPole-v1": (TFCartPole, 500), "Pendulum-v1": (TFPendulum, 200)}
+
+
+@gin.configurable(module="drivetrain.suite_tf")  # type: ignore[untyped-decorator]
+def load(
+    name: str, *, batch_size: int = 1, seed: int | None = None, max_episode_steps: int | None = None
+) -> TFEnvironment:
+    """A batch of "CartPole-v1" or "Pendulum-v1", by default with Gymnasium's time limit."""
+    if name not in _TWINS:
+        raise ValueError(
+            f"Only {' and '.join(_TWINS)} are written in TensorFlow, not {name!r}. "
+            "TFPyEnvironment runs any Python environment in a graph."
+        )
+    build, limit = _TWINS[name]
+    duration = limit if max_episode_steps is None else max_episode_steps
+    return TFTimeLimit(build(batch_size, seed=seed), duration)

@@ -1,0 +1,78 @@
+"""A policy that acts uniformly at random inside a graph."""
+
+import math
+
+import numpy as np
+import tensorflow as tf
+
+from ..specs import array_spec, nest
+from ..specs.array_spec import BoundedArraySpec
+from ..specs.configurable import configurable
+from ..specs.conform import SpecError
+from ..specs.nest import Nest
+from ..trajectories.policy_step import PolicyStep
+from ..trajectories.time_step import TimeStep
+from .py_policy import Splitter
+from .random_py_policy import _num_actions
+from .tf_policy import TFPolicy
+
+_MAX_VALUES = 2**16  # Noise has 23 bits, so among more values some would be visibly likelier.
+
+
+@configurable
+class RandomTFPolicy(TFPolicy):
+    """Draws each action uniformly within its spec's bounds.
+
+    Args:
+        time_step_spec: See `TFPolicy`.
+        action_spec: See `TFPolicy`. A discrete element may have up to 65,536 values.
+        seed: Fixes the stream of actions.
+        observation_and_action_constraint_splitter: Limits a single discrete action to those that
+            the mask, `[B, number of actions]`, allows.
+    """
+
+    def __init__(
+        self,
+        time_step_spec: TimeStep,
+        action_spec: Nest,
+        *,
+        seed: int | None = None,
+        observation_and_action_constraint_splitter: Splitter | None = None,
+    ) -> None:
+        specs = array_spec.as_array_specs(action_spec)
+        self._specs = [BoundedArraySpec.from_spec(spec) for spec in nest.flatten(specs)]
+        for spec in filter(array_spec.is_discrete, self._specs):
+            if np.any(spec.maximum.astype(float) - spec.minimum >= _MAX_VALUES):
+                raise ValueError(f"A discrete action needs at most {_MAX_VALUES} values: {spec}.")
+        self._sizes = [math.prod(spec.shape) for spec in self._specs]
+        splitter = observation_and_action_constraint_splitter
+        super().__init__(
+            time_step_spec,
+            specs,
+            noise_size=sum(self._sizes) if splitter is None else _num_actions(specs),
+            seed=seed,
+            observation_and_action_constraint_splitter=splitter,
+        )
+
+    def _action(self, time_step: TimeStep, policy_state: Nest, noise: tf.Tensor) -> PolicyStep:
+        if self.observation_and_action_constraint_splitter is None:
+            leaves = map(_within, self._specs, tf.split(noise, self._sizes, axis=1))
+            return PolicyStep(nest.pack_as(self.action_spec, leaves), policy_state, ())
+        _, mask = self.observation_and_action_constraint_splitter(time_step.observation)
+        if mask.shape != noise.shape:
+            raise SpecError("action mask", f"shape {noise.shape}", f"shape {mask.shape}")
+        spec = self.action_spec
+        best = tf.argmax(tf.where(tf.cast(mask, tf.bool), noise, -1.0), axis=1)
+        action = tf.reshape(best, [-1, *spec.shape]) + spec.minimum.astype(np.int64)
+        return PolicyStep(tf.cast(action, spec.dtype), policy_state, ())
+
+
+def _within(spec: BoundedArraySpec, uniform: tf.Tensor) -> tf.Tensor:
+    share = tf.cast(tf.reshape(uniform, [-1, *spec.shape]), tf.float64)
+    low, high = spec.minimum.astype(float), spec.maximum.astype(float)
+    if array_spec.is_discrete(spec):
+        offset = tf.cast(share * (high - low + 1), tf.int64)
+        return tf.cast(offset + spec.minimum.astype(np.int64), spec.dtype)
+    limit = array_spec.dtype_limits(spec.dtype)[1]
+    low, high = np.maximum(low, -limit), np.minimum(high, limit)
+    return tf.cast(tf.clip_by_value((1 - share) * low + share * high, low, high), spec.dtype)

@@ -1,0 +1,99 @@
+"""A policy that runs a Keras model inside a graph."""
+
+from typing import Self
+
+import keras
+import tensorflow as tf
+
+from ..specs.array_spec import as_array_specs
+from ..specs.configurable import configurable
+from ..specs.nest import Nest
+from ..trajectories.policy_step import PolicyStep
+from ..trajectories.time_step import TimeStep
+from .actor import Actor
+from .distributions import Categorical, Distribution, Joint, SquashedGaussian
+from .keras_policy import KerasPolicy
+from .py_policy import PyPolicy, Splitter
+from .tf_policy import TFPolicy
+
+_HALF_A_STEP = 2.0**-24  # Uniform float32 numbers are multiples of twice this, and may be 0.
+
+
+@configurable
+class TFKerasPolicy(TFPolicy):
+    """`KerasPolicy` for graphs, with the same models, arguments and `info`.
+
+    It reads the model's variables as it acts, so it needs no refreshing.
+    """
+
+    def __init__(
+        self,
+        time_step_spec: TimeStep,
+        action_spec: Nest,
+        model: keras.Model,
+        *,
+        greedy: bool = False,
+        seed: int | None = None,
+        observation_and_action_constraint_splitter: Splitter | None = None,
+        policy_state_spec: Nest = None,
+        distribution: Distribution | None = None,
+    ) -> None:
+        self.actor = Actor(
+            as_array_specs(time_step_spec.observation),
+            as_array_specs(action_spec),
+            model,
+            splitter=observation_and_action_constraint_splitter,
+            state_spec=policy_state_spec,
+            distribution=distribution,
+        )
+        super().__init__(
+            time_step_spec,
+            action_spec,
+            self.actor.state_spec,
+            self.actor.info_spec,
+            noise_size=0 if greedy else self.actor.distribution.noise_size,
+            seed=seed,
+            observation_and_action_constraint_splitter=observation_and_action_constraint_splitter,
+        )
+        self._greedy = greedy
+
+    @classmethod
+    def like(cls, policy: PyPolicy, *, seed: int | None = None) -> Self:
+        """The twin of a `KerasPolicy`: it shares the model, and has its own random stream."""
+        if not isinstance(policy, KerasPolicy):
+            raise TypeError(f"Only a KerasPolicy can run in a graph, got {type(policy).__name__}.")
+        splitter = policy.observation_and_action_constraint_splitter
+        return cls(
+            policy.time_step_spec,
+            policy.action_spec,
+            policy.actor.model,
+            greedy=policy._greedy,
+            seed=seed,
+            observation_and_action_constraint_splitter=splitter,
+            policy_state_spec=policy.policy_state_spec,
+            distribution=policy.actor.distribution,
+        )
+
+    def draw_noise(self, steps: int, rows: int) -> tf.Tensor:
+        uniform = super().draw_noise(steps, rows)
+        return uniform if self._greedy else _noise(self.actor.distribution, uniform + _HALF_A_STEP)
+
+    def _action(self, time_step: TimeStep, policy_state: Nest, noise: tf.Tensor) -> PolicyStep:
+        given = None if self._greedy else noise
+        decision = self.actor.decide(time_step.observation, policy_state, given)
+        return PolicyStep(decision.action, decision.state, decision.info)
+
+
+def _noise(distribution: Distribution, uniform: tf.Tensor) -> tf.Tensor:
+    """Turns numbers in (0, 1), `[..., N]`, into the noise that a distribution samples with."""
+    if isinstance(distribution, Joint):
+        pieces = tf.split(uniform, [part.noise_size for part in distribution.parts], axis=-1)
+        return tf.concat(list(map(_noise, distribution.parts, pieces)), axis=-1)
+    if type(distribution).draw_noise is Categorical.draw_noise:
+        return -tf.math.log(-tf.math.log(uniform))
+    if type(distribution).draw_noise is SquashedGaussian.draw_noise:
+        return tf.math.ndtri(uniform)
+    raise TypeError(
+        f"{type(distribution).__name__} draws noise of its own kind. To use it in a graph, "
+        "override TFKerasPolicy.draw_noise."
+    )

@@ -1,0 +1,62 @@
+"""Nests of tensors whose first axis is the batch."""
+
+import numpy as np
+import tensorflow as tf
+
+from . import nest
+from .array_spec import ArraySpec
+from .conform import SpecError
+from .nest import Leaf, Nest
+
+
+def conform_rows(specs: Nest, values: Nest, name: str, rows: int) -> Nest:
+    """`values` as tensors `[rows, ...]` of their specs' dtypes, checked while tracing.
+
+    A tensor's values are not known then, so one whose dtype might not fit is refused.
+    """
+    structure = nest.structure(specs)
+    try:
+        leaves = structure.flatten_up_to(values)
+    except ValueError:
+        raise SpecError(name, str(structure), str(nest.structure(values))) from None
+    pairs = zip(nest.named_leaves(specs, name), leaves, strict=True)
+    return structure.unflatten([_conform(spec, leaf, path, rows) for (path, spec), leaf in pairs])
+
+
+def _conform(spec: ArraySpec, value: Leaf, path: str, rows: int) -> tf.Tensor:
+    try:
+        tensor = tf.convert_to_tensor(value, dtype_hint=spec.dtype)
+    except (TypeError, ValueError):
+        raise SpecError(path, f"a {spec.dtype} tensor", repr(value)) from None
+    if tensor.dtype != spec.dtype:
+        source = np.dtype(tensor.dtype.as_numpy_dtype)
+        if not np.can_cast(source, spec.dtype, "same_kind" if spec.dtype.kind == "f" else "safe"):
+            raise SpecError(path, f"dtype {spec.dtype}", f"{source}, which may not fit")
+        tensor = tf.cast(tensor, spec.dtype)
+    shape = (rows, *spec.shape)
+    if not tensor.shape.is_compatible_with(shape):
+        raise SpecError(path, f"shape {shape}", f"shape {tensor.shape}")
+    return tensor if tensor.shape.is_fully_defined() else tf.ensure_shape(tensor, shape)
+
+
+def select_rows(rows: tf.Tensor, chosen: Nest, others: Nest) -> Nest:
+    """`chosen` where the bool `[B]` `rows` is set, and `others` elsewhere."""
+
+    def select(one: tf.Tensor, other: tf.Tensor) -> tf.Tensor:
+        rank = len(other.shape)
+        return tf.where(
+            rows if rank == 1 else tf.reshape(rows, [-1] + [1] * (rank - 1)), one, other
+        )
+
+    return nest.map_structure(select, chosen, others)
+
+
+def zero_rows(specs: Nest, rows: int) -> Nest:
+    """Zeros `[rows, ...]` for each spec."""
+    return nest.map_structure(lambda spec: tf.zeros((rows, *spec.shape), spec.dtype), specs)
+
+
+def require_rows(good: tf.Tensor, path: str, expected: str) -> None:
+    """Fails when the graph runs, naming the first row in which the bool `[B]` `good` is not set."""
+    row = tf.argmin(tf.cast(good, tf.int32))
+    tf.debugging.Assert(tf.reduce_all(good), [f"{path}: expected {expected} in row", row])
