@@ -35,7 +35,7 @@ class EpisodeTotals:
                 return [(0, total)]
             self._totals = total
             return []
-        return self._add_rows(np.asarray(step_type), trajectory.next_step_type, value)
+        return self._add_rows(np.asarray(step_type), np.asarray(trajectory.next_step_type), value)
 
     def _add_rows(self, step_type: Array, next_type: Array, value: Nest) -> list[tuple[int, Any]]:
         if step_type.ndim > 1:
@@ -51,7 +51,7 @@ class EpisodeTotals:
         totals[starting] = 0
         totals += values
         totals[step_type == _LAST] = 0
-        rows = np.flatnonzero(next_type == _LAST)
+        (rows,) = (next_type == _LAST).reshape(-1).nonzero()
         if not rows.size:
             return []
         ended = list(zip(rows.tolist(), totals[rows], strict=True))
@@ -60,7 +60,7 @@ class EpisodeTotals:
 
     def _flatten(self, value: Nest, outer: tuple[int, ...]) -> Array:
         if isinstance(value, np.ndarray | np.generic) and value.shape in (outer, ()):
-            return np.broadcast_to(value, outer or (1,)) if not value.shape else np.asarray(value)
+            return np.full(outer or (1,), value) if not value.shape else np.asarray(value)
         value = nest.map_structure(np.asarray, value)
         self._template = nest.map_structure(lambda x: np.zeros(x.shape[len(outer) :]), value)
         leaves = [leaf.reshape(*(outer or (1,)), -1) for leaf in nest.flatten(value)]
