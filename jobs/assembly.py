@@ -7,7 +7,7 @@ from ..environments.py_environment import PyEnvironment
 from ..environments.wrappers import TimeLimit
 from ..policies.quiet import silenced_stderr
 from .collector import Collector
-from .errors import JobError, blamed_on
+from .errors import JobError, blamed_on, one_line
 
 MAX_EPISODE_STEPS = 10_000
 """Where jobs cut short an episode that they must play to its end, unless told otherwise."""
@@ -24,8 +24,11 @@ def build_agent(factory: AgentFactory | None, env: PyEnvironment | Collector, se
     if not callable(factory):
         raise JobError("Bind drivetrain.train.agent to an agent's class: @drivetrain.PPOAgent.")
     name = getattr(factory, "__name__", repr(factory))
-    with blamed_on(f"Cannot build {name}", "agent"):
-        agent = factory(env.time_step_spec(), env.action_spec(), seed=seed)
+    try:
+        with blamed_on(f"Cannot build {name}", "agent"):
+            agent = factory(env.time_step_spec(), env.action_spec(), seed=seed)
+    except MemoryError as error:
+        raise JobError(f"Cannot build {name}: {one_line(error)}", "replay_capacity") from error
     members = "policy", "collect_policy", "train", "get_state", "set_state"
     if missing := [member for member in members if not hasattr(agent, member)]:
         raise JobError(f"{name} is not an Agent: it lacks {', '.join(missing)}.")

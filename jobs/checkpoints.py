@@ -20,6 +20,8 @@ def save(root_dir: Path, env_steps: int, state: Nest) -> None:
     path = root_dir / FOLDER / f"step-{env_steps:015d}.zip"
     try:
         path.parent.mkdir(exist_ok=True)
+        for unfinished in path.parent.glob("step-*.partial"):  # From a job killed while saving.
+            unfinished.unlink()
         with blamed_on("Cannot save a checkpoint"):
             nest_file.save(path, state)
     except OSError as error:

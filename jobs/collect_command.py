@@ -80,7 +80,7 @@ def _players(
     config_files.parse_flags(flags)
     if saved is not None:
         env = stack.enter_context(saved.environment(flags.env, 1, flags.seed))
-        agent = saved.agent(env)
+        agent = saved.agent(env, flags.seed)
         return env, agent.collect_policy if flags.explore else agent.policy
     if flags.explore or flags.env not in (None, source):
         raise JobError(f"--explore and --env need a run's folder, and there is none at {source}.")

@@ -96,12 +96,6 @@ def pointing_at_bindings() -> Iterator[None]:
         raise
 
 
-def operative_config() -> str:
-    """The settings that have been used so far, as a gin file without empty sections."""
-    text = re.sub(r"# Parameters for .*\n# =+\n# None\.\n\n?", "", gin.operative_config_str())
-    return re.sub(r"(?m)^(import \S+) as \w+$", r"\1", text)
-
-
 @contextlib.contextmanager
 def _explained(place: str, line: str) -> Iterator[None]:
     try:

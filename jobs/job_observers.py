@@ -78,6 +78,8 @@ class JobObservers:
             if hasattr(observer, "close"):
                 closing.callback(_noting(name)(observer.close))
             plugins.observed_kind(observer)
+            if hasattr(observer, "get_state") != hasattr(observer, "set_state"):
+                raise TypeError("It needs both get_state and set_state, or neither.")
         self._named[f"{name}_{len(self._named)}" if name in self._named else name] = observer
         return observer
 

@@ -69,9 +69,12 @@ def load(path: Path) -> Nest:
     )
 
 
-def _encode(value: Nest, arrays: list[Array]) -> Any:
+def _encode(value: Nest, arrays: list[Array], place: str = "state") -> Any:
     def each(items: Any) -> list[Any]:
-        return [_encode(item, arrays) for item in items]
+        return [_encode(item, arrays, place) for item in items]
+
+    def under(key: Any, item: Nest) -> Any:
+        return _encode(item, arrays, f"{place}[{key!r}]")
 
     if isinstance(value, np.ndarray) and value.dtype == object:
         return {"objects": each(value.ravel()), "shape": value.shape}
@@ -82,14 +85,15 @@ def _encode(value: Nest, arrays: list[Array]) -> Any:
     if value is None or isinstance(value, bool | int | float | str):
         return value
     if isinstance(value, dict):
-        return {"keys": each(value), "values": each(value.values())}
+        return {"keys": each(value), "values": [under(*item) for item in value.items()]}
     if isinstance(value, tuple) and hasattr(value, "_fields"):
         name = [type(value).__module__, type(value).__name__]
         return {"record": name, "fields": value._fields, "values": each(value)}
     if isinstance(value, tuple | list):
         return {"tuple": each(value)} if isinstance(value, tuple) else each(value)
     raise TypeError(
-        f"A state must be a nest of arrays, numbers and text, but holds a {type(value).__name__}."
+        f"get_state must give a nest of arrays, numbers and text, but {place} holds a "
+        f"{type(value).__name__}."
     )
 
 

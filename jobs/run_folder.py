@@ -69,13 +69,17 @@ class RunFolder:
                     "Choose another --root_dir."
                 )
 
+    def require_log(self, log_bytes: int) -> None:
+        """Refuses to continue from a log that is shorter than it was at the checkpoint."""
+        path = self.path / METRICS
+        if (path.stat().st_size if path.exists() else 0) < log_bytes:
+            raise JobError(f"{path} has lost lines since the checkpoint was saved.")
+
     def begin(self, config: str, log_bytes: int) -> None:
         """Starts or continues the run, dropping whatever was logged beyond `log_bytes`."""
         (self.path / RESULT).unlink(missing_ok=True)
         _write_whole(self.path / CONFIG, config)
         with (self.path / METRICS).open("ab") as file:
-            if file.tell() < log_bytes:
-                raise JobError(f"{file.name} has lost lines since the checkpoint was saved.")
             file.truncate(log_bytes)
         events = self.path / TENSORBOARD
         events.mkdir(exist_ok=True)

@@ -1,6 +1,8 @@
-"""The settings of a run, in a form that tells whether a later command means the same run."""
+"""The settings of a run: as a gin file, and as compared with those of a later command."""
 
+import inspect
 import re
+import sys
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,6 +13,35 @@ from .errors import JobError
 
 _TRAIN = "drivetrain.train"
 _MAY_CHANGE = f"{_TRAIN}.steps", f"{_TRAIN}.schedule_steps"
+
+
+def as_gin_file() -> str:
+    """The settings in force, as a gin file that a new process can apply and a user can override."""
+    bound = gin.config._CONFIG
+    config: dict[tuple[str, str], dict[str, Any]] = {}
+    # Gin puts a default under the scope that used it, where it would beat a later, plain binding.
+    for (_, selector), values in gin.config._OPERATIVE_CONFIG.items():
+        unlike = _unlike_defaults(selector, values)
+        defaults = {name: value for name, value in values.items() if name not in unlike}
+        if defaults:
+            config.setdefault(("", selector), {}).update(defaults)
+    for key, values in bound.items():  # Also those of whatever is first called in mid-run.
+        config.setdefault(key, {}).update(values)
+    config.get(("", _TRAIN), {}).pop("root_dir", None)  # A repeat needs a folder of its own.
+    text = re.sub(r"# Parameters for .*\n# =+\n# None\.\n\n?", "", gin.config._config_str(config))
+    text = re.sub(r"(?m)^(import \S+) as \w+$", r"\1", text)
+
+    # Modules that `--env` or `--observer` loaded. They come last, as the order may matter.
+    imports = re.findall(r"(?m)^(?:import|from) .*\n", text)
+    modules = {gin.config._REGISTRY[selector].wrapped.__module__ for _, selector in config}
+    modules = {name for name in modules - {"__main__", "gin.config"} if name in sys.modules}
+    lines = dict.fromkeys([*imports, *(f"import {name}\n" for name in sorted(modules))])
+    return "".join([*lines, "\n", text.removeprefix("".join(imports)).lstrip()])
+
+
+def _default(selector: str, name: str) -> Any:
+    parameter = inspect.signature(gin.config._REGISTRY[selector].wrapped).parameters.get(name)
+    return parameter.default if parameter else inspect.Parameter.empty
 
 
 def current(arguments: Mapping[str, Any]) -> Nest:
@@ -24,8 +55,12 @@ def current(arguments: Mapping[str, Any]) -> Nest:
     called = {selector for _, selector in used}
     passed = {f"{_TRAIN}.{name}": repr(value) for name, value in arguments.items()}
     # A binding of something not called yet, an observer for instance, has to be compared as it is.
-    waiting = {key: values for key, values in bound.items() if key[1] not in called}
+    waiting = {key: _unlike_defaults(key[1], bound[key]) for key in bound if key[1] not in called}
     return {"used": _as_text(used) | passed, "waiting": _as_text(waiting)}
+
+
+def _unlike_defaults(selector: str, values: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: x for name, x in values.items() if _text(x) != _text(_default(selector, name))}
 
 
 def _as_text(config: Mapping[tuple[str, str], Mapping[str, Any]]) -> dict[str, str]:

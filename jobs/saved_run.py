@@ -28,6 +28,11 @@ class SavedRun:
             raise JobError(f"{root_dir} is not a run with a checkpoint.")
         sys.path.extend(self._checkpoint["module_folders"])
         config_files.parse([root_dir / run_folder.CONFIG], [])
+        if not {"env", "agent"} <= gin.get_bindings(train, resolve_references=False).keys():
+            raise JobError(
+                f"{root_dir / run_folder.CONFIG} must bind drivetrain.train.env and .agent. "
+                "Add them if the run was given them from Python."
+            )
         self.env_name: str = gin.get_bindings(train)["env"]
         self.env_steps: int = self._checkpoint["env_steps"]
 
@@ -38,10 +43,17 @@ class SavedRun:
         env = load_batch(name or self.env_name, wrappers, 0, "eval", rows, seed)
         return assembly.with_an_end(env, settings["eval_max_episode_steps"])
 
-    def agent(self, env: PyEnvironment) -> Agent:
-        """The agent of the newest checkpoint."""
+    def agent(self, env: PyEnvironment, seed: int = 0) -> Agent:
+        """The agent of the newest checkpoint. A `KerasPolicy` explores according to `seed`."""
         assembly.seed_libraries(0)
-        agent = assembly.build_agent(gin.get_bindings(train)["agent"], env, 0)
+        agent = assembly.build_agent(gin.get_bindings(train)["agent"], env, seed)
+
+        from ..policies.keras_policy import KerasPolicy  # Not earlier: it loads TensorFlow.
+
+        policy = agent.collect_policy
+        stream = policy.get_state() if isinstance(policy, KerasPolicy) else None
         with blamed_on("The saved agent does not fit"):
             agent.set_state(self._checkpoint["agent"])
+        if stream is not None:
+            policy.set_state(stream)
         return agent

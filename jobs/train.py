@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import shlex
 import time
 import warnings
 from collections.abc import Callable, Sequence
@@ -12,7 +13,6 @@ import numpy as np
 
 from ..agents.agent import AgentFactory
 from ..drivers.evaluation import evaluate
-from ..environments.adapt import try_seed
 from ..environments.py_environment import PyEnvironment
 from ..policies.py_policy import PyPolicy
 from ..specs.arguments import check_counts, check_range
@@ -110,8 +110,8 @@ def train(
         learner = assembly.build_agent(agent, source, agent_seed)
         setup_seconds = time.perf_counter() - start
         eval_seed = env_seed + source.batch_size  # The first that no training row has.
-        eval_env = stack.enter_context(load("eval", min(num_envs, eval_episodes), eval_seed))
-        eval_env = assembly.with_an_end(eval_env, eval_max_episode_steps)
+        load_eval = functools.partial(load, "eval", min(num_envs, eval_episodes), eval_seed)
+        load_eval().close()  # So that a mistake in its settings shows before training.
         settings = run_settings.current({"env": env, "seed": seed, **counts, **optional})
 
         folder = stack.enter_context(RunFolder(Path(root_dir)))
@@ -121,6 +121,7 @@ def train(
             folder.require_unused()
         else:
             run_settings.require_same(saved["settings"], settings, folder.path)
+            folder.require_log(saved["log_bytes"])
             plan = _continued(_Plan(**saved["plan"]), steps, schedule_steps, saved["env_steps"])
             if saved["env_steps"] >= steps and (result := folder.read_result()):
                 print(f"{folder.path} has finished. A larger --steps would extend it.")
@@ -138,9 +139,11 @@ def train(
             else:
                 trainer.set_state(saved)
                 print(f"Continuing from step {trainer.env_steps:,}.", flush=True)
-            folder.begin(config_files.operative_config(), saved["log_bytes"] if saved else 0)
+            folder.begin(run_settings.as_gin_file(), saved["log_bytes"] if saved else 0)
             del saved
-            score = functools.partial(_evaluate, eval_env, learner.policy, eval_episodes, eval_seed)
+            score = functools.partial(
+                _evaluate, load_eval, learner.policy, eval_episodes, eval_max_episode_steps
+            )
             _loop(trainer, plan, folder, score, save, checkpoint_seconds, env)
         return folder.finish({"env": env, "seed": seed, "eval_episodes": eval_episodes})
 
@@ -188,7 +191,8 @@ def _loop(
                 saved_at = time.monotonic()
             if stop and now < plan.steps:
                 folder.draw_curve(title)
-                advice = f"To continue, run the same command with --root_dir {folder.path}"
+                root_dir = shlex.quote(str(folder.path))
+                advice = f"To continue, run the same command with --root_dir {root_dir}"
                 raise Stopped(f"Saved at step {now:,} on {stop.name}. {advice}", stop)
 
 
@@ -197,10 +201,12 @@ def _save(folder: RunFolder, trainer: Trainer, header: dict[str, Nest]) -> None:
     checkpoints.save(folder.path, trainer.env_steps, header | position | trainer.get_state())
 
 
-def _evaluate(env: PyEnvironment, policy: PyPolicy, episodes: int, seed: int) -> dict[str, float]:
-    """Every evaluation starts from the same seeds, so that only the policy differs."""
-    try_seed(env, seed)
-    evaluation = evaluate(env, policy, episodes)
+def _evaluate(
+    load: Callable[[], PyEnvironment], policy: PyPolicy, episodes: int, max_episode_steps: int
+) -> dict[str, float]:
+    """Each gets new environments, so that only the policy differs, even after a resume."""
+    with load() as env:
+        evaluation = evaluate(assembly.with_an_end(env, max_episode_steps), policy, episodes)
     returns = summed(evaluation.returns, (episodes,))
     return {
         "eval_mean_return": float(np.mean(returns, dtype=np.float64)),

@@ -34,13 +34,18 @@ def run(arguments: list[str], flags: absl_flags.FlagValues) -> None:
     if len(arguments) != 1:
         raise JobError(f"train takes one config, such as ppo_cartpole; got {arguments or 'none'}.")
     config = config_files.find_config(arguments[0])
-    root_dir = Path(flags.root_dir) if flags.root_dir else run_folder.fresh_path(config.stem)
     names = "env", "seed", "steps", "num_workers"
     given = {name: flags[name].value for name in names if flags[name].present}
     overrides = [f"drivetrain.train.{name} = {value!r}" for name, value in given.items()]
     config_files.parse_flags(flags, [config], overrides)
+    bound = gin.get_bindings(train, resolve_references=False)
     if flags.observer:
-        bound = gin.get_bindings(train, resolve_references=False).get("observers", ())
-        gin.bind_parameter("drivetrain.train.observers", [*bound, *flags.observer])
+        observers = bound.get("observers", ())
+        if not isinstance(observers, list | tuple):
+            raise JobError(f"--observer adds to a list, but train.observers is {observers!r}.")
+        gin.bind_parameter("drivetrain.train.observers", [*observers, *flags.observer])
+    root_dir = flags.root_dir or bound.get("root_dir") or run_folder.fresh_path(config.stem)
+    if not isinstance(root_dir, str | Path):
+        raise JobError(f"drivetrain.train.root_dir must be text in quotes, got {root_dir!r}.")
     with config_files.pointing_at_bindings():
         train(root_dir)

@@ -1,6 +1,8 @@
 """Writes a policy as files that run without Drivetrain."""
 
 import re
+import shutil
+import tempfile
 from pathlib import Path
 
 import keras
@@ -42,12 +44,13 @@ def export_policy(policy: KerasPolicy, directory: Path) -> None:
     signature = [tf.TensorSpec((None, *s.shape), input_dtype(s), n) for n, s in inputs.items()]
     module = tf.Module()
     module.act = tf.function(act, input_signature=signature, autograph=False)
-    with silenced_stderr():
-        tf.saved_model.save(module, str(directory / SAVED_MODEL), signatures=module.act)
+    # TensorFlow would read brackets or a star in the folder's name as a pattern.
+    with silenced_stderr(), tempfile.TemporaryDirectory() as scratch:
+        plain = str(Path(scratch, SAVED_MODEL))
+        tf.saved_model.save(module, plain, signatures=module.act)
+        shutil.copytree(plain, directory / SAVED_MODEL, dirs_exist_ok=True)
         try:
-            flatbuffer = tf.lite.TFLiteConverter.from_saved_model(
-                str(directory / SAVED_MODEL)
-            ).convert()
+            flatbuffer = tf.lite.TFLiteConverter.from_saved_model(plain).convert()
         except Exception as error:  # The converter fails in many ways, with no common class.
             cause = str(error).strip().partition("\n")[0][:200]
             raise ValueError(f"Wrote the SavedModel, but it does not convert: {cause}") from error
