@@ -6,6 +6,6 @@ FOLDER = Path(__file__).parent
 
 
 def bundled() -> dict[str, Path]:
-    """The configs that can be run, by name. Files named `*_base.gin` are only for including."""
+    """The configs that can be run, by name. `*_base.gin` and `ray.gin` only add to another."""
     paths = sorted(FOLDER.glob("*.gin"))
-    return {path.stem: path for path in paths if not path.stem.endswith("_base")}
+    return {x.stem: x for x in paths if not (x.stem.endswith("_base") or x.stem == "ray")}

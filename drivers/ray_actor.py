@@ -1,0 +1,116 @@
+"""The program of a Ray actor: it holds some rows of a batch and unrolls a policy in them."""
+
+import pickle
+import sys
+import zlib
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import gin
+
+from ..environments.adapt import adapt, try_seed
+from ..environments.batched_py_environment import BatchedPyEnvironment
+from ..environments.parcel import Parcel
+from ..environments.successor import Successor
+from ..environments.worker_inheritance import Inheritance
+from ..policies.replica import Replica
+from ..specs import nest
+from ..specs.array_spec import as_array_specs
+from ..specs.nest import Array, Nest
+from ..specs.randomness import spawn_seeds
+from ..trajectories.time_step import TimeStep
+from ..trajectories.unroll import Unroll
+from .py_driver import PyDriver
+
+
+class Blueprint(NamedTuple):
+    """What an actor needs to build environments as the learner's process would."""
+
+    load: Parcel
+    inheritance: Inheritance
+    module_folders: list[str]
+
+
+class Edition(NamedTuple):
+    """A `Replica`, or what builds a policy. An actor unpacks it only if the key is new to it."""
+
+    key: str
+    policy: Parcel
+
+
+class RayActor:
+    """Its public methods are the requests. Ray may hand them arrays that are read-only."""
+
+    def __init__(self) -> None:
+        self._key = ""
+        self._driver: PyDriver | None = None
+        self._saved_policy: Nest = None  # A state that waits for its policy to be built.
+
+    def build(self, blueprint: Blueprint, rows: int, seed: int, lost_at: TimeStep | None) -> None:
+        """Builds the rows, which go on from `lost_at` if that is given."""
+        sys.path.extend(x for x in blueprint.module_folders if x not in sys.path)
+        blueprint.inheritance.adopt()
+        with gin.config_scope(blueprint.inheritance.gin_scope):
+            env = adapt(blueprint.load(rows, seed))
+        env = env if env.batched else BatchedPyEnvironment([env])
+        if env.batch_size != rows:
+            raise ValueError(
+                f"An actor asked for {rows} rows and got {env.batch_size}. For a batch of fixed "
+                f"size, ask for {env.batch_size} times the number of actors in all."
+            )
+        self._batch, self._env, self._seed = env, Successor(env), seed
+        if lost_at is not None:
+            self._env.take_over(nest.copy(lost_at))
+
+    def specs(self) -> Nest:
+        return as_array_specs((self._env.time_step_spec(), self._env.action_spec()))
+
+    def reset(self) -> TimeStep:
+        return self._env.reset()
+
+    def unroll(
+        self,
+        edition: Edition,
+        weights: Sequence[Array],
+        noise: Array | None,
+        time_step: TimeStep,
+        policy_state: Nest,
+        length: int,
+    ) -> tuple[Unroll, TimeStep, Nest]:
+        """As `PyDriver.unroll`. See `Replica.supply` for `weights` and `noise`."""
+        if self._driver is None or edition.key != self._key:
+            self._driver, self._key = self._new_driver(edition.policy), edition.key
+        if isinstance(self._driver.policy, Replica):
+            self._driver.policy.supply(weights, noise)
+        return self._driver.unroll(time_step, policy_state, length)
+
+    def _new_driver(self, parcel: Parcel) -> PyDriver:
+        policy = parcel.open()
+        if not isinstance(policy, Replica):
+            seed = spawn_seeds(self._seed, 1)[0]
+            policy = policy(self._env.time_step_spec(), self._env.action_spec(), seed=seed)
+        if self._saved_policy is not None:
+            policy.set_state(self._saved_policy)
+            self._saved_policy = None
+        return PyDriver(self._env, policy, [], None, None, None, None, True)
+
+    def get_state(self) -> Nest:
+        """The state of the policy, and of the rows; `None` for rows that cannot save theirs."""
+        try:
+            env = self._env.snapshot()
+        except NotImplementedError:
+            env = None
+        policy = self._driver.policy.get_state() if self._driver else self._saved_policy
+        return {"env": env, "policy": policy, "seed": self._seed}
+
+    def set_state(self, state: Nest, time_step: TimeStep) -> None:
+        """Continues from `get_state`, which was called at `time_step`."""
+        if state["env"] is not None:
+            self._env.restore(state["env"])
+        else:  # With a new seed, so as not to play the first episodes over again.
+            try_seed(self._batch, zlib.crc32(pickle.dumps((state["seed"], time_step))) >> 2)
+            self._env.take_over(nest.copy(time_step))
+        self._driver, self._saved_policy, self._seed = None, state["policy"], int(state["seed"])
+
+    def close(self) -> None:
+        self._env.close()

@@ -1,0 +1,108 @@
+"""The driver that collects in Ray actors."""
+
+import uuid
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..environments.parcel import Parcel
+from ..environments.time_step_guard import TimeStepGuard
+from ..observers.plugins import Observer
+from ..observers.unroll_playback import play, require_no_infos
+from ..policies.py_policy import PyPolicy
+from ..specs import nest
+from ..specs.configurable import configurable
+from ..specs.nest import Nest
+from ..trajectories.time_step import TimeStep
+from ..trajectories.unroll import Unroll
+from .py_driver import _callables
+from .ray_actor import Edition
+from .ray_batch import RayBatch
+from .ray_connection import import_ray
+
+__all__ = ["RayBatch", "RayDriver"]
+
+
+@configurable
+class RayDriver:
+    """Runs a `PyDriver` in each actor of a `RayBatch`, and hands the steps to observers here.
+
+    Args:
+        env: The environments.
+        policy: A `KerasPolicy`, whose weights go through the object store once for each unroll.
+            Or what each actor calls, as `policy(time_step_spec, action_spec, seed=seed)`, to build
+            a policy of its own: `RandomPyPolicy`, for instance.
+        observers: Called with each `[B]` `Trajectory`, once the whole unroll has arrived.
+        transition_observers: Called first, with each `Transition`.
+    """
+
+    def __init__(
+        self,
+        env: RayBatch,
+        policy: PyPolicy | Callable[..., PyPolicy],
+        observers: Sequence[Observer] | None,
+        transition_observers: Sequence[Observer] | None = None,
+    ) -> None:
+        if not isinstance(env, RayBatch):
+            raise TypeError(f"env must be a RayBatch, got {type(env).__name__}.")
+        if not (hasattr(policy, "replica") or callable(policy)):
+            raise TypeError(
+                "Ray actors take a KerasPolicy, or a function that builds a policy from the two "
+                f"specs and a seed; got {type(policy).__name__}."
+            )
+        self.env = env
+        self.policy: Any = policy
+        self.observers = _callables(observers, "observers")
+        self.transition_observers = _callables(transition_observers, "transition_observers")
+        require_no_infos(self.observers)
+        self._time_steps = TimeStepGuard(env.time_step_spec(), env.batch_size)
+        self._editions: dict[int, tuple[Any, Any]] = {}
+
+    def unroll(
+        self, time_step: TimeStep, policy_state: Nest, length: int
+    ) -> tuple[Unroll, TimeStep, Nest]:
+        """Steps every row exactly `length` times, boundaries included.
+
+        Args:
+            time_step: `[B]`, from `env.reset()` or the previous unroll.
+            policy_state: `[B, ...]`, used as given; `()` means the policy's initial state.
+            length: T.
+
+        Returns:
+            The steps as `[B, T]`; then the time step and policy state with which to continue.
+        """
+        if not isinstance(length, int | np.integer) or length < 1:
+            raise ValueError(f"length must be an integer of at least 1, got {length!r}.")
+        start = self._time_steps.conform(time_step)
+        policy_state = () if policy_state is None else nest.copy(policy_state)
+        for path, leaf in nest.named_leaves(policy_state, "policy_state"):
+            if np.shape(leaf)[:1] != (self.env.batch_size,):
+                raise ValueError(f"{path} needs {self.env.batch_size} rows, got {np.shape(leaf)}.")
+        unroll, time_step, policy_state = self.env._unroll(
+            self._policies(length), start, policy_state, length
+        )
+        play(unroll, self.observers, self.transition_observers, start=start)
+        return unroll, time_step, policy_state
+
+    def _policies(self, length: int) -> list[tuple[Any, ...]]:
+        """For each actor, the edition of the policy, its weights and its noise."""
+        if callable(self.policy):
+            return [(self._edition(0, self.policy), (), None)] * len(self.env.blocks)
+        self.policy.refresh()
+        weights, noise = self.policy.supplies(self.env.batch_size, length)
+        shared = import_ray().put(weights)
+        policies = []
+        for block in self.env.blocks:
+            rows = block.stop - block.start
+            edition = self._edition(rows, self.policy.replica(rows))
+            policies.append((edition, shared, None if noise is None else noise[:, block]))
+        return policies
+
+    def _edition(self, rows: int, policy: Any) -> Any:
+        """A reference to `policy` in the object store, where it is put only once."""
+        if rows not in self._editions or self._editions[rows][0] is not policy:
+            parcel = Parcel(policy, "The policy")
+            parcel.check()
+            self._editions[rows] = policy, import_ray().put(Edition(uuid.uuid4().hex, parcel))
+        return self._editions[rows][1]

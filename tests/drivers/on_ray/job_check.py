@@ -1,0 +1,50 @@
+"""Training jobs switched to Ray by the gin file."""
+
+import json
+
+import gin
+import numpy as np
+import pytest
+
+from drivetrain.drivers.ray_connection import connected
+from drivetrain.jobs import checkpoints, cli, run_folder
+from drivetrain.specs import nest
+
+SMALL = "train.unroll_length = 16", "train.eval_episodes = 1", "train.num_envs = 4"
+SMALL += "train.schedule_steps = 180", "train.eval_interval = 1000", "train.log_interval = 1"
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _ray(_guarded):
+    with connected(None, 2):
+        yield
+
+
+def train(config, folder, steps, *flags, bindings=()):
+    gin.clear_config()
+    parameters = [f"--gin_param=drivetrain.{binding}" for binding in (*SMALL, *bindings)]
+    command = ["train", config, f"--root_dir={folder}", f"--steps={steps}", "--traceback"]
+    assert cli.run([*command, *flags, *parameters]) == 0
+    return checkpoints.load_newest(folder)
+
+
+def test_ppo_resumes_and_learns_what_it_would_without_ray(tmp_path):
+    ppo = ["PPOAgent.minibatch_size = 32", "PPOAgent.epochs = 1", "PPOAgent.jit_compile = False"]
+    train("ppo_cartpole", tmp_path / "ray", 100, "--gin_file=ray", bindings=ppo)
+    on_ray = train("ppo_cartpole", tmp_path / "ray", 180, "--gin_file=ray", bindings=ppo)
+    here = train("ppo_cartpole", tmp_path / "here", 180, bindings=ppo)
+    assert len(on_ray["collector"]["env"]["actors"]) == 2
+    assert on_ray["env_steps"] == here["env_steps"]
+    for ours, theirs in zip(*(nest.flatten(x["agent"]) for x in (on_ray, here)), strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=1e-5)
+
+
+@pytest.mark.parametrize(("config", "agent"), [("dqn_cartpole", "DQN"), ("sac_pendulum", "SAC")])
+def test_off_policy_agents_train(tmp_path, config, agent):
+    quick = "learning_starts = 64", "gradient_steps = 2", "jit_compile = False"
+    bindings = [f"{agent}Agent.{binding}" for binding in quick]
+    saved = train(config, tmp_path, 180, "--gin_file=ray", bindings=bindings)
+    assert len(saved["collector"]["env"]["actors"]) == 2
+    result = json.loads((tmp_path / run_folder.METRICS).read_text().splitlines()[-1])
+    assert 180 <= result["env_steps"] < 180 + 64
+    assert np.isfinite([result["loss"], result["eval_mean_return"]]).all()

@@ -1,0 +1,96 @@
+"""Runs the checks in `on_ray/`, which start Ray, in a process that can reach only loopback."""
+
+import importlib.util
+import os
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from drivetrain import configs
+from drivetrain.drivers.ray_driver import RayBatch, RayDriver
+from drivetrain.jobs.errors import JobError
+from drivetrain.jobs.ray_collector import RayCollector
+from tests.fakes import batch_lasting, zero_policy
+
+CHECKOUT = Path(__file__).parents[2]
+GUARD = CHECKOUT / "tools" / "loopback_only"
+
+
+def why_ray_cannot_run():
+    if importlib.util.find_spec("ray") is None:
+        return "Ray is not installed."
+    try:
+        trial = subprocess.run([GUARD, "true"], capture_output=True, text=True)
+    except OSError as error:
+        return f"The guard does not run: {error}"
+    return f"The guard cannot be set up: {trial.stderr.strip()}" if trial.returncode else None
+
+
+@pytest.fixture(scope="module")
+def guarded():
+    if reason := why_ray_cannot_run():
+        (pytest.fail if os.environ.get("DRIVETRAIN_REQUIRE_RAY") else pytest.skip)(reason)
+
+    def run(*arguments):
+        command = [GUARD, sys.executable, *arguments]
+        return subprocess.run(command, cwd=CHECKOUT, capture_output=True, text=True)
+
+    return run
+
+
+def test_the_guard_hides_this_machines_servers_and_keeps_the_exit_status(guarded):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        connect = f"import socket; socket.create_connection({server.getsockname()})"
+        assert subprocess.run([sys.executable, "-c", connect]).returncode == 0
+        inside = guarded("-c", connect)
+    assert inside.returncode == 1
+    assert "ConnectionRefusedError" in inside.stderr
+
+
+def test_the_guard_gives_ray_a_bootstrap_file_and_no_statistics(guarded):
+    show = "import os; print(*os.listdir(os.environ['HOME']), os.getenv('RAY_USAGE_STATS_ENABLED'))"
+    assert guarded("-c", show).stdout == "ray_bootstrap_config.yaml 0\n"
+
+
+def test_on_real_ray(guarded):
+    result = guarded("-m", "pytest", "-q", "-o", "python_files=*_check.py", "tests/drivers/on_ray")
+    assert result.returncode == 0, result.stdout + result.stderr
+    assert " skipped" not in result.stdout.splitlines()[-1]
+
+
+@pytest.fixture
+def without_ray(monkeypatch):
+    """Makes importing Ray fail, so that the test cannot start it."""
+    monkeypatch.setitem(sys.modules, "ray", None)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"num_actors": 0}, "num_actors must be an integer of at least 1, got 0"),
+        ({"num_actors": 5}, "at most the 4 rows, got 5"),
+        ({"num_actors": 1.5}, "must be an integer"),
+        ({"timeout": -1}, "timeout must be at least 0"),
+    ],
+)
+def test_bad_arguments_are_refused_before_ray_starts(without_ray, arguments, message):
+    with pytest.raises(ValueError, match=message):
+        RayBatch(batch_lasting, 4, **arguments)
+
+
+def test_the_driver_needs_a_ray_batch(without_ray):
+    with pytest.raises(TypeError, match="must be a RayBatch, got BatchedPyEnvironment"):
+        RayDriver(batch_lasting(1), zero_policy(), [])
+
+
+def test_a_missing_extra_names_the_install_command(without_ray):
+    with pytest.raises(JobError, match=r'pip install "drivetrain\[ray\]"'):
+        RayCollector("CartPole-v1", batch_lasting, 4, 0)
+
+
+def test_the_gin_file_is_not_offered_as_a_config():
+    assert (configs.FOLDER / "ray.gin").is_file()
+    assert "ray" not in configs.bundled()
