@@ -1,7 +1,12 @@
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
+from absl.flags import FlagValues
+
+from drivetrain.jobs import cli
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -34,3 +39,33 @@ def test_readme_example_prints_what_it_says(capsys):
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text(encoding="utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def api_rows():
+    """The module, whether it may load TensorFlow, and the names, from each row of the API page."""
+    text = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
+    rows = re.findall(r"(?m)^\| `([\w.]+)`( †)? \| (.*?) \|", text)
+    return [
+        (f"drivetrain.{name}", bool(mark), names.split("`")[1::2]) for name, mark, names in rows
+    ]
+
+
+def test_the_api_page_lists_what_exists_and_what_loads_tensorflow():
+    # TF-Agents has to be imported before TensorFlow, so its module leads those that load it.
+    rows = sorted(api_rows(), key=lambda row: (row[1], "tf_agents" not in row[0]))
+    assert len(rows) > 40
+    script = "import sys\n" + "".join(
+        f"from {module} import {', '.join(names)}\n"
+        f"assert ('tensorflow' in sys.modules) == {loads}, {module!r}\n"
+        for module, loads, names in rows
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_the_command_page_lists_every_command_and_flag():
+    page = (ROOT / "docs" / "commands.md").read_text(encoding="utf-8")
+    for name, command in cli.COMMANDS.items():
+        flags = FlagValues()
+        command.define_flags(flags)
+        row = re.search(rf"(?m)^\| `{name}\b.*\|(.*)\|$", page)
+        assert set(re.findall(r"--(\w+)", row[1])) == set(flags), name
