@@ -110,7 +110,7 @@ def test_an_error_is_raised_and_endless_deaths_are_given_up_on(tmp_path):
             driver.unroll(start, (), 2)
         (tmp_path / "3").write_text("always die")
         with pytest.warns(UserWarning, match="lost"), pytest.raises(WorkerError, match="1 restart"):
-            driver.unroll(env.reset(), (), 2)
+            driver.unroll(env.reset(), (), 3)  # A replacement first steps its rows at the third.
     assert steps.result() == 0
 
 
