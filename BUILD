@@ -183,8 +183,13 @@ py_library(
 pytest_test(
     name = "repository_test",
     srcs = glob(["tests/*_test.py"]),
-    data = glob(["tests/**/*_test.py"]) + [
+    data = glob([
+        "docs/*",
+        "examples/**",
+        "tests/**/*_test.py",
+    ]) + [
         "BUILD",
+        "LICENSE",
         "README.md",
         "constraints.txt",
     ],
@@ -198,12 +203,12 @@ pytest_test(
 pytest_test(
     name = "drivers_test",
     srcs = glob(["tests/drivers/**/*_test.py"]),
+    data = ["tools/loopback_only"],
 )
 
 pytest_test(
     name = "environments_test",
     srcs = glob(["tests/environments/**/*_test.py"]),
-    tags = ["quick"],
 )
 
 pytest_test(
@@ -215,6 +220,11 @@ pytest_test(
 pytest_test(
     name = "jobs_test",
     srcs = glob(["tests/jobs/**/*_test.py"]),
+    data = glob([
+        "benchmarks/*.py",
+        "examples/**",
+        "tests/jobs/run_version_*/**",
+    ]),
 )
 
 pytest_test(

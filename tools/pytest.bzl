@@ -4,6 +4,7 @@ def pytest_test(name, srcs, **kwargs):
     native.py_test(
         name = name,
         srcs = srcs + ["tools/bazel_pytest.py"],
+        size = "large",
         main = "tools/bazel_pytest.py",
         args = srcs,
         deps = [":test_support"],
