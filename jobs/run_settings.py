@@ -33,9 +33,11 @@ def as_gin_file() -> str:
 
     # Modules that `--env` or `--observer` loaded. They come last, as the order may matter.
     imports = re.findall(r"(?m)^(?:import|from) .*\n", text)
+    # Gin sorts them, but TF-Agents has to be imported before whatever loads TensorFlow.
+    ordered = sorted(imports, key=lambda line: "drivetrain.interop.tf_agents" not in line)
     modules = {gin.config._REGISTRY[selector].wrapped.__module__ for _, selector in config}
     modules = {name for name in modules - {"__main__", "gin.config"} if name in sys.modules}
-    lines = dict.fromkeys([*imports, *(f"import {name}\n" for name in sorted(modules))])
+    lines = dict.fromkeys([*ordered, *(f"import {name}\n" for name in sorted(modules))])
     return "".join([*lines, "\n", text.removeprefix("".join(imports)).lstrip()])
 
 
