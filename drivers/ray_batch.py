@@ -24,6 +24,7 @@ from .ray_actor import Blueprint, RayActor
 from .ray_connection import connected, import_ray
 
 _CLOSE_SECONDS = 5
+_STEPS_TO_RECOVER = 3  # A replacement cuts an episode short, crosses the boundary, and then steps.
 
 
 @configurable
@@ -42,7 +43,8 @@ class RayBatch:
         address: The cluster to join, unless this process has joined one. By default that in
             `RAY_ADDRESS`, or else a new local one, which `close` stops.
         cpus_per_actor: What each actor reserves.
-        max_restarts: How often in a row an actor may be replaced before a `WorkerError`.
+        max_restarts: How often in a row an actor may be replaced before a `WorkerError`. The count
+            starts over once a replacement has delivered a step of every row's own environment.
         start_timeout: The seconds that an actor may take to find room and build its rows.
         timeout: The seconds after which an actor that has not answered counts as lost.
 
@@ -82,6 +84,8 @@ class RayBatch:
         self._ray = import_ray()
         self._actors: dict[int, Any] = {}
         self._starting: dict[int, Any] = {}  # The promise of each unfinished `build`.
+        self._restarts_in_a_row = [0] * num_actors
+        self._steps_delivered = [0] * num_actors  # Since each actor started.
         with contextlib.ExitStack() as stack:
             stack.enter_context(connected(address, math.ceil(num_actors * cpus_per_actor)))
             stack.callback(self._stop_actors)
@@ -163,6 +167,10 @@ class RayBatch:
         except BaseException:
             self._time_step = None  # Some actors have moved on, and no one saw their steps.
             raise
+        for index in range(len(self.blocks)):
+            self._steps_delivered[index] += length
+            if self._steps_delivered[index] >= _STEPS_TO_RECOVER:
+                self._restarts_in_a_row[index] = 0
         return unroll, self._time_step, state
 
     def _ask(self, method: str, arguments: Sequence[tuple[Any, ...]]) -> list[Any]:
@@ -175,7 +183,7 @@ class RayBatch:
 
         promises = {index: send(index) for index in range(len(self.blocks))}
         answers = {}
-        for attempt in itertools.count():
+        while promises:
             self._await_starts()
             deadline = self._timeout and time.monotonic() + self._timeout
             losses = {}
@@ -184,14 +192,13 @@ class RayBatch:
                     answers[index] = self._get(index, promise, deadline)
                 except self._losses as error:
                     losses[index] = type(error).__name__
-                    if attempt >= self._max_restarts:
+                    if (restarts := self._restarts_in_a_row[index]) >= self._max_restarts:
+                        self._restarts_in_a_row[index] = 0  # A `reset` may try again.
                         raise self._failure(
                             index,
-                            f"was lost ({losses[index]}) after {attempt} restarts in a row, "
+                            f"was lost ({losses[index]}) after {restarts} restarts in a row, "
                             "the most that max_restarts allows.",
                         ) from error
-            if not losses:
-                break
             for index, cause in losses.items():
                 self._replace(index, cause)
             promises = {index: send(index) for index in losses}
@@ -243,6 +250,8 @@ class RayBatch:
         )
         self._ray.kill(self._actors[index])
         self.restarts += 1
+        self._restarts_in_a_row[index] += 1
+        self._steps_delivered[index] = 0
         seed = np.random.SeedSequence([self._seed, self.restarts]).generate_state(1)[0] >> 2
         self._start(index, int(seed))
 

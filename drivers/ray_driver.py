@@ -1,5 +1,6 @@
 """The driver that collects in Ray actors."""
 
+import math
 import uuid
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -16,12 +17,14 @@ from ..specs.configurable import configurable
 from ..specs.nest import Nest
 from ..trajectories.time_step import TimeStep
 from ..trajectories.unroll import Unroll
-from .py_driver import _callables
+from .py_driver import _budget, _callables
 from .ray_actor import Edition
 from .ray_batch import RayBatch
 from .ray_connection import import_ray
 
 __all__ = ["RayBatch", "RayDriver"]
+
+_LONGEST_UNROLL = 128  # Of those that `run` asks for, which bounds its memory.
 
 
 @configurable
@@ -35,6 +38,9 @@ class RayDriver:
             a policy of its own: `RandomPyPolicy`, for instance.
         observers: Called with each `[B]` `Trajectory`, once the whole unroll has arrived.
         transition_observers: Called first, with each `Transition`.
+        max_steps: See `PyDriver`.
+        max_episodes: See `PyDriver`.
+        end_episode_on_boundary: See `PyDriver`.
     """
 
     def __init__(
@@ -43,6 +49,10 @@ class RayDriver:
         policy: PyPolicy | Callable[..., PyPolicy],
         observers: Sequence[Observer] | None,
         transition_observers: Sequence[Observer] | None = None,
+        *,
+        max_steps: float | None = None,
+        max_episodes: float | None = None,
+        end_episode_on_boundary: bool = True,
     ) -> None:
         if not isinstance(env, RayBatch):
             raise TypeError(f"env must be a RayBatch, got {type(env).__name__}.")
@@ -56,8 +66,27 @@ class RayDriver:
         self.observers = _callables(observers, "observers")
         self.transition_observers = _callables(transition_observers, "transition_observers")
         require_no_infos(self.observers)
+        self._max_steps = _budget(max_steps, "max_steps")
+        self._max_episodes = _budget(max_episodes, "max_episodes")
+        self._has_budget = bool(max_steps or max_episodes)
+        self._end_episode_on_boundary = end_episode_on_boundary
         self._time_steps = TimeStepGuard(env.time_step_spec(), env.batch_size)
         self._editions: dict[int, tuple[Any, Any]] = {}
+
+    def run(self, time_step: TimeStep, policy_state: Nest = ()) -> tuple[TimeStep, Nest]:
+        """Steps until a budget is used up, and stops on the same step as `PyDriver.run`."""
+        if not self._has_budget:
+            raise ValueError("run() needs a budget: give the driver max_steps or max_episodes.")
+        steps, episodes = self._max_steps, self._max_episodes
+        while steps > 0 and episodes > 0:
+            # A step of the batch takes at most B from either budget, so this cannot overshoot.
+            length = math.ceil(min(min(steps, episodes) / self.env.batch_size, _LONGEST_UNROLL))
+            unroll, time_step, policy_state = self.unroll(time_step, policy_state, length)
+            boundaries = unroll.trajectory.is_boundary()
+            ended = boundaries if self._end_episode_on_boundary else unroll.next_time_step.is_last()
+            steps -= int(np.count_nonzero(~boundaries))
+            episodes -= int(np.count_nonzero(ended))
+        return time_step, policy_state
 
     def unroll(
         self, time_step: TimeStep, policy_state: Nest, length: int

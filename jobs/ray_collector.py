@@ -68,7 +68,15 @@ class RayCollector:
         if not hasattr(agent.collect_policy, "replica"):
             kind = type(agent.collect_policy).__name__
             raise TypeError(f"On Ray the agent's collect_policy must be a KerasPolicy, got {kind}.")
-        self._driver = RayDriver(self._env, agent.collect_policy, on_trajectory, on_transition)
+        self._driver = RayDriver(
+            self._env,
+            agent.collect_policy,
+            on_trajectory,
+            on_transition,
+            max_steps=None,
+            max_episodes=None,
+            end_episode_on_boundary=True,
+        )
         self._agent, self._length = agent, length
         self._env.reset()
         self._policy_state: Nest = ()

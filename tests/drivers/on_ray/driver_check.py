@@ -17,7 +17,7 @@ from drivetrain.policies.keras_policy import KerasPolicy
 from drivetrain.policies.random_py_policy import RandomPyPolicy
 from drivetrain.specs import nest
 from tests.drivers.on_ray.rows import counting, fragile, reporting
-from tests.fakes import F, L, M, assert_same, zero_policy
+from tests.fakes import CountingPolicy, F, L, M, assert_same, zero_policy
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -112,6 +112,39 @@ def test_an_error_is_raised_and_endless_deaths_are_given_up_on(tmp_path):
         with pytest.warns(UserWarning, match="lost"), pytest.raises(WorkerError, match="1 restart"):
             driver.unroll(env.reset(), (), 3)  # A replacement first steps its rows at the third.
     assert steps.result() == 0
+
+
+def test_short_unrolls_reach_max_restarts_and_a_recovery_ends_the_count(tmp_path):
+    with RayBatch(fragile(tmp_path), 4, max_restarts=1) as env:
+        driver = RayDriver(env, counting, [])
+        env.reset()
+
+        def play_singly(order):
+            (tmp_path / "3").write_text(order)
+            for _ in range(3):
+                driver.unroll(env.current_time_step(), (), 1)
+
+        with pytest.warns(UserWarning, match="lost"):
+            play_singly("die")
+        with pytest.warns(UserWarning, match="lost"), pytest.raises(WorkerError, match="1 restart"):
+            play_singly("always die")
+    assert env.restarts == 2
+
+
+def test_run_stops_where_py_driver_does(tmp_path):
+    budgets = [{"max_steps": steps} for steps in (1, 4, 23, 600)]
+    budgets += [{"max_episodes": 9}, {"max_episodes": 5, "end_episode_on_boundary": False}]
+    budgets += [{"max_steps": 30, "max_episodes": 3}]
+    load = fragile(tmp_path)
+    with RayBatch(load, 2, num_actors=1) as remote:
+        local = load(2, 0)
+        for budget in budgets:
+            there, here = [], []
+            ours = RayDriver(remote, counting, [there.append], **budget).run(remote.reset())
+            theirs = PyDriver(local, CountingPolicy(), [here.append], **budget).run(local.reset())
+            assert_same((ours, there), (theirs, here))
+        with pytest.raises(ValueError, match="needs a budget"):
+            RayDriver(remote, counting, []).run(remote.reset())
 
 
 def test_actors_that_find_no_room_say_so():
