@@ -18,6 +18,8 @@ from .tf_environment import TFEnvironment
 class TFPyEnvironment(TFEnvironment):
     """Calls back into Python on each step, which XLA cannot do. A single environment has B = 1.
 
+    It starts where the environment stands. From then on, step and reset only through the bridge.
+
     Attributes:
         pyenv: The Python environment.
     """
@@ -30,6 +32,12 @@ class TFPyEnvironment(TFEnvironment):
         super().__init__(env.time_step_spec(), env.action_spec(), rows or 1)
         self._actions = nest.structure(self._action_spec)
         self._time_steps: Any = nest.structure(self._time_step_spec)
+        try:
+            current = env.current_time_step()
+        except ValueError:  # It has not been reset, so its next step gives FIRST.
+            return
+        with tf.init_scope():
+            self.write((), self._call(lambda: current, []))
 
     def _reset(self, noise: tf.Tensor) -> tuple[Nest, Nest]:
         return (), self._call(self.pyenv.reset, []).observation

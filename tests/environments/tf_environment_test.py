@@ -111,3 +111,13 @@ def test_noise_is_the_same_however_it_is_drawn():
 def test_bad_input_is_named(build, message):
     with pytest.raises((ValueError, TypeError), match=message):
         build()
+
+
+@pytest.mark.parametrize("rows", [None, 2])
+def test_the_bridge_starts_where_its_environment_stands(rows):
+    python = suite_gymnasium.load("CartPole-v1", batch_size=rows, seed=0)
+    observation = python.reset().observation.reshape(-1, 4)
+    env = TFPyEnvironment(python)
+    assert (env.current_time_step().step_type.numpy() == F).all()
+    np.testing.assert_array_equal(env.current_time_step().observation, observation)
+    assert (env.step([0] * env.batch_size).step_type.numpy() == M).all()
