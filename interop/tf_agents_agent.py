@@ -92,7 +92,12 @@ class TFAgentsAgent:
         experience = to_tf_agents(unroll.trajectory, tensors=True)
         if self._capacity is None:
             return {"loss": float(self._update(experience))}
-        self._replay = self._replay or self._new_replay(len(unroll.trajectory.step_type))
+        rows = len(unroll.trajectory.step_type)
+        self._replay = self._replay or self._new_replay(rows)
+        if rows != self._replay.rows:
+            raise ValueError(
+                f"The replay holds {self._replay.rows} rows, but this unroll has {rows}."
+            )
         self._replay.add(experience)
         if self._replay.frames() < max(self._learning_starts, self._replay.rows * self._length):
             return {}

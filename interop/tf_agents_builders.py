@@ -22,6 +22,8 @@ def tf_agents_dqn(
     decay_steps: int | None = None,
 ) -> Any:
     """A `DqnAgent` with ReLU layers. Its rate falls to 0 over `decay_steps` updates, if given."""
+    if not all(spec.dtype.is_integer for spec in tf.nest.flatten(action_spec)):
+        raise ValueError(f"tf_agents_dqn needs a discrete action, got {action_spec}.")
     network = tf_agents.networks.q_network.QNetwork(
         time_step_spec.observation, action_spec, fc_layer_params=tuple(hidden_sizes)
     )

@@ -14,6 +14,11 @@ from .tf_agents_records import from_tf_agents, to_tf_agents
 
 def to_tf_agents_environment(env: PyEnvironment) -> Any:
     """`env` for the parts of TF-Agents that insist on their own classes, as `TFPyEnvironment`."""
+    if not isinstance(env, PyEnvironment | tf_agents.environments.PyEnvironment):
+        raise TypeError(
+            f"Expected a PyEnvironment, got {type(env).__name__}. "
+            "suite_gymnasium.wrap makes one of a Gymnasium environment."
+        )
     return _Environment(env)
 
 
@@ -23,6 +28,8 @@ def to_tf_agents_policy(policy: PyPolicy) -> Any:
     A policy with state needs this under TF-Agents' `PyDriver`. That driver never resets the rows of
     a batch, and resets a single environment's state to that of a batch of one.
     """
+    if not isinstance(policy, PyPolicy):
+        raise TypeError(f"Expected a PyPolicy of Drivetrain, got {type(policy).__name__}.")
     return _Policy(policy)
 
 

@@ -5,6 +5,7 @@ from tests.interop.legacy_keras.libraries import OURS
 # isort: split
 
 import gin
+import gymnasium
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -14,8 +15,15 @@ from tf_agents.networks.q_rnn_network import QRnnNetwork
 
 from drivetrain import configs
 from drivetrain.drivers.evaluation import evaluate
+from drivetrain.drivers.py_driver import PyDriver
 from drivetrain.environments import suite_gymnasium
-from drivetrain.interop.tf_agents import TFAgentsAgent, tf_agents_dqn, tf_agents_ppo
+from drivetrain.interop.tf_agents import (
+    TFAgentsAgent,
+    tf_agents_dqn,
+    tf_agents_ppo,
+    to_tf_agents_environment,
+    to_tf_agents_policy,
+)
 from drivetrain.jobs import nest_file
 from tests.fakes import assert_same, unroll
 
@@ -113,3 +121,21 @@ def test_an_agent_with_memory_trains_on_a_batch_and_plays_alone():
 def test_bad_settings_are_named(options, message):
     with pytest.raises((TypeError, ValueError), match=message):
         adapt(cartpole(), **options)
+
+
+def test_pieces_that_do_not_fit_are_named():
+    with pytest.raises(ValueError, match="needs a discrete action"):
+        adapt(suite_gymnasium.load("Pendulum-v1"), build=tf_agents_dqn, **REPLAY)
+    with pytest.raises(TypeError, match=r"suite_gymnasium\.wrap"):
+        to_tf_agents_environment(gymnasium.make("CartPole-v1"))
+
+    agent = adapt(cartpole(), build=tf_agents_dqn, **REPLAY)
+    with pytest.raises(TypeError, match="Expected a PyPolicy"):
+        to_tf_agents_policy(agent.tf_agent.policy)
+    two, three = (
+        PyDriver(env, agent.collect_policy, []).unroll(env.reset(), (), 2)[0]
+        for env in (cartpole(2), cartpole(3))
+    )
+    agent.train(two, 0)
+    with pytest.raises(ValueError, match="holds 2 rows, but this unroll has 3"):
+        agent.train(three, 0)
