@@ -165,9 +165,11 @@ class SACAgent:
             actor_loss = -tf.reduce_mean(value)
             entropy = -tf.stop_gradient(tf.reduce_mean(log_p))
             both = actor_loss + self._log_temperature * (entropy - self._target_entropy)
-        self._actor_optimizer.apply(
-            tape.gradient(both, self._actor_variables), self._actor_variables
-        )
+        gradients = tape.gradient(both, self._actor_variables)
+        # The temperature's gradient needs none of its uses, so its update could overtake them.
+        with tf.control_dependencies([temperature]):
+            gradients = [tf.identity(gradient) for gradient in gradients]
+        self._actor_optimizer.apply(gradients, self._actor_variables)
 
         blend(_weights(self._targets), _weights(self._critics), self._tau)
         figures = {"loss": critic_loss, "actor_loss": actor_loss}

@@ -9,7 +9,7 @@ from .tf_time_limit import TFTimeLimit
 _TWINS = {"CartPole-v1": (TFCartPole, 500), "Pendulum-v1": (TFPendulum, 200)}
 
 
-@gin.configurable(module="drivetrain.suite_tf")  # type: ignore[untyped-decorator]
+@gin.configurable("load_tf", module="drivetrain")  # type: ignore[untyped-decorator]
 def load(
     name: str, *, batch_size: int = 1, seed: int | None = None, max_episode_steps: int | None = None
 ) -> TFEnvironment:

@@ -30,6 +30,9 @@ def as_gin_file() -> str:
     config.get(("", _TRAIN), {}).pop("root_dir", None)  # A repeat needs a folder of its own.
     text = re.sub(r"# Parameters for .*\n# =+\n# None\.\n\n?", "", gin.config._config_str(config))
     text = re.sub(r"(?m)^(import \S+) as \w+$", r"\1", text)
+    # Gin shortens names, which another import or a later release could make ambiguous.
+    names = r"(?m)^((?:\w+/)*)([\w.]+)(?=\.\w+ =)|(@(?:\w+/)*)([\w.]+)"
+    text = re.sub(names, lambda m: (m[1] or m[3] or "") + _full_name(m[2] or m[4]), text)
 
     # Modules that `--env` or `--observer` loaded. They come last, as the order may matter.
     imports = re.findall(r"(?m)^(?:import|from) .*\n", text)
@@ -39,6 +42,12 @@ def as_gin_file() -> str:
     modules = {name for name in modules - {"__main__", "gin.config"} if name in sys.modules}
     lines = dict.fromkeys([*ordered, *(f"import {name}\n" for name in sorted(modules))])
     return "".join([*lines, "\n", text.removeprefix("".join(imports)).lstrip()])
+
+
+def _full_name(selector: str) -> str:
+    matches = gin.config._REGISTRY.matching_selectors(selector)
+    ours = len(matches) == 1 and matches[0].startswith("drivetrain.")
+    return str(matches[0]) if ours else selector
 
 
 def _default(selector: str, name: str) -> Any:

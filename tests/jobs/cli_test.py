@@ -101,6 +101,8 @@ def test_output_is_plain_lines_without_noise(finished):
 def test_the_operative_config_repeats_the_run_and_another_seed_does_not(finished, tmp_path):
     folder, _ = finished
     command = ["train", str(folder / "operative_config.gin"), "--root_dir"]
+    text = (folder / "operative_config.gin").read_text()
+    assert "\ndrivetrain.train.agent = @drivetrain.PPOAgent\n" in text
     assert cli.run([*command, str(tmp_path / "same")]) == 0
     assert without_timings(tmp_path / "same") == without_timings(folder)
     assert cli.run([*command, str(tmp_path / "other"), "--seed", "8", "--steps", "1"]) == 0
@@ -195,7 +197,7 @@ def test_an_include_is_found_in_an_interpreter_that_has_imported_nothing(tmp_pat
     )
     command = [sys.executable, "-c", code, "train", tmp_path / "outer.gin"]
     process = subprocess.run(command, capture_output=True, text=True, check=False)
-    assert "steps must be at least 1" in process.stderr
+    assert "steps must be an integer of at least 1" in process.stderr
 
 
 def test_jobs_that_start_in_the_same_second_choose_different_folders():

@@ -113,8 +113,11 @@ def test_an_agent_with_memory_trains_on_a_batch_and_plays_alone():
         ({}, "build must be a function"),
         ({"build": lambda *specs: OURS}, "must give a TFAgent, got Library"),
         ({"build": tf_agents_dqn}, "give it a replay_capacity"),
-        ({"build": tf_agents_dqn, "replay_capacity": 10}, "replay_capacity must be at least 1000"),
-        ({"build": tf_agents_dqn, "batch_size": 0}, "batch_size must be at least 1"),
+        (
+            {"build": tf_agents_dqn, "replay_capacity": 10},
+            "replay_capacity must be .* at least 1000",
+        ),
+        ({"build": tf_agents_dqn, "batch_size": 0}, "batch_size must be .* at least 1"),
         ({"build": tf_agents_ppo}, "needs continuous actions"),
     ],
 )
