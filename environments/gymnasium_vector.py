@@ -63,8 +63,11 @@ class VectorEnvironment(PyEnvironment):
     @conforming
     def _reset(self) -> TimeStep:
         core = self._env.unwrapped
-        if isinstance(core, AsyncVectorEnv) and not core.shared_memory and self._over.any():
-            core.step(core.action_space.sample())  # Its reset leaves a due auto-reset pending.
+        if isinstance(core, AsyncVectorEnv) and not core.shared_memory:
+            # Its reset leaves a due auto-reset pending, so take those first. They need no action.
+            for row in np.flatnonzero(self._over):
+                core.parent_pipes[row].send(("step", None))
+                core.parent_pipes[row].recv()
         observation, self._info = self._env.reset(seed=self._next_seed)
         self._next_seed, self._over = None, np.zeros(self._rows, bool)
         return restart(self._observation(observation), self._rows)

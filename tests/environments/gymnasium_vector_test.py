@@ -123,6 +123,8 @@ def test_a_wrapped_vector_environment_steps_through_its_wrapper(kind):
             steps = [env.step([0, 0]) for _ in range(3)]
             assert [step.step_type.tolist() for step in steps] == [[L, M], [F, L], [L, F]]
             assert [step.reward.tolist() for step in steps] == [[5, 5], [0, 5], [5, 0]]
+        logs = inner.unwrapped.get_attr("log")
+        assert [sum(isinstance(entry, int) for entry in log) for log in logs] == [4, 4]
 
 
 @pytest.mark.parametrize("mode", [SAME_STEP, DISABLED])

@@ -1,6 +1,10 @@
+import subprocess
+import sys
+
 import gin
 import pytest
 
+from drivetrain import configs
 from drivetrain.jobs import cli, config_files, gin_reader
 from drivetrain.jobs.errors import JobError
 
@@ -85,3 +89,12 @@ def test_limits(tmp_path, count, text, limit):
     (tmp_path / f"{count}.gin").touch()
     with pytest.raises(JobError, match=limit):
         config_files.parse([tmp_path / "0.gin"], [])
+
+
+def test_every_bundled_config_parses():
+    # In a process of its own, where those for TF-Agents can come before TensorFlow.
+    paths = sorted(configs.FOLDER.glob("*.gin"), key=lambda path: "tf_agents" not in path.name)
+    script = "import gin, pathlib, sys\nfrom drivetrain.jobs.config_files import parse\n"
+    script += "for name in sys.argv[1:]: gin.clear_config(); parse([pathlib.Path(name)], [])"
+    assert len(paths) > 10
+    subprocess.run([sys.executable, "-c", script, *paths], check=True)
