@@ -1,5 +1,6 @@
 """The workers of one batch and the memory that they share."""
 
+import contextlib
 import itertools
 import os
 import sys
@@ -100,7 +101,14 @@ class WorkerPool:
 
     def _spawn(self, number: int) -> WorkerProcess:
         memory = self._memory.fileno()
-        return WorkerProcess(number, self._rows[number], memory, self._path, self._folder)
+        worker = WorkerProcess(number, self._rows[number], memory, self._path, self._folder)
+        if sys.platform == "linux":
+            # Linux tends to wake workers on one core, and a step is over before it spreads them.
+            cores = sorted(os.sched_getaffinity(0))
+            if len(cores) >= len(self._rows):
+                with contextlib.suppress(OSError):
+                    os.sched_setaffinity(worker.process_id, cores[number :: len(self._rows)])
+        return worker
 
     def _build(self, worker: WorkerProcess) -> None:
         constructors = [self._constructors[row] for row in worker.rows]

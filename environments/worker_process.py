@@ -73,6 +73,7 @@ class WorkerProcess:
                     process_group=self._guard.pid,
                 )
             self._resources = stack.pop_all()
+        self.process_id = self._process.pid
         self._replies = select.poll()
         self._replies.register(self._connection, select.POLLIN)
         _RUNNING.add(self)

@@ -1,5 +1,7 @@
 import copy
 import functools
+import os
+import sys
 import threading
 
 import gin
@@ -143,3 +145,13 @@ def test_life_cycle_of_a_batch_configured_by_gin(tmp_path):
 def test_refusals(constructors, options, error, message):
     with pytest.raises(error, match=message):
         ParallelPyEnvironment(constructors, **options)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux lets a process choose its cores.")
+def test_workers_share_the_cores_out():
+    cores = os.sched_getaffinity(0)
+    with ParallelPyEnvironment([Faulty] * 2, num_workers=2) as env:
+        env.reset()
+        one, other = (os.sched_getaffinity(int(pid)) for pid in env.get_info()["pid"])
+    assert one | other == cores
+    assert not one & other or len(cores) == 1
