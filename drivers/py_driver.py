@@ -84,7 +84,7 @@ class PyDriver:
         """
         if not self._has_budget:
             raise ValueError("run() needs a budget: give the driver max_steps or max_episodes.")
-        return self._loop(time_step, policy_state, [], self._max_steps, self._max_episodes, -1)
+        return self._loop(time_step, policy_state, None, self._max_steps, self._max_episodes, -1)
 
     def unroll(
         self, time_step: TimeStep, policy_state: Nest, length: int
@@ -99,7 +99,7 @@ class PyDriver:
             raise ValueError(f"length must be an integer of at least 1, got {length!r}.")
         recorder = UnrollRecorder()
         time_step, policy_state = self._loop(
-            time_step, policy_state, [recorder], math.inf, math.inf, int(length)
+            time_step, policy_state, recorder.add, math.inf, math.inf, int(length)
         )
         return recorder.result(), time_step, policy_state
 
@@ -107,14 +107,14 @@ class PyDriver:
         self,
         time_step: TimeStep,
         state: Nest,
-        recorders: list[Observer],
+        record: Callable[..., None] | None,
         steps_left: float,
         episodes_left: float,
         iterations_left: int,
     ) -> tuple[TimeStep, Nest]:
         env, policy = self._env, self._policy
         act, step = policy.act, env.step_function()
-        on_transition = [*recorders, *self.transition_observers, *self._observing("transitions")]
+        on_transition = [*self.transition_observers, *self._observing("transitions")]
         on_trajectory = self._observing("trajectories")
         on_info = [*self.info_observers, *self._observing("infos")]
         rows = self._batch_size or 1
@@ -133,6 +133,8 @@ class PyDriver:
             next_time_step = step(action)
             next_type, reward, discount, _ = next_time_step
 
+            if record:
+                record(time_step, action, state, info, next_time_step)
             env_info = copy_info(env.get_info()) if on_info else None
             try:
                 if on_transition:

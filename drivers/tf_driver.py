@@ -119,8 +119,17 @@ class TFDriver:
     def _unroll_graph(
         self, time_step: TimeStep, state: Nest, length: int
     ) -> tuple[Unroll, TimeStep, Nest]:
-        unroll, carry = self._record(self._begin(time_step, state), self._noise(length))
-        return unroll, *self._end(carry)
+        start = self._begin(time_step, state)
+        recorded, end = self._record(start, length)
+        # Outside XLA, which would transpose slowly and copy each tensor that is returned twice.
+        steps, after = nest.map_structure(_batch_major, recorded)
+        # Each time step is recorded once: those before the actions are those after, shifted.
+        before = nest.map_structure(
+            lambda first, later: tf.concat([first[:, None], later[:, :-1]], axis=1),
+            start.time_step,
+            after,
+        )
+        return Unroll(from_transition(before, steps, after), after, steps.state), *self._end(end)
 
     def _begin(self, time_step: TimeStep, state: Nest) -> _Carry:
         env_state, current = self.env.read()
@@ -154,9 +163,9 @@ class TFDriver:
         end: _Carry = _while(lambda _, x, y: (x > 0) & (y > 0), body, (carry, *left))[0]
         return end
 
-    def _record_loop(self, start: _Carry, noise: Sequence[tf.Tensor]) -> tuple[Unroll, _Carry]:
-        length, rows = noise[0].shape[0], self.env.batch_size
-        policy = self.policy
+    def _record_loop(self, start: _Carry, length: int) -> tuple[Nest, _Carry]:
+        """The policy steps and the time steps that they led to, `[T, B, ...]`; and the end."""
+        policy, rows, noise = self.policy, self.env.batch_size, self._noise(length)
         step_spec = PolicyStep(self.env.action_spec(), policy.policy_state_spec, policy.info_spec)
         specs = step_spec, self.env.time_step_spec()
         structure: Any = nest.structure(specs)
@@ -171,14 +180,8 @@ class TFDriver:
             for spec in nest.flatten(specs)
         ]
         _, end, tapes = _while(lambda time, *_: time < length, body, (0, start, tapes))
-        steps, after = structure.unflatten([_batch_major(tape.stack(), length) for tape in tapes])
-        # Each time step is recorded once: those before the actions are those after, shifted.
-        before = nest.map_structure(
-            lambda first, later: tf.concat([first[:, None], later[:, :-1]], axis=1),
-            start.time_step,
-            after,
-        )
-        return Unroll(from_transition(before, steps, after), after, steps.state), end
+        stacked = [tf.ensure_shape(tape.stack(), [length, *tape.element_shape]) for tape in tapes]
+        return structure.unflatten(stacked), end
 
     def _step(
         self, carry: _Carry, policy_noise: tf.Tensor, env_noise: tf.Tensor
@@ -207,8 +210,7 @@ def _while(condition: Callable[..., tf.Tensor], body: Callable[..., Nest], start
     return tf.while_loop(condition, body, start, parallel_iterations=1)
 
 
-def _batch_major(steps: tf.Tensor, length: int) -> tf.Tensor:
-    steps = tf.ensure_shape(steps, [length, *steps.shape[1:]])
+def _batch_major(steps: tf.Tensor) -> tf.Tensor:
     return tf.transpose(steps, [1, 0, *range(2, steps.shape.rank)])
 
 

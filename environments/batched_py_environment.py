@@ -13,7 +13,7 @@ from ..specs.conform import SpecError, conformer, conforming
 from ..specs.nest import Array, Nest
 from ..trajectories.time_step import TimeStep
 from .foreign import as_py_environment
-from .gymnasium_player import GymnasiumPlayer, can_step_together, step_together
+from .gymnasium_lockstep import Lockstep
 from .infos import stack_infos
 from .py_environment import PyEnvironment
 
@@ -32,11 +32,15 @@ class BatchedPyEnvironment(PyEnvironment):
         _check_rows(self._envs)
         if len({id(env) for env in envs}) < len(envs):
             raise ValueError("The same environment stands in several rows: build one for each.")
-        self._step_functions = [env.step_function() for env in self._envs]
-        self._players = _gymnasium_players(self._step_functions)
+        self._find_step_functions()
         action_spec = as_array_specs(self.action_spec())
         self._conform_action = conformer(action_spec, "action", batch_size=len(envs))
         self._action_structure = nest.structure(action_spec)
+
+    def _find_step_functions(self) -> None:
+        self._step_functions = [env.step_function() for env in self._envs]
+        players = Lockstep.players_behind(self._step_functions)
+        self._lockstep = Lockstep(players, _blame) if players else None
 
     @property
     def envs(self) -> list[PyEnvironment]:
@@ -74,8 +78,8 @@ class BatchedPyEnvironment(PyEnvironment):
 
     @conforming
     def _step(self, action: Nest) -> TimeStep:
-        if self._players:
-            return step_together(self._players, self._conform_action(action), _blame)
+        if self._lockstep:
+            return self._lockstep.step(self._conform_action(action))
         actions = self._split(action)
         steps: list[TimeStep] = []
         try:
@@ -135,6 +139,7 @@ class BatchedPyEnvironment(PyEnvironment):
             raise ValueError(f"The state has {len(state)} rows and the batch {self.batch_size}.")
         for env, snapshot in zip(self._envs, state, strict=True):
             env.restore(snapshot)
+        self._find_step_functions()
         self._current_time_step = None
         if all(snapshot["time_step"] for snapshot in state):
             self._gather()
@@ -165,13 +170,6 @@ def _check_rows(envs: Sequence[PyEnvironment]) -> None:
             expected, got = getattr(envs[0], name)(), getattr(env, name)()
             if got != expected:
                 raise ValueError(f"Row {row} has the {name} {got}, but row 0 has {expected}.")
-
-
-def _gymnasium_players(step_functions: Sequence[object]) -> list[GymnasiumPlayer]:
-    """The player behind each row, if one loop can step them all; otherwise none."""
-    owners = [getattr(step, "__self__", None) for step in step_functions]
-    players = [owner for owner in owners if type(owner) is GymnasiumPlayer]
-    return players if len(players) == len(owners) and can_step_together(players) else []
 
 
 def _stack(steps: Sequence[TimeStep]) -> TimeStep:

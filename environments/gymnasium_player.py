@@ -1,16 +1,17 @@
 """Plays one Gymnasium environment by the step protocol, and can play an episode again."""
 
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+import math
+from collections.abc import Callable
 from typing import Any
 
 import gymnasium
 import numpy as np
+from gymnasium.wrappers import OrderEnforcing, TimeLimit
 
 from ..specs import nest, randomness
-from ..specs.array_spec import ArraySpec, zeros_nest
+from ..specs.array_spec import zeros_nest
 from ..specs.conform import conformer
-from ..specs.nest import Array, Nest
+from ..specs.nest import Nest
 from ..trajectories.time_step import StepType, TimeStep
 
 MAX_REPLAY_STEPS = 100_000
@@ -19,8 +20,6 @@ MAX_REPLAY_STEPS = 100_000
 _FIRST, _MID, _LAST = StepType.FIRST, StepType.MID, StepType.LAST
 _ZERO, _ONE = np.float32(0), np.float32(1)
 _record = tuple.__new__  # Builds a named tuple in a third of its constructor's time.
-_PLAIN_REWARDS = float, np.float64, int
-_MAX_REWARD = float(np.finfo(np.float32).max)
 
 
 class GymnasiumPlayer:
@@ -31,13 +30,22 @@ class GymnasiumPlayer:
     Attributes:
         info: The info that came with the latest time step.
         next_seed: The seed for the next reset, if any.
+        integer_type: The NumPy type of a discrete action, which needs no copy; otherwise `None`.
+        running: Whether an episode has started and not ended.
+        latest: The latest time step, or the reward and observation bytes of one that is MID.
+        actions: Those of this episode.
+        attention_at: With this many `actions`, a step has to go through `note`.
     """
 
     def __init__(self, env: gymnasium.Env[Any, Any], spec: TimeStep, action_spec: Nest) -> None:
-        self._latest: TimeStep | tuple[float, bytes] | None = None
-        self._spec = spec
+        self.spec, self.action_spec = spec, action_spec
         self.info: Nest = {}
         self.next_seed: int | None = None
+        self.running = False
+        self.latest: TimeStep | tuple[float, bytes] | None = None
+        self.actions: list[Nest] = []
+        self.attention_at: float = 0
+        self.step_env, self._time_limits = _without_counters(env)
         self._env = env
         self._observation = conformer(spec.observation, "observation")
         self._action = conformer(action_spec, "action")
@@ -45,56 +53,60 @@ class GymnasiumPlayer:
         self._no_reward = zeros_nest(spec.reward)
         self._is_box = isinstance(env.action_space, gymnasium.spaces.Box)
         is_scalar = getattr(action_spec, "shape", None) == () and not self._is_box
-        self._immutable_action_type = action_spec.dtype.type if is_scalar else None
+        self.integer_type = action_spec.dtype.type if is_scalar else None
         self._float_reward: object = object()
         self._cast_reward = _ZERO
-        self._running = False
         self._episode_seed: int | None = None
         self._episode_generator = env.np_random.bit_generator.state
-        self._episode_actions: list[Nest] = []
+        self._max_steps = math.inf
+        self._forgotten_steps = 0
 
     @property
     def time_step(self) -> TimeStep | None:
-        """The latest one, if any. `step_together` leaves a reward and bytes to build it from."""
-        if self._latest is None or isinstance(self._latest, TimeStep):
-            return self._latest
-        (reward, data), spec = self._latest, self._spec.observation
+        """The latest one, if any."""
+        if self.latest is None or isinstance(self.latest, TimeStep):
+            return self.latest
+        (reward, data), spec = self.latest, self.spec.observation
         observation = np.frombuffer(data, spec.dtype).reshape(spec.shape).copy()
-        self._latest = TimeStep(_MID, np.float32(reward), _ONE, observation)
-        return self._latest
+        self.latest = TimeStep(_MID, np.float32(reward), _ONE, observation)
+        return self.latest
 
     @time_step.setter
     def time_step(self, time_step: TimeStep | None) -> None:
-        self._latest = time_step
+        self.latest = time_step
 
     def reset(self) -> TimeStep:
         """Starts an episode."""
         self._episode_seed, self.next_seed = self.next_seed, None
         self._episode_generator = self._env.np_random.bit_generator.state
-        self._episode_actions = []
+        self.actions, self._forgotten_steps = [], 0
         observation, self.info = self._env.reset(seed=self._episode_seed)
-        self._running = True
-        time_step = self._latest = _record(
+        self._max_steps = math.inf
+        for limit in self._time_limits:
+            self._max_steps = min(self._max_steps, limit._max_episode_steps)
+        self.attention_at = min(self._max_steps, MAX_REPLAY_STEPS + 1)
+        self.running = True
+        time_step = self.latest = _record(
             TimeStep, (_FIRST, self._reward(self._no_reward), _ONE, self._observation(observation))
         )
         return time_step
 
     def step(self, action: Nest) -> TimeStep:
         """Applies an action, or starts an episode if none is running."""
-        if not self._running:
+        if not self.running:
             return self.reset()
         lent = action
-        if type(action) is not self._immutable_action_type:
+        if type(action) is not self.integer_type:
             action = self._action(action)
             lent = np.array(action) if self._is_box else self._action(action)
-        observation, reward, terminated, truncated, self.info = self._env.step(lent)
-        return self._note(action, observation, reward, terminated, truncated)
+        observation, reward, terminated, truncated, self.info = self.step_env(lent)
+        self.actions.append(action)
+        return self.note(observation, reward, terminated, truncated)
 
-    def _note(
-        self, action: Nest, observation: Nest, reward: Nest, terminated: bool, truncated: bool
-    ) -> TimeStep:
-        if len(self._episode_actions) <= MAX_REPLAY_STEPS:
-            self._episode_actions.append(action)
+    def note(self, observation: Nest, reward: Nest, terminated: bool, truncated: bool) -> TimeStep:
+        """Makes the latest time step from a result of `step_env`."""
+        if len(self.actions) >= self.attention_at:
+            truncated = self._count_steps() or truncated
         if reward is self._float_reward:  # Rewards are often constants, and casting is slow.
             reward = self._cast_reward
         elif type(reward) is float:
@@ -104,15 +116,23 @@ class GymnasiumPlayer:
             reward = self._reward(reward)
         step_type, discount = _MID, _ONE
         if terminated or truncated:
-            step_type, discount, self._running = _LAST, _ZERO if terminated else _ONE, False
-        time_step = self._latest = _record(
+            step_type, discount, self.running = _LAST, _ZERO if terminated else _ONE, False
+        time_step = self.latest = _record(
             TimeStep, (step_type, reward, discount, self._observation(observation))
         )
         return time_step
 
+    def _count_steps(self) -> bool:
+        """Drops the actions of an episode too long to play again. Returns whether time is up."""
+        steps = self._forgotten_steps + len(self.actions)
+        if steps > MAX_REPLAY_STEPS:
+            self.actions, self._forgotten_steps = [], steps
+            self.attention_at = min(self._max_steps - steps, MAX_REPLAY_STEPS)
+        return steps >= self._max_steps
+
     def get_state(self) -> Nest:
         """How the episode was seeded, its actions so far, and where they led."""
-        if len(self._episode_actions) > MAX_REPLAY_STEPS:
+        if self._forgotten_steps:
             raise NotImplementedError(
                 f"The episode is over {MAX_REPLAY_STEPS} steps long, too long to play again."
             )
@@ -120,8 +140,8 @@ class GymnasiumPlayer:
             "next_seed": np.int64(-1 if self.next_seed is None else self.next_seed),
             "episode_seed": np.int64(-1 if self._episode_seed is None else self._episode_seed),
             "generator": randomness.pack_generator_state(self._episode_generator),
-            "actions": nest.stack(self._episode_actions) if self._episode_actions else (),
-            "length": np.int64(-1 if self.time_step is None else len(self._episode_actions)),
+            "actions": nest.stack(self.actions) if self.actions else (),
+            "length": np.int64(-1 if self.time_step is None else len(self.actions)),
             "observation": () if self.time_step is None else self.time_step.observation,
         }
 
@@ -129,7 +149,7 @@ class GymnasiumPlayer:
         """Plays the episode of a `get_state` again."""
         randomness.set_generator_state(self._env.np_random, state["generator"])
         self._episode_generator = self._env.np_random.bit_generator.state
-        self.time_step, self._running = None, False
+        self.time_step, self.running, self._forgotten_steps = None, False, 0
         if state["length"] >= 0:
             self.next_seed = _optional_seed(state["episode_seed"])
             self._replay(state["actions"], int(state["length"]), state["observation"])
@@ -148,67 +168,16 @@ class GymnasiumPlayer:
             )
 
 
-def can_step_together(players: Sequence[GymnasiumPlayer]) -> bool:
-    """Whether all take a discrete action, and give one reward and one array of numbers."""
-    return all(
-        player._immutable_action_type is not None
-        and getattr(player._spec.reward, "shape", None) == ()
-        and isinstance(observation := player._spec.observation, ArraySpec)
-        and min(observation.shape, default=0) > 0
-        and observation.dtype.kind in "biuf"
-        for player in players
-    )
+def _without_counters(env: Any) -> tuple[Callable[[Nest], Any], list[Any]]:
+    """The `step` under the two wrappers that `gymnasium.make` adds, and the time limits among them.
 
-
-def step_together(
-    players: Sequence[GymnasiumPlayer],
-    actions: Array,
-    blame: Callable[[int], AbstractContextManager[None]],
-) -> TimeStep:
-    """The same as stacking each player's `step`, without building a time step for each row.
-
-    Args:
-        players: For which `can_step_together` holds, with equal specs.
-        actions: `[B]`, in the dtype of the action spec.
-        blame: Given a row, a context in which to raise that row's error.
+    They add a twelfth to a cheap step, to count and to check order, which a player does anyway.
     """
-    spec = players[0]._spec.observation
-    dtype, shape = spec.dtype, spec.shape
-    step_types, discounts = np.full(len(players), _MID), np.ones(len(players), np.float32)
-    rewards: list[float] = []
-    observations: list[bytes] = []
-    reward: Any
-    try:
-        for player, action in zip(players, actions, strict=True):
-            if player._running:
-                observation, reward, terminated, truncated, player.info = player._env.step(action)
-                if (
-                    not (terminated or truncated)
-                    and type(reward) in _PLAIN_REWARDS
-                    and abs(reward) <= _MAX_REWARD
-                    and type(observation) is np.ndarray
-                    and observation.dtype is dtype
-                    and observation.shape == shape
-                    and len(player._episode_actions) <= MAX_REPLAY_STEPS
-                ):
-                    data = observation.tobytes()
-                    player._latest = reward, data
-                    player._episode_actions.append(action)
-                    rewards.append(reward)
-                    observations.append(data)
-                    continue
-                time_step = player._note(action, observation, reward, terminated, truncated)
-            else:
-                time_step = player.reset()
-            row = len(rewards)
-            step_types[row], reward, discounts[row], observation = time_step
-            rewards.append(float(reward))
-            observations.append(observation.tobytes())
-    except Exception:
-        with blame(len(rewards)):
-            raise
-    stacked = np.frombuffer(bytearray().join(observations), dtype).reshape(-1, *shape)
-    return TimeStep(step_types, np.array(rewards, np.float32), discounts, stacked)
+    limits = []
+    while type(env) in (TimeLimit, OrderEnforcing) and "step" not in vars(env):
+        limits += [env] if type(env) is TimeLimit else []
+        env = env.env
+    return env.step, limits
 
 
 def _optional_seed(seed: np.int64) -> int | None:

@@ -101,7 +101,10 @@ class PyEnvironment(abc.ABC):
         return time_step
 
     def step_function(self) -> Callable[[Nest], TimeStep]:
-        """What a tight loop should call: `step`, or a quicker way to do exactly the same."""
+        """What a tight loop should call: `step`, or a quicker way to do exactly the same.
+
+        Ask for it again after `set_state`.
+        """
         return self.step
 
     def should_reset(self, current_time_step: TimeStep) -> bool:

@@ -68,8 +68,7 @@ class Resumable(PyEnvironmentBaseWrapper):
         return self._env.step(action)
 
     def step_function(self) -> Callable[[Nest], TimeStep]:
-        step, inner_step, lost = self.step, self._env.step_function(), self._lost
-        return step if self._replays else lambda action: (step if lost else inner_step)(action)
+        return self.step if self._replays or self._lost else self._env.step_function()
 
     def seed(self, seed: int) -> None:
         self._seed, self._episode = seed, -1

@@ -1,6 +1,6 @@
 """Gathers transitions into an `Unroll`."""
 
-import functools
+import operator
 from collections.abc import Sequence
 
 import numpy as np
@@ -13,7 +13,9 @@ from ..trajectories.unroll import Unroll
 
 # Data that outgrows the processor's cache is transposed a few steps at a time.
 _CACHE_BYTES = 2**17
-_TILE = 16
+_TILE = 32
+_PADDING = 16  # Rows. Without them, 1,024 floats a step would all compete for the same cache lines.
+_FIELDS = 9
 
 
 class UnrollRecorder:
@@ -22,22 +24,42 @@ class UnrollRecorder:
     observes = "transitions"
 
     def __init__(self) -> None:
-        self._transitions: list[Transition] = []
+        # Flat, since thousands of living tuples would set off Python's garbage collector.
+        self._fields: list[Nest] = []
 
     def __call__(self, transition: Transition) -> None:
-        self._transitions.append(transition)
+        time_step, policy_step, next_time_step = transition
+        self.add(time_step, *policy_step, next_time_step)
+
+    def add(
+        self, time_step: TimeStep, action: Nest, state: Nest, info: Nest, next_time_step: TimeStep
+    ) -> None:
+        """Takes a transition in parts. `state` is the policy's before the action."""
+        self._fields += time_step[0], time_step[3], action, state, info
+        self._fields += next_time_step
 
     def result(self) -> Unroll:
         """The transitions so far."""
-        if not self._transitions:
+        if not self._fields:
             raise ValueError("No transition has been recorded.")
-        time_steps, policy_steps, next_time_steps = zip(*self._transitions, strict=True)
-        stack = functools.partial(_stack, batched=np.ndim(time_steps[0].step_type) > 0)
-        step_types, _, _, observations = zip(*time_steps, strict=True)
-        action, state, info = map(stack, zip(*policy_steps, strict=True))
-        led_to = TimeStep(*map(stack, zip(*next_time_steps, strict=True)))
-        trajectory = Trajectory(stack(step_types), stack(observations), action, info, *led_to[:3])
-        return Unroll(trajectory, led_to, state)
+        step_types, observations, *later = (self._fields[i::_FIELDS] for i in range(_FIELDS))
+        batched = np.ndim(step_types[0]) > 0
+        action, state, info, *fields = (_stack(steps, batched) for steps in later)
+        led_to = TimeStep(*fields)
+
+        def stack_before(steps: list[Nest], next_steps: list[Nest], stacked: Nest) -> Nest:
+            if not all(map(operator.is_, steps[1:], next_steps)):
+                return _stack(steps, batched)
+            return nest.map_structure(_shift, _stack(steps[:1], batched), stacked)
+
+        step_type = stack_before(step_types, later[3], led_to.step_type)
+        observation = stack_before(observations, later[6], led_to.observation)
+        return Unroll(Trajectory(step_type, observation, action, info, *led_to[:3]), led_to, state)
+
+
+def _shift(first: Array, later: Array) -> Array:
+    """From `[B, 1, ...]` and `[B, T, ...]`, the values one step earlier than `later`."""
+    return np.concatenate([first, later[:, :-1]], axis=1)
 
 
 def _stack(steps: Sequence[Nest], batched: bool) -> Nest:
@@ -54,9 +76,18 @@ def _stack_leaves(steps: Sequence[Leaf], batched: bool) -> Array:
     if first.nbytes * len(steps) < _CACHE_BYTES or first.dtype.kind not in "biuf":
         return np.ascontiguousarray(np.array(steps).swapaxes(0, 1))
     stacked = np.empty((len(first), len(steps), *first.shape[1:]), first.dtype)
+    padded = np.empty(
+        (min(_TILE, len(steps)), len(first) + _PADDING, *first.shape[1:]), first.dtype
+    )
+    tile, target = padded[:, : len(first)], _as_blocks(stacked)
+    source = _as_blocks(padded)[:, : len(first)].T
     for start in range(0, len(steps), _TILE):
-        tile = np.array(steps[start : start + _TILE], first.dtype, order="C")
-        _as_blocks(stacked)[:, start : start + _TILE] = _as_blocks(tile).T
+        part = steps[start : start + _TILE]
+        for time, step in enumerate(map(np.asarray, part)):
+            if step.shape != first.shape:
+                raise ValueError(f"Cannot stack steps of shapes {first.shape} and {step.shape}.")
+            tile[time] = step
+        target[:, start : start + _TILE] = source[:, : len(part)]
     return stacked
 
 

@@ -70,17 +70,32 @@ class Categorical(Distribution):
         if counts.sum() > MAX_CATEGORIES:
             raise ValueError(f"A discrete action needs bounds with few values, got {spec}.")
         counts = counts.astype(np.int32)
-        self._minimum = np.broadcast_to(spec.minimum, spec.shape).ravel().astype(np.int32)
+        self._minimum = np.broadcast_to(spec.minimum, spec.shape).astype(np.int64)
         self.num_parameters = self.noise_size = int(counts.sum())
         self.layout = "one logit for each value" + (" of each element" if spec.shape else "")
-        # Elements with fewer values are padded, to a table of [K elements, widest count].
+        # Elements with fewer values are padded, to a table of K elements by the widest count, W.
         self._exists = np.arange(counts.max()) < counts[:, None]
         self._columns = np.cumsum(self._exists).reshape(self._exists.shape) - 1
 
     def _table(self, logits: tf.Tensor) -> tf.Tensor:
-        if self._exists.all():
-            return tf.reshape(logits, [-1, *self._exists.shape])
-        return tf.where(self._exists, tf.gather(logits, self._columns, axis=1), 10 * FORBIDDEN)
+        """`[B K, W]`: a line for each element of each row."""
+        if not self._exists.all():
+            logits = tf.where(
+                self._exists, tf.gather(logits, self._columns, axis=1), 10 * FORBIDDEN
+            )
+        return tf.reshape(logits, [-1, self._exists.shape[1]])
+
+    def _log_chances(self, parameters: tf.Tensor) -> tf.Tensor:
+        """The table's log-softmax, as `[W, B K]`: sums along a short last axis are slow."""
+        logits = tf.transpose(self._table(parameters))
+        # A model may rule an action out with a logit of -inf, and 0 * -inf is NaN.
+        shifted = tf.maximum(logits - tf.stop_gradient(tf.reduce_max(logits, axis=0)), FORBIDDEN)
+        return shifted - tf.math.log(tf.reduce_sum(tf.exp(shifted), axis=0))
+
+    def _row_sums(self, terms: tf.Tensor) -> tf.Tensor:
+        """From `[W, B K]` to `[B]`."""
+        sums, elements = tf.reduce_sum(terms, axis=0), len(self._exists)
+        return sums if elements == 1 else tf.reduce_sum(tf.reshape(sums, [-1, elements]), axis=1)
 
     def draw_noise(self, generator: np.random.Generator, outer: tuple[int, ...]) -> Array:
         waits = generator.standard_exponential((*outer, self.noise_size), np.float32)
@@ -89,19 +104,20 @@ class Categorical(Distribution):
 
     def sample(self, parameters: tf.Tensor, noise: tf.Tensor | None) -> Nest:
         scores = self._table(parameters if noise is None else parameters + noise)
-        choice = tf.argmax(scores, axis=-1, output_type=tf.int32) + self._minimum
-        return tf.cast(tf.reshape(choice, [-1, *self._spec.shape]), self._spec.dtype)
+        index = tf.reshape(tf.argmax(scores, axis=1), [-1, *self._spec.shape])
+        choice = index + self._minimum if self._minimum.any() else index
+        return tf.cast(choice, self._spec.dtype)
 
     def log_probability(self, parameters: tf.Tensor, sample: Nest) -> tf.Tensor:
-        elements, width = self._exists.shape
-        choice = tf.reshape(tf.cast(sample, tf.int32), [-1, elements]) - self._minimum
-        # A model may rule an action out with a logit of -inf, and 0 * -inf is NaN.
-        log_p = tf.maximum(tf.nn.log_softmax(self._table(parameters)), FORBIDDEN)
-        return tf.reduce_sum(tf.one_hot(choice, width) * log_p, axis=[1, 2])
+        index = tf.cast(sample, tf.int64) - self._minimum if self._minimum.any() else sample
+        values = np.arange(self._exists.shape[1], dtype=np.float32)[:, None]
+        # One-hot by arithmetic, which LiteRT fuses with the ops around it.
+        chosen = tf.nn.relu(1 - tf.abs(tf.cast(tf.reshape(index, [-1]), tf.float32) - values))
+        return self._row_sums(chosen * self._log_chances(parameters))
 
     def entropy(self, parameters: tf.Tensor) -> tf.Tensor:
-        log_p = tf.nn.log_softmax(self._table(parameters))
-        return -tf.reduce_sum(tf.exp(log_p) * tf.maximum(log_p, -100.0), axis=[1, 2])
+        log_p = self._log_chances(parameters)
+        return -self._row_sums(tf.exp(log_p) * tf.maximum(log_p, -100.0))
 
 
 class EpsilonGreedy(Categorical):

@@ -1,26 +1,24 @@
-"""Two ways to call a TensorFlow function of fixed shapes on arrays, with a snapshot of weights."""
+"""Two ways to compile a TensorFlow function of fixed shapes, with a snapshot of its weights."""
 
 import functools
+import os
 import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from ..specs.nest import Array
-from .programs import LiteRtProgram, Program, SavedProgram
+from .programs import FunctionProgram, LiteRtProgram, Program
 from .quiet import silenced_stderr
 
 FlatFunction = Callable[[Sequence[tf.Tensor]], Sequence[tf.Tensor]]
 
-
-class Runner(Program, Protocol):
-    """A program compiled in this process."""
-
-    def portable(self) -> Callable[[], Program]:
-        """A function that can be pickled, and that loads the same program."""
+_PRODUCTS_FOR_A_THREAD = 2**21
+"""Rows times weights, about 100 µs of work. For less, another thread costs more than it saves."""
 
 
 def _with_weights(
@@ -33,42 +31,37 @@ def _with_weights(
         return list(function(inputs))
 
 
-class FunctionRunner:
-    """A concrete function: about 300 µs a call, but it runs any model, on every core or a GPU."""
+class FunctionRunner(FunctionProgram):
+    """Traces `function`, for inputs like `example`, to a concrete function."""
 
     def __init__(
         self, function: FlatFunction, example: Sequence[Array], variables: Sequence[keras.Variable]
     ) -> None:
-        self._snapshot = [tf.Variable(variable.numpy(), trainable=False) for variable in variables]
+        snapshot = [tf.Variable(variable.numpy(), trainable=False) for variable in variables]
 
         def call(*inputs: tf.Tensor) -> list[tf.Tensor]:
-            weights = [weight.read_value() for weight in self._snapshot]
+            weights = [weight.read_value() for weight in snapshot]
             return _with_weights(function, inputs, variables, weights)
 
         specs = [tf.TensorSpec(array.shape, array.dtype) for array in example]
-        self._function = tf.function(call).get_concrete_function(*specs)
-
-    def load_weights(self, weights: Sequence[Array]) -> None:
-        for snapshot, weight in zip(self._snapshot, weights, strict=True):
-            snapshot.assign(weight)
-
-    def __call__(self, inputs: Sequence[Array], num_outputs: int) -> list[Array]:
-        outputs = self._function(*map(tf.constant, inputs))
-        return [output.numpy() for output in outputs[:num_outputs]]
+        traced = tf.function(call).get_concrete_function(*specs)
+        module = tf.Module()
+        module.function, module.snapshot = traced, list(snapshot)
+        module.captured = list(traced.variables)
+        results = traced(*map(tf.constant, example))
+        super().__init__(module, example, [result.numpy() for result in results])
 
     def portable(self) -> Callable[[], Program]:
-        module = tf.Module()
-        module.function, module.snapshot = self._function, list(self._snapshot)
-        module.captured = list(self._function.variables)
+        """A function that can be pickled, and that loads the same program."""
         with silenced_stderr(), tempfile.TemporaryDirectory() as folder:
-            tf.saved_model.save(module, folder)
+            tf.saved_model.save(self._module, folder)
             paths = [path for path in Path(folder).rglob("*") if path.is_file()]
             files = {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
-        return functools.partial(SavedProgram, files)
+        return functools.partial(FunctionProgram.from_files, files, self.inputs, self.outputs)
 
 
 class LiteRtRunner(LiteRtProgram):
-    """A LiteRT interpreter: a few µs a call. Weights are inputs, so loading them is a copy."""
+    """Converts `function`, for inputs like `example`, to LiteRT with the weights as inputs."""
 
     def __init__(
         self, function: FlatFunction, example: Sequence[Array], variables: Sequence[keras.Variable]
@@ -82,8 +75,22 @@ class LiteRtRunner(LiteRtProgram):
         specs = [tf.TensorSpec(x.shape, x.dtype, f"input_{i}") for i, x in enumerate(arguments)]
         with silenced_stderr():
             traced = tf.function(call, autograph=False).get_concrete_function(*specs)
-            flatbuffer = tf.lite.TFLiteConverter.from_concrete_functions([traced]).convert()
-        super().__init__(flatbuffer, count)
+            self._flatbuffer = tf.lite.TFLiteConverter.from_concrete_functions([traced]).convert()
+        products = len(example[0]) * sum(int(np.prod(variable.shape)) for variable in variables)
+        threads = min(products // _PRODUCTS_FOR_A_THREAD, _max_threads())
+        super().__init__(self._flatbuffer, count, max(threads, 1))
 
     def portable(self) -> Callable[[], Program]:
-        return functools.partial(LiteRtProgram, self._flatbuffer, self._count)
+        """A function that can be pickled, and that loads the same program on one thread."""
+        return functools.partial(LiteRtProgram, self._flatbuffer, len(self.inputs))
+
+
+Runner = FunctionRunner | LiteRtRunner
+
+
+def _max_threads() -> int:
+    """As many as TensorFlow would use within one op."""
+    chosen: int = tf.config.threading.get_intra_op_parallelism_threads()
+    variable = os.environ.get("TF_NUM_INTRAOP_THREADS", "")
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return chosen or (int(variable) if variable.isdecimal() else 0) or cores or 1

@@ -1,9 +1,8 @@
 """A policy that runs a Keras model at a few microseconds a step."""
 
 import math
-import operator
-from collections.abc import Callable, Sequence
-from typing import Literal, cast
+from collections.abc import Sequence
+from typing import Literal
 
 import keras
 import numpy as np
@@ -13,17 +12,17 @@ from absl import logging
 from ..specs import array_spec, nest
 from ..specs.array_spec import ArraySpec, BoundedArraySpec
 from ..specs.configurable import configurable
-from ..specs.conform import conformer, conforming
+from ..specs.conform import conforming
 from ..specs.nest import Array, Nest
 from ..specs.randomness import BlockSampler
-from ..trajectories.policy_step import LOG_PROBABILITY, PolicyStep
+from ..trajectories.policy_step import PolicyStep
 from ..trajectories.time_step import TimeStep
-from .action_masks import require_a_choice
 from .actor import Actor, input_dtype
 from .distributions import FORBIDDEN, Distribution
 from .inference import FunctionRunner, LiteRtRunner, Runner
 from .py_policy import PyPolicy, Splitter
 from .replica import Replica
+from .stepper import Stepper, build_stepper
 
 Backend = Literal["auto", "litert", "function"]
 
@@ -32,7 +31,7 @@ LITERT_MAX_WEIGHTS = 250_000
 LITERT_MAX_OBSERVATION_SIZE = 4096
 """Larger observations are images, and convolutions are faster in TensorFlow."""
 
-_only_row = operator.itemgetter(0)
+_ONE_ROW = (1,)
 
 
 @configurable
@@ -104,7 +103,7 @@ class KerasPolicy(PyPolicy):
         self._may_fall_back = backend == "auto"
         self._backend = _backend_by_size(model, observation_spec) if backend == "auto" else backend
         self._noise = self._new_noise(seed)
-        self._steppers: dict[tuple[int, ...], Callable[..., PolicyStep]] = {}
+        self._steppers: dict[tuple[int, ...], Stepper] = {}
         self._runners: list[Runner] = []
         self._replicas: dict[int, Replica] = {}
         self._constants: list[bytes] = []
@@ -117,7 +116,7 @@ class KerasPolicy(PyPolicy):
 
     def refresh(self) -> None:
         """Takes a new snapshot of the model's weights."""
-        self._weights = [np.array(weight.value.numpy()) for weight in self._variables]
+        self._weights = [_read(variable.value) for variable in self._variables]
         for variable, weight in zip(self._variables, self._weights, strict=True):
             if not np.isfinite(weight).all():
                 raise FloatingPointError(f"The model's weight {variable.path} is not finite.")
@@ -138,11 +137,8 @@ class KerasPolicy(PyPolicy):
     def replica(self, batch_size: int) -> Replica:
         """A stand-in for another process. It stays the same object until it must be sent anew."""
         if batch_size not in self._replicas:
-            runner = self._build_runner(batch_size)
-            self._runners.remove(runner)
-            specs = nest.flatten((self.time_step_spec.observation, self.policy_state_spec))
-            dtypes = [input_dtype(spec) for spec in specs]
-            self._replicas[batch_size] = Replica(self, runner.portable(), dtypes)
+            load = self._build_runner(batch_size).portable()
+            self._replicas[batch_size] = Replica(self, load, batch_size)
         return self._replicas[batch_size]
 
     def supplies(self, batch_size: int, length: int) -> tuple[list[Array], Array | None]:
@@ -160,43 +156,23 @@ class KerasPolicy(PyPolicy):
         self, time_step: TimeStep, policy_state: Nest, seed: int | None = None
     ) -> PolicyStep:
         outer = tuple(getattr(time_step.step_type, "shape", ()))
-        stepper = self._steppers.get(outer)
-        if stepper is None:
-            stepper = self._steppers[outer] = self._build_stepper(outer)
-        return stepper(
-            time_step, policy_state, self._noise if seed is None else self._new_noise(seed)
-        )
+        stepper = self._steppers.get(outer) or self._build_stepper(outer)
+        if self._greedy:
+            return stepper(time_step, policy_state, None)
+        noise = self._noise if seed is None else self._new_noise(seed)
+        return stepper(time_step, policy_state, noise.sample(outer or _ONE_ROW))
 
-    def _build_stepper(self, outer: tuple[int, ...]) -> Callable[..., PolicyStep]:
-        """Compiles the model for one batch size, and does ahead whatever can be."""
+    def _build_stepper(self, outer: tuple[int, ...]) -> Stepper:
+        """Compiles the model for one batch size."""
         if len(outer) > 1:
             raise ValueError(f"Expected one time step, single or batched, got outer axes {outer}.")
         batch_size = outer[0] if outer else None
-        rows = outer or (1,)
-        runner = self._build_runner(rows[0])
-        observations = _flattener(self.time_step_spec.observation, "observation", batch_size)
-        states = _flattener(self.policy_state_spec, "policy_state", batch_size)
-        results = nest.structure(self.policy_step_spec)
-        pack = _packer(results)
-        recurrent = bool(nest.flatten(self.policy_state_spec))
+        runner = self._build_runner(batch_size or 1)
+        runner.load_weights(self._weights)
+        self._runners.append(runner)
         masked = self.observation_and_action_constraint_splitter is not None
-        num_outputs, greedy = results.num_leaves + masked, self._greedy
-
-        def stepper(time_step: TimeStep, state: Nest, noise: BlockSampler) -> PolicyStep:
-            inputs = observations(time_step.observation)
-            if recurrent:
-                fresh = type(state) is tuple and not state
-                inputs += states(self.get_initial_state(batch_size) if fresh else state)
-            if not greedy:
-                inputs.append(noise.sample(rows))
-            outputs = runner(inputs, num_outputs)
-            if not outer:
-                outputs = [*map(_only_row, outputs)]
-            if masked:
-                require_a_choice(outputs.pop(), time_step.step_type)
-            return pack(outputs)
-
-        return stepper
+        self._steppers[outer] = build_stepper(self, runner, batch_size, masked=masked)
+        return self._steppers[outer]
 
     def _flat_decide(self, inputs: Sequence[tf.Tensor]) -> list[tf.Tensor]:
         """`Actor.decide`, from and to flat lists."""
@@ -225,8 +201,6 @@ class KerasPolicy(PyPolicy):
         if runner is None:
             runner = FunctionRunner(self._flat_decide, example, self._variables)
         logging.info("KerasPolicy runs batches of %d on the %s backend.", batch_size, self._backend)
-        runner.load_weights(self._weights)
-        self._runners.append(runner)
         return runner
 
     def _checked_litert(self, example: list[Array]) -> Runner:
@@ -234,15 +208,24 @@ class KerasPolicy(PyPolicy):
         runner = LiteRtRunner(self._flat_decide, example, variables)
         runner.load_weights([variable.numpy() for variable in variables])
         expected = self._flat_decide([tf.constant(array) for array in example])
-        got = runner(example, len(expected))
+        for target, array in zip(runner.inputs, example, strict=True):
+            target[...] = array
+        runner.run()
         # Rounding may tip a choice, so compare what the choice is made from: state and parameters.
         actions, states = (len(nest.flatten(s)) for s in (self.action_spec, self.policy_state_spec))
         for index in (*range(actions, actions + states), -1):
             # The converter turns -inf into the lowest float, which rules an action out as well.
-            ours, theirs = (np.maximum(x[index], FORBIDDEN) for x in (got, expected))
+            ours, theirs = (np.maximum(x[index], FORBIDDEN) for x in (runner.outputs, expected))
             if not np.allclose(ours, theirs, rtol=1e-3, atol=1e-4):
                 raise ValueError("its results differ from those of Keras")
         return runner
+
+
+def _read(variable: tf.Variable) -> Array:
+    """A copy of its value, in a fifth of the time that `variable.numpy()` takes."""
+    if type(variable).__name__ == "ResourceVariable":  # A distributed one has no single handle.
+        variable = tf.raw_ops.ReadVariableOp(resource=variable.handle, dtype=variable.dtype)
+    return np.array(variable.numpy())
 
 
 def _backend_by_size(model: keras.Model, observation_spec: Nest) -> Backend:
@@ -266,33 +249,3 @@ def _example(spec: ArraySpec, batch_size: int, generator: np.random.Generator) -
     )
     example: Array = np.clip(values, bounds.minimum, bounds.maximum).astype(input_dtype(spec))
     return example
-
-
-def _flattener(spec: Nest, name: str, batch_size: int | None) -> Callable[[Nest], list[Array]]:
-    """A function that checks a value against its spec and lists its leaves as `[B, ...]` inputs."""
-    inputs = nest.map_structure(lambda s: ArraySpec(s.shape, input_dtype(s), None), spec)
-    conform = conformer(inputs, name, batch_size=batch_size)
-    flatten: Callable[[Nest], list[Nest]] = nest.structure(inputs).flatten_up_to
-
-    def leaves(value: Nest) -> list[Array]:
-        listed = flatten(conform(value))
-        return [leaf[None] for leaf in listed] if batch_size is None else listed
-
-    if not isinstance(inputs, ArraySpec):
-        return leaves
-    dtype, shape = inputs.dtype, inputs.shape if batch_size is None else (batch_size, *inputs.shape)
-
-    def one_leaf(value: Nest) -> list[Array]:
-        """Runners only read their inputs, so an array that fits needs no copy."""
-        if type(value) is np.ndarray and value.dtype is dtype and value.shape == shape:
-            return [value[None] if batch_size is None else value]
-        return leaves(value)
-
-    return one_leaf
-
-
-def _packer(results: nest.Structure) -> Callable[[list[Nest]], PolicyStep]:
-    """`results.unflatten`, or a quicker equal for one discrete action without memory."""
-    if results != nest.structure(PolicyStep(0, (), {LOG_PROBABILITY: 0})):
-        return cast(Callable[[list[Nest]], PolicyStep], results.unflatten)
-    return lambda x: tuple.__new__(PolicyStep, (x[0], (), {LOG_PROBABILITY: x[1]}))

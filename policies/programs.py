@@ -1,75 +1,130 @@
 """Runs compiled policies from their bytes, in a process that has no Keras model."""
 
-import itertools
+import abc
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Protocol
+from typing import Any
+
+import numpy as np
 
 from ..specs.nest import Array
 from .quiet import silenced_stderr
 
-_MAIN_GRAPH = itertools.repeat(0)
 
+class Program(abc.ABC):
+    """A compiled function of fixed shapes, and the arrays that it works on.
 
-class Program(Protocol):
-    """A compiled function. It reads the weights that it was last given, not the variables."""
-
-    def load_weights(self, weights: Sequence[Array]) -> None:
-        """Replaces the snapshot."""
-
-    def __call__(self, inputs: Sequence[Array], num_outputs: int) -> list[Array]:
-        """The first `num_outputs` results, as new arrays."""
-
-
-class LiteRtProgram:
-    """A LiteRT model whose inputs, `input_0` and so on, are `count` arrays and then the weights.
-
-    It does not load TensorFlow.
+    Attributes:
+        inputs: Write the arguments into these.
+        run: Computes the results, with the weights that were last loaded.
+        outputs: The results. The next run overwrites them.
     """
 
-    def __init__(self, flatbuffer: bytes, count: int) -> None:
+    inputs: list[Array]
+    run: Callable[[], object]
+    outputs: list[Array]
+
+    @abc.abstractmethod
+    def load_weights(self, weights: Sequence[Array]) -> None:
+        """Replaces the snapshot of the weights."""
+
+
+class LiteRtProgram(Program):
+    """A LiteRT model whose inputs, `input_0` and so on, are `count` arrays and then the weights.
+
+    A run takes a few µs, and loading weights is a copy. It does not load TensorFlow.
+    """
+
+    def __init__(self, flatbuffer: bytes, count: int, threads: int = 1) -> None:
         from ai_edge_litert.interpreter import Interpreter
 
-        self._flatbuffer, self._count = flatbuffer, count
         with silenced_stderr():
-            self._interpreter = Interpreter(model_content=flatbuffer, num_threads=1)
+            self._interpreter = Interpreter(model_content=flatbuffer, num_threads=threads)
             self._interpreter.allocate_tensors()
-        inputs = {d["name"]: d["index"] for d in self._interpreter.get_input_details()}
-        slots = [inputs[f"input_{i}"] for i in range(len(inputs))]
-        self._input_slots, self._weight_slots = slots[:count], slots[count:]
-        self._output_slots = [d["index"] for d in self._interpreter.get_output_details()]
+        by_name = {details["name"]: details for details in self._interpreter.get_input_details()}
+        arguments = [by_name[f"input_{i}"] for i in range(len(by_name))]
+        self._inputs, self._weights = arguments[:count], arguments[count:]
+        self._outputs = self._interpreter.get_output_details()
+        # The public `invoke` refuses to run while views of its memory exist.
+        self._invoke = self._interpreter._interpreter.Invoke
+        if self._has_fixed_memory(arguments):
+            array, self.run = self._view, self._invoke
+        else:
+            array, self.run = _zeros, self._copy_and_run
+        self.inputs, self.outputs = [*map(array, self._inputs)], [*map(array, self._outputs)]
 
     def load_weights(self, weights: Sequence[Array]) -> None:
-        for slot, weight in zip(self._weight_slots, weights, strict=True):
-            self._interpreter.set_tensor(slot, weight)
+        self._write(self._weights, weights)
 
-    def __call__(self, inputs: Sequence[Array], num_outputs: int) -> list[Array]:
-        # The public methods wrap these, and check for views of tensors, of which we take none.
-        native = self._interpreter._interpreter
-        for slot, array in zip(self._input_slots, inputs, strict=True):
-            native.SetTensor(slot, array)
-        native.Invoke()
-        return [*map(native.GetTensor, self._output_slots[:num_outputs], _MAIN_GRAPH)]
+    def _has_fixed_memory(self, arguments: Sequence[Mapping[str, Any]]) -> bool:
+        """Whether no tensor can move any more: there is no control flow, and no size varies."""
+        if self._interpreter.num_subgraphs() > 1:
+            return False
+        if any(
+            -1 in tensor["shape_signature"] for tensor in self._interpreter.get_tensor_details()
+        ):
+            return False
+        self._write(arguments, [*map(_zeros, arguments)])
+        try:
+            self._invoke()  # Some operators set their memory aside only now.
+        except RuntimeError:
+            return False
+        return True
+
+    def _view(self, tensor: Mapping[str, Any]) -> Array:
+        view: Array = self._interpreter.tensor(tensor["index"])()
+        return view
+
+    def _write(self, tensors: Sequence[Mapping[str, Any]], values: Sequence[Array]) -> None:
+        for tensor, value in zip(tensors, values, strict=True):
+            self._interpreter.set_tensor(tensor["index"], value)
+
+    def _copy_and_run(self) -> None:
+        self._write(self._inputs, self.inputs)
+        self._invoke()
+        for tensor, output in zip(self._outputs, self.outputs, strict=True):
+            output[...] = self._interpreter.get_tensor(tensor["index"])
 
 
-class SavedProgram:
-    """A SavedModel, given as its files by path, with a `function` of the variables `snapshot`."""
+class FunctionProgram(Program):
+    """A concrete function: about 300 µs a run, but it takes any model, on every core or a GPU.
 
-    def __init__(self, files: Mapping[str, bytes]) -> None:
+    Args:
+        module: Holds the `function`, and the variables `snapshot` from which it reads the weights.
+        inputs: An array like each argument.
+        outputs: An array like each result.
+    """
+
+    def __init__(self, module: Any, inputs: Sequence[Array], outputs: Sequence[Array]) -> None:
+        import tensorflow as tf
+
+        self._module, self._constant = module, tf.constant
+        self.inputs, self.outputs = [*map(np.array, inputs)], [*map(np.array, outputs)]
+        self.run = self._call
+
+    @classmethod
+    def from_files(
+        cls, files: Mapping[str, bytes], inputs: Sequence[Array], outputs: Sequence[Array]
+    ) -> "FunctionProgram":
+        """Loads the module from the files of a SavedModel, given by path."""
         with silenced_stderr(), tempfile.TemporaryDirectory() as folder:
             import tensorflow as tf
 
             for name, content in files.items():
                 Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
                 Path(folder, name).write_bytes(content)
-            self._module = tf.saved_model.load(folder)
-        self._constant = tf.constant
+            return cls(tf.saved_model.load(folder), inputs, outputs)
 
     def load_weights(self, weights: Sequence[Array]) -> None:
         for snapshot, weight in zip(self._module.snapshot, weights, strict=True):
             snapshot.assign(weight)
 
-    def __call__(self, inputs: Sequence[Array], num_outputs: int) -> list[Array]:
-        outputs = self._module.function(*map(self._constant, inputs))
-        return [output.numpy() for output in outputs[:num_outputs]]
+    def _call(self) -> None:
+        results = self._module.function(*map(self._constant, self.inputs))
+        for output, result in zip(self.outputs, results, strict=True):
+            output[...] = result.numpy()
+
+
+def _zeros(tensor: Mapping[str, Any]) -> Array:
+    return np.zeros(tensor["shape"], tensor["dtype"])
