@@ -18,6 +18,9 @@ from dataclasses import dataclass, field
 
 from .peers import Peer
 
+NOISY_REPEATS = 21
+"""For cases of mostly Python, whose speed on a shared machine changes from second to second."""
+
 
 @dataclass(frozen=True)
 class Sample:

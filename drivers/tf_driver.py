@@ -84,6 +84,7 @@ class TFDriver:
         self._max_episodes = _budget(max_episodes, "max_episodes")
         self._has_budget = bool(max_steps or max_episodes)
         self._end_episode_on_boundary = end_episode_on_boundary
+        self._jit_compile = jit_compile
 
         def graph(function: Callable[..., Any], xla: bool = False) -> Any:
             if disable_tf_function:
@@ -149,12 +150,15 @@ class TFDriver:
         rows = self.env.batch_size
         return self.policy.draw_noise(steps, rows), self.env.noise.take(steps, rows)
 
+    def _next_noise(self) -> list[tf.Tensor]:
+        return [noise[0] for noise in self._noise(1)]
+
     def _budget_loop(self, carry: _Carry) -> _Carry:
         def count(rows: tf.Tensor) -> tf.Tensor:
             return tf.reduce_sum(tf.cast(rows, tf.float64))
 
         def body(carry: _Carry, steps: tf.Tensor, episodes: tf.Tensor) -> Nest:
-            after, _ = self._step(carry, *(noise[0] for noise in self._noise(1)))
+            after, _ = self._step(carry, *self._next_noise())
             boundaries = carry.time_step.is_last()
             ended = boundaries if self._end_episode_on_boundary else after.time_step.is_last()
             return after, steps - count(~boundaries), episodes - count(ended)
@@ -165,13 +169,16 @@ class TFDriver:
 
     def _record_loop(self, start: _Carry, length: int) -> tuple[Nest, _Carry]:
         """The policy steps and the time steps that they led to, `[T, B, ...]`; and the end."""
-        policy, rows, noise = self.policy, self.env.batch_size, self._noise(length)
+        policy, rows = self.policy, self.env.batch_size
+        # XLA makes noise where it is used. A plain graph pays for each op, so it draws all at once.
+        ahead = None if self._jit_compile else self._noise(length)
         step_spec = PolicyStep(self.env.action_spec(), policy.policy_state_spec, policy.info_spec)
         specs = step_spec, self.env.time_step_spec()
         structure: Any = nest.structure(specs)
 
         def body(time: tf.Tensor, carry: _Carry, tapes: list[tf.TensorArray]) -> Nest:
-            carry, step = self._step(carry, *(tf.gather(x, time) for x in noise))
+            noise = [tf.gather(x, time) for x in ahead] if ahead else self._next_noise()
+            carry, step = self._step(carry, *noise)
             leaves = structure.flatten_up_to((step, carry.time_step))
             return time + 1, carry, [t.write(time, x) for t, x in zip(tapes, leaves, strict=True)]
 

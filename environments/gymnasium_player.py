@@ -46,7 +46,7 @@ class GymnasiumPlayer:
         self.actions: list[Nest] = []
         self.attention_at: float = 0
         self.step_env, self._time_limits = _without_counters(env)
-        self._env = env
+        self._env, self._core = env, env.unwrapped
         self._observation = conformer(spec.observation, "observation")
         self._action = conformer(action_spec, "action")
         self._reward = conformer(spec.reward, "reward", finite=True)
@@ -78,7 +78,7 @@ class GymnasiumPlayer:
     def reset(self) -> TimeStep:
         """Starts an episode."""
         self._episode_seed, self.next_seed = self.next_seed, None
-        self._episode_generator = self._env.np_random.bit_generator.state
+        self._episode_generator = self._core.np_random.bit_generator.state
         self.actions, self._forgotten_steps = [], 0
         observation, self.info = self._env.reset(seed=self._episode_seed)
         self._max_steps = math.inf

@@ -98,8 +98,8 @@ class Categorical(Distribution):
         return sums if elements == 1 else tf.reduce_sum(tf.reshape(sums, [-1, elements]), axis=1)
 
     def draw_noise(self, generator: np.random.Generator, outer: tuple[int, ...]) -> Array:
-        waits = generator.standard_exponential((*outer, self.noise_size), np.float32)
-        noise: Array = -np.log(waits + np.float32(1e-30))
+        uniform = generator.random((*outer, self.noise_size), np.float32)
+        noise: Array = -np.log(-np.log(uniform + np.float32(1e-30)))
         return noise
 
     def sample(self, parameters: tf.Tensor, noise: tf.Tensor | None) -> Nest:

@@ -11,6 +11,7 @@ from .nest import Array, Nest
 
 _WORD = 2**64
 _BLOCK_ELEMENTS = 4096
+_BLOCK_SAMPLES, _MAX_BLOCK_ELEMENTS = 16, 2**16
 
 
 def spawn_seeds(seed: int | None, count: int) -> list[int]:
@@ -73,7 +74,8 @@ class BlockSampler:
     def _refill(self, outer_shape: tuple[int, ...]) -> None:
         self._state_before_block = self._generator.bit_generator.state
         self._outer_shape = outer_shape
-        length = max(1, _BLOCK_ELEMENTS // max(1, math.prod(outer_shape) * self._sample_size))
+        size = max(1, math.prod(outer_shape) * self._sample_size)
+        length = max(1, _BLOCK_ELEMENTS // size, min(_BLOCK_SAMPLES, _MAX_BLOCK_ELEMENTS // size))
         block = self._draw(self._generator, (length, *outer_shape))
         structure, leaves = nest.structure(block), nest.flatten(block)
         if structure.is_leaf():

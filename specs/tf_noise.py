@@ -42,12 +42,14 @@ class NoiseStream:
         """The next numbers, `[steps, rows, N]`."""
         if not self.size:
             return tf.zeros([steps, rows, 0])
-        count, start = steps * rows * self.size, self._counter.read_value()
-        self._counter.assign(start + count)
-        places = tf.bitcast(start + tf.range(count, dtype=tf.int64), tf.uint64)
+        count = rows * self.size
+        words, start = -(-count // 2), self._counter.read_value()  # A word gives two numbers.
+        self._counter.assign(start + steps * words)
+        places = tf.bitcast(start + tf.range(steps * words, dtype=tf.int64), tf.uint64)
         bits = _mix(tf.bitcast(self._key, tf.uint64) + places * np.uint64(_GOLDEN_STEP))
-        levels = tf.cast(tf.bitwise.right_shift(bits, np.uint64(41)), tf.int32)
-        return tf.reshape(tf.cast(levels, tf.float32) / _LEVELS, [steps, rows, self.size])
+        halves = tf.reshape(tf.bitcast(bits, tf.int32), [steps, 2 * words])[:, :count]
+        levels = tf.cast(tf.bitwise.bitwise_and(halves, _LEVELS - 1), tf.float32)
+        return tf.reshape(levels / _LEVELS, [steps, rows, self.size])
 
     def get_state(self) -> Nest:
         """The key and the place in the stream."""

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from .. import collectors
-from ..case import Case, Run
+from ..case import NOISY_REPEATS, Case, Run
 from ..collectors import cartpole
 from ..peers import SB3, TIANSHOU, TORCHRL
 
@@ -20,7 +20,7 @@ NETWORK = Case(
     "64 CartPoles, 64x64 tanh policy, stored",
     "steps",
     size=128,
-    sample_seconds=0.6,
+    repeats=NOISY_REPEATS,
 )
 
 
@@ -48,8 +48,11 @@ def collecting(env: Any, length: int) -> Run:
         policy = KerasPolicy(env.time_step_spec(), env.action_spec(), model, seed=0)
         return PyDriver(env, policy, [])
 
+    time_step = env.reset()
+
     def run() -> int:
-        unroll, _, _ = driver().unroll(env.reset(), (), length)
+        nonlocal time_step
+        unroll, time_step, _ = driver().unroll(time_step, (), length)
         return int(np.count_nonzero(~unroll.trajectory.is_boundary()))
 
     return run

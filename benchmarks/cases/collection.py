@@ -1,6 +1,6 @@
 """Collecting experience from one CartPole. Boundaries do not count as steps."""
 
-from ..case import Case, Run
+from ..case import NOISY_REPEATS, Case, Run
 from ..collectors import cartpole
 from ..peers import TF_AGENTS
 from .batches import collecting, enter_collectors
@@ -12,7 +12,7 @@ RANDOM = Case(
     "One CartPole, random policy, return metric",
     "steps",
     size=1000,
-    sample_seconds=1,
+    repeats=NOISY_REPEATS,
 )
 
 
@@ -82,7 +82,7 @@ NETWORK = Case(
     "One CartPole, 64x64 tanh policy, stored",
     "steps",
     size=1024,
-    sample_seconds=0.7,
+    repeats=NOISY_REPEATS,
 )
 
 

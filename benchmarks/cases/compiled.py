@@ -3,7 +3,7 @@
 import functools
 from typing import Any
 
-from ..case import Case, Run
+from ..case import NOISY_REPEATS, Case, Run
 from ..peers import GYMNAX
 from .batches import collecting
 
@@ -95,16 +95,18 @@ def enter_gymnax(case: Case, rows: int, at_least: float) -> None:
     case.contender("gymnax", GYMNAX, at_least=at_least)(functools.partial(gymnax_scan, rows))
 
 
-SMALL = Case("compiled_64", f"64 compiled {WORK}", "steps", size=128)
+SMALL = Case("compiled_64", f"64 compiled {WORK}", "steps", size=128, repeats=NOISY_REPEATS)
 SMALL.contender("Drivetrain, XLA")(functools.partial(tf_driver, 64, True))
 SMALL.contender("Drivetrain, no XLA")(functools.partial(tf_driver, 64, False))
 enter_gymnax(SMALL, 64, at_least=0.9)
 
-LARGE = Case("compiled_1024", f"1,024 compiled {WORK}", "steps", size=128)
+LARGE = Case("compiled_1024", f"1,024 compiled {WORK}", "steps", size=128, repeats=NOISY_REPEATS)
 LARGE.contender("Drivetrain, XLA")(functools.partial(tf_driver, 1024, True))
 LARGE.contender("Drivetrain, no XLA")(functools.partial(tf_driver, 1024, False))
 enter_gymnax(LARGE, 1024, at_least=1.4)
 
-NUMPY = Case("collect_numpy", f"1,024 of Gymnasium's NumPy {WORK}", "steps", size=128)
+NUMPY = Case(
+    "collect_numpy", f"1,024 of Gymnasium's NumPy {WORK}", "steps", size=128, repeats=NOISY_REPEATS
+)
 NUMPY.contender("Drivetrain")(functools.partial(numpy_cartpole, 1024))
 enter_gymnax(NUMPY, 1024, at_least=1)

@@ -2,7 +2,7 @@ import gymnasium
 import numpy as np
 import pytest
 
-from drivetrain.environments import suite_gymnasium
+from drivetrain.environments import gymnasium_player, suite_gymnasium
 from drivetrain.environments.batched_py_environment import BatchedPyEnvironment
 from drivetrain.specs import nest
 from drivetrain.specs.conform import SpecError
@@ -88,3 +88,62 @@ def test_a_bad_result_names_its_row_and_earlier_rows_keep_their_step(reward, sha
     with pytest.raises(SpecError, match=f"{blamed} in row 1"):
         batch.step([0, 0])
     assert batch.envs[0].current_time_step().reward == 7
+
+
+def episode_lengths(env, steps):
+    """Of row 0, as it stands after a reset."""
+    action = np.zeros((env.batch_size, 1) if env.batched else 1, np.float32)
+    env.reset()
+    ends = [np.ravel(env.step(action).is_last())[0] for _ in range(steps)]
+    return (np.diff([-2, *np.flatnonzero(ends)]) - 1).tolist()
+
+
+@pytest.mark.parametrize("batch_size", [None, 2])
+@pytest.mark.parametrize("limit", [1, 3, 4, 5, 8, 11])
+def test_the_time_limit_holds_in_episodes_too_long_to_play_again(monkeypatch, batch_size, limit):
+    monkeypatch.setattr(gymnasium_player, "MAX_REPLAY_STEPS", 3)
+    env = suite_gymnasium.load("Pendulum-v1", batch_size=batch_size, max_episode_steps=limit)
+    assert episode_lengths(env, 2 * limit + 1) == [limit, limit]
+    if limit > 3:
+        with pytest.raises(NotImplementedError, match="too long"):
+            env.get_state()
+    env.reset()
+    env.get_state()
+
+
+def test_the_shortest_time_limit_wins_and_may_change_between_episodes():
+    inner = gymnasium.make("Pendulum-v1", max_episode_steps=3, disable_env_checker=True)
+    env = suite_gymnasium.wrap(gymnasium.wrappers.TimeLimit(inner, 5))
+    assert episode_lengths(env, 7) == [3, 3]
+    inner._max_episode_steps = 9
+    assert episode_lengths(env, 11) == [5, 5]
+
+
+def test_wrappers_around_a_time_limit_see_it():
+    inner = gymnasium.make("Pendulum-v1", max_episode_steps=3)
+    env = suite_gymnasium.wrap(gymnasium.wrappers.RecordEpisodeStatistics(inner))
+    assert episode_lengths(env, 3) == [3]
+    assert env.get_info()["episode"]["l"] == 3
+
+
+class Scribbling(gymnasium.Wrapper):
+    def step(self, action):
+        result = self.env.step(action)
+        action[:] = 0
+        return result
+
+
+def test_rows_with_array_actions_may_change_them_and_still_be_restored():
+    def rows():
+        return [
+            suite_gymnasium.wrap(Scribbling(gymnasium.make("Pendulum-v1")), seed=i) for i in (0, 1)
+        ]
+
+    batch, restored, alone = BatchedPyEnvironment(rows()), BatchedPyEnvironment(rows()), rows()
+    actions = np.random.default_rng(0).uniform(-2, 2, (6, 2, 1)).astype(np.float32)
+    for action in actions:
+        expected = nest.stack([env.step(a) for env, a in zip(alone, action, strict=True)])
+        assert_same(batch.step(action), expected)
+    assert actions.all()
+    restored.restore(batch.snapshot())
+    assert_same(restored.step(actions[0]), batch.step(actions[0]))

@@ -73,3 +73,17 @@ def test_an_episode_that_cannot_be_restored_ends_as_cut_short(unruly):
     cut, *later = play(restored, 6)
     fakes.assert_same(cut, ts.truncation(saved.observation, np.zeros(1)))
     assert [step.step_type[0] for step in later] == [0, 1, 1, 1, 2]
+
+
+def test_a_lost_gymnasium_row_ends_as_cut_short_beside_a_restored_one():
+    def bare_rows():
+        envs = UnrulyGym(), fakes.GymCounter()
+        return BatchedPyEnvironment([Resumable(suite_gymnasium.wrap(env), 0) for env in envs])
+
+    original, restored = bare_rows(), bare_rows()
+    saved = play(original, 2)[-1]
+    with pytest.warns(UserWarning, match="ends as cut short"):
+        restored.restore(original.snapshot())
+    (cut,), (uncut,) = play(restored, 1), play(original, 1)
+    assert cut.step_type.tolist() == [ts.StepType.LAST, uncut.step_type[1]]
+    np.testing.assert_array_equal(cut.observation, [saved.observation[0], uncut.observation[1]])

@@ -98,6 +98,15 @@ def test_noise_is_the_same_however_it_is_drawn():
     assert len(np.unique([whole, NoiseStream(0, "b", 3).take(4, 5)])) == 2 * whole.size
 
 
+def test_noise_is_uniform_and_unrelated_across_steps_rows_and_seeds():
+    one, other = (NoiseStream(seed, "a", 2).take(300, 300).numpy() for seed in (0, 1))
+    assert 0 <= one.min() <= one.max() < 1
+    neighbours = (np.roll(one, 1, axis) for axis in range(3))
+    for second in (other, *neighbours):
+        counts, _, _ = np.histogram2d(one.ravel(), second.ravel(), 4, [(0, 1), (0, 1)])
+        np.testing.assert_allclose(counts / one.size, 1 / 16, rtol=0.06)
+
+
 @pytest.mark.parametrize(
     ("build", "message"),
     [

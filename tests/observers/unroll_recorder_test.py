@@ -24,3 +24,12 @@ def test_small_and_large_batches_stack_alike(rows, shape, dtype):
     ):
         np.testing.assert_array_equal(actual, expected.swapaxes(0, 1), strict=True)
         assert actual.flags.c_contiguous
+
+
+def test_transitions_need_not_follow_each_other():
+    recorder = UnrollRecorder()
+    for before, after in ((1, 2), (7, 8)):
+        recorder(Transition(restart(before), PolicyStep(0), restart(after)))
+    unroll = recorder.result()
+    assert unroll.trajectory.observation.tolist() == [[1, 7]]
+    assert unroll.next_time_step.observation.tolist() == [[2, 8]]
