@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ..specs.array_spec import is_bounded
 from ..specs.configurable import configurable
 from ..specs.conform import SpecError
 from ..specs.nest import Array, Leaf, Nest
@@ -27,6 +28,14 @@ def splitter_for(observation_spec: Nest) -> MaskFromKey | None:
     """The splitter for observations that hold a mask under the usual key, "action_mask"."""
     has_mask = isinstance(observation_spec, dict) and "action_mask" in observation_spec
     return MaskFromKey("action_mask") if has_mask else None
+
+
+def mask_width(spec: Nest) -> int:
+    """The number of entries in the mask of a single discrete action."""
+    counts = spec.num_values if is_bounded(spec) else None
+    if counts is None or counts.size != 1:
+        raise ValueError(f"An action mask needs a single bounded discrete action, got {spec}.")
+    return int(counts.item())
 
 
 def require_a_choice(has_choice: Array, step_type: Leaf) -> None:

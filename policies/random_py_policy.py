@@ -12,7 +12,7 @@ from ..specs.nest import Array, Nest
 from ..specs.randomness import BlockSampler
 from ..trajectories.policy_step import PolicyStep
 from ..trajectories.time_step import TimeStep
-from .action_masks import require_a_choice
+from .action_masks import mask_width, require_a_choice
 from .py_policy import PyPolicy, Splitter
 
 
@@ -47,7 +47,7 @@ class RandomPyPolicy(PyPolicy):
         self._drawn_spec = self.action_spec, self.info_spec
         if splitter is not None:
             # Draw a score for every action; the best allowed one is a uniform choice.
-            scores = array_spec.BoundedArraySpec((_num_actions(self.action_spec),), float, 0, 1)
+            scores = array_spec.BoundedArraySpec((mask_width(self.action_spec),), float, 0, 1)
             self._drawn_spec = scores, self.info_spec
         self._sampler = self._new_sampler(seed)
 
@@ -85,10 +85,3 @@ class RandomPyPolicy(PyPolicy):
 
     def set_state(self, state: Nest) -> None:
         self._sampler.set_state(state)
-
-
-def _num_actions(spec: Nest) -> int:
-    counts = spec.num_values if array_spec.is_bounded(spec) else None
-    if counts is None or counts.size != 1:
-        raise ValueError(f"An action mask needs a single bounded discrete action, got {spec}.")
-    return int(counts.item())

@@ -12,8 +12,8 @@ from ..specs.conform import SpecError
 from ..specs.nest import Nest
 from ..trajectories.policy_step import PolicyStep
 from ..trajectories.time_step import TimeStep
+from .action_masks import mask_width
 from .py_policy import Splitter
-from .random_py_policy import _num_actions
 from .tf_policy import TFPolicy
 
 _MAX_VALUES = 2**16  # Noise has 23 bits, so among more values some would be visibly likelier.
@@ -49,7 +49,7 @@ class RandomTFPolicy(TFPolicy):
         super().__init__(
             time_step_spec,
             specs,
-            noise_size=sum(self._sizes) if splitter is None else _num_actions(specs),
+            noise_size=sum(self._sizes) if splitter is None else mask_width(specs),
             seed=seed,
             observation_and_action_constraint_splitter=splitter,
         )

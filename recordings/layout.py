@@ -1,7 +1,6 @@
 """Which feature of a record holds which part of a step, and how that is written in JSON."""
 
 import collections
-import functools
 import urllib.parse
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple, cast
@@ -12,7 +11,7 @@ from ..specs import nest
 from ..specs.array_spec import ArraySpec, BoundedArraySpec, as_array_specs
 from ..specs.nest import Array, Nest
 from ..trajectories.time_step import StepType
-from ..trajectories.trajectory import Trajectory
+from ..trajectories.trajectory import Trajectory, check_data_spec
 from . import features
 
 _FLAG = ArraySpec((), np.bool_)
@@ -72,11 +71,7 @@ class Layout:
     @staticmethod
     def of(data_spec: Trajectory) -> "Layout":
         """The layout for a policy's `trajectory_spec`."""
-        if getattr(data_spec, "_fields", None) != Trajectory._fields:
-            raise TypeError(
-                "data_spec must be a Trajectory of specs, such as policy.trajectory_spec, "
-                f"got a {type(data_spec).__name__}."
-            )
+        check_data_spec(data_spec)
         if getattr(data_spec.discount, "shape", None) != ():
             raise ValueError(f"The discount's spec must be a scalar, got {data_spec.discount}.")
         found: dict[str, Any] = {}
@@ -130,16 +125,11 @@ def _parse_nest(node: Any, classes: Mapping[tuple[str, tuple[str, ...]], Any]) -
     items = [_parse_nest(item, classes) for item in node["items"]]
     if node["type"] == "named_tuple":
         signature = node["name"], tuple(node["keys"])
-        return (classes.get(signature) or _named_tuple(*signature))(*items)
+        return (classes.get(signature) or nest.named_tuple_class(*signature))(*items)
     if "keys" in node:
         mapping = {"dict": dict, "ordered_dict": collections.OrderedDict}[node["type"]]
         return mapping(zip(node["keys"], items, strict=True))
     return {"tuple": tuple, "list": list}[node["type"]](items)
-
-
-@functools.cache  # One class for all recordings, so that their episodes can be joined.
-def _named_tuple(name: str, fields: tuple[str, ...]) -> Any:
-    return collections.namedtuple(name, fields, rename=True)
 
 
 def _describe_spec(spec: ArraySpec, key: str) -> dict[str, Any]:

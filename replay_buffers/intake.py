@@ -9,7 +9,7 @@ from ..specs import nest
 from ..specs.array_spec import ArraySpec, add_outer_dims_nest, as_array_specs
 from ..specs.conform import Conformer, conformer
 from ..specs.nest import Array, Leaf, Nest
-from ..trajectories.trajectory import Trajectory, Transition
+from ..trajectories.trajectory import Trajectory, Transition, check_data_spec
 from ..trajectories.unroll import Unroll
 
 
@@ -28,11 +28,7 @@ class Steps(NamedTuple):
 
 def steps_spec(data_spec: Trajectory) -> Steps:
     """The specs of one step. Strings of no fixed length become objects, which are never cut."""
-    if getattr(data_spec, "_fields", None) != Trajectory._fields:
-        raise TypeError(
-            "data_spec must be a Trajectory of specs, such as policy.trajectory_spec, "
-            f"but is a {type(data_spec).__name__}."
-        )
+    check_data_spec(data_spec)
     spec: Trajectory = nest.map_structure(
         lambda s: s if s.dtype.itemsize else ArraySpec(s.shape, object, s.name),
         as_array_specs(Trajectory(*data_spec)),

@@ -1,7 +1,5 @@
 """A replay buffer in this process's memory."""
 
-import math
-import numbers
 import threading
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -9,7 +7,7 @@ import numpy as np
 import numpy.typing as npt
 
 from ..specs import randomness
-from ..specs.arguments import check_counts
+from ..specs.arguments import check_counts, checked_number
 from ..specs.configurable import configurable
 from ..specs.nest import Array, Nest
 from ..trajectories.trajectory import Trajectory, Transition
@@ -71,7 +69,7 @@ class ReplayBuffer:
         seed: int | None = None,
     ) -> None:
         check_counts(capacity=capacity)
-        _check_range("priority_exponent", priority_exponent)
+        checked_number("priority_exponent", priority_exponent, 0)
         self._data_spec, self._spec = data_spec, steps_spec(data_spec)
         self._capacity, self._exponent = int(capacity), float(priority_exponent)
         self._frame_bytes = frame_bytes(self._spec)
@@ -150,7 +148,7 @@ class ReplayBuffer:
         learner's target is `reward + gamma * discount * value(next observation)`.
         """
         check_counts(count=count, n_steps=n_steps)
-        _check_range("gamma", gamma, 1)
+        checked_number("gamma", gamma, 0, 1)
         with self._lock:
             starts, keys, weights = self._draw(count, 1, importance_exponent)
             return Sample(self._ring.read(starts, n_steps, gamma), keys, weights)
@@ -169,7 +167,7 @@ class ReplayBuffer:
             return Sample(self._ring.read(indices), keys, weights)
 
     def _draw(self, count: int, length: int, exponent: float) -> tuple[Array, Array, Array]:
-        _check_range("importance_exponent", exponent)
+        checked_number("importance_exponent", exponent, 0)
         self._flush()
         before = self._generator.bit_generator.state
         try:
@@ -222,8 +220,8 @@ class ReplayBuffer:
         Each is drawn when it is asked for, so the buffer may still be empty now.
         """
         check_counts(count=count, n_steps=n_steps, length=1 if length is None else length)
-        _check_range("gamma", gamma, 1)
-        _check_range("importance_exponent", importance_exponent)
+        checked_number("gamma", gamma, 0, 1)
+        checked_number("importance_exponent", importance_exponent, 0)
         if length is not None and n_steps != 1:
             raise ValueError("Give length for sequences or n_steps for transitions, not both.")
         from .dataset import endless_dataset
@@ -263,9 +261,3 @@ class ReplayBuffer:
         with self._lock:
             randomness.set_generator_state(self._generator, state["generator"])
             self._ring, self._sampler, self._intake.waiting = ring, sampler, []
-
-
-def _check_range(name: str, value: float, most: float = math.inf) -> None:
-    if not (isinstance(value, numbers.Real) and 0 <= value <= most and math.isfinite(value)):
-        wanted = "of at least 0" if most == math.inf else f"from 0 to {most}"
-        raise ValueError(f"{name} must be a number {wanted}, got {value!r}.")

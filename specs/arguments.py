@@ -13,8 +13,11 @@ def check_range(low: float, high: float = math.inf, /, **values: object) -> None
         if isinstance(value, bool) or not isinstance(value, numbers.Real):
             raise TypeError(f"{name} must be a number, got {value!r}.")
         if not low <= float(value) <= high:
-            span = f"at least {low}" if high == math.inf else f"from {low} to {high}"
-            raise ValueError(f"{name} must be {span}, got {value}.")
+            raise ValueError(f"{name} must be {_span(low, high)}, got {value}.")
+
+
+def _span(low: float, high: float) -> str:
+    return f"at least {low}" if high == math.inf else f"from {low} to {high}"
 
 
 def check_counts(minimum: int = 1, /, **values: object) -> None:
@@ -37,10 +40,12 @@ def checked_count(name: str, value: Any, minimum: int = 1) -> int:
     return int(value)
 
 
-def checked_number(name: str, value: Any) -> float:
-    """`value`, if it is a finite number."""
+def checked_number(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> float:
+    """`value`, if it is a finite number from `low` to `high`."""
     if not isinstance(value, numbers.Real) or not math.isfinite(value):
         raise ValueError(f"{name} must be a finite number, got {value!r}.")
+    if not low <= float(value) <= high:
+        raise ValueError(f"{name} must be {_span(low, high)}, got {value}.")
     return float(value)
 
 

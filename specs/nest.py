@@ -4,6 +4,8 @@ As in `tf.nest`, `None` is a leaf and `()` is an empty nest. Dicts are matched b
 their class or order. To line several nests up, flatten them all by one `Structure`.
 """
 
+import collections
+import functools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias
 
@@ -43,6 +45,12 @@ def named_leaves(nest: Nest, name: str) -> list[tuple[str, Leaf]]:
     """The leaves of `nest` with their paths, such as `observation['arm'][0]`."""
     accessors, leaves, _ = optree.tree_flatten_with_accessor(nest, none_is_leaf=True)
     return [(accessor.codify(name), leaf) for accessor, leaf in zip(accessors, leaves, strict=True)]
+
+
+@functools.cache
+def named_tuple_class(name: str, fields: tuple[str, ...]) -> Any:
+    """A stand-in for the class of a stored named tuple: always the same, so that nests match."""
+    return collections.namedtuple(name, fields, rename=True)
 
 
 def stack(nests: Sequence[Nest], axis: int = 0) -> Nest:

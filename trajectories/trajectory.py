@@ -224,6 +224,15 @@ def to_n_step_transition(trajectory: Trajectory, gamma: float) -> Transition:
     )
 
 
+def check_data_spec(data_spec: object) -> None:
+    """Refuses anything but a `Trajectory`, ours or TF-Agents', as the specs of what is stored."""
+    if getattr(data_spec, "_fields", None) != Trajectory._fields:
+        raise TypeError(
+            "data_spec must be a Trajectory of specs, such as policy.trajectory_spec, "
+            f"got a {type(data_spec).__name__}."
+        )
+
+
 def _check_window(trajectory: Trajectory) -> None:
     outer = shapes.batch_time_shape(trajectory.step_type, "trajectory.step_type")
     shapes.check_leading(trajectory, "trajectory", outer, "trajectory.step_type")
