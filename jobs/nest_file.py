@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from ..specs.nest import Array, Nest
+from ..specs.nest import Array, Nest, named_tuple_class
 
 VERSION = 1
 _INDEX = "nest.json"
@@ -85,7 +85,8 @@ def _encode(value: Nest, arrays: list[Array], place: str = "state") -> Any:
     if value is None or isinstance(value, bool | int | float | str):
         return value
     if isinstance(value, dict):
-        return {"keys": each(value), "values": [under(*item) for item in value.items()]}
+        node = {"keys": each(value), "values": [under(*item) for item in value.items()]}
+        return node | {"ordered": True} if isinstance(value, collections.OrderedDict) else node
     if isinstance(value, tuple) and hasattr(value, "_fields"):
         name = [type(value).__module__, type(value).__name__]
         return {"record": name, "fields": value._fields, "values": each(value)}
@@ -115,7 +116,8 @@ def _decode(node: Any, archive: zipfile.ZipFile) -> Nest:
         case {"objects": items, "shape": shape}:
             return np.fromiter(each(items), object, len(items)).reshape(shape)
         case {"keys": keys, "values": values}:
-            return dict(zip(each(keys), each(values), strict=True))
+            mapping = collections.OrderedDict if node.get("ordered") else dict
+            return mapping(zip(each(keys), each(values), strict=True))
         case {"record": [module, name], "fields": fields, "values": values}:
             return tuple.__new__(_record_class(module, name, tuple(fields)), each(values))
         case {"tuple": items}:
@@ -130,4 +132,4 @@ def _record_class(module: str, name: str, fields: tuple[str, ...]) -> Any:
     known = getattr(sys.modules.get(module), "__dict__", {}).get(name)
     if isinstance(known, type) and getattr(known, "_fields", None) == fields:
         return known
-    return collections.namedtuple(name, fields)
+    return named_tuple_class(name, fields)

@@ -5,12 +5,16 @@ import numpy as np
 import pytest
 
 from drivetrain.jobs import nest_file
+from drivetrain.observers.episode_collector import EpisodeCollector
+from drivetrain.specs import nest
+from drivetrain.trajectories import time_step as ts
 from drivetrain.trajectories.policy_step import PolicyStep
 
 STATE = {
     "record": PolicyStep(np.int32(1), [np.arange(3.0), np.array(True)], ()),
     7: (None, 1.5, "é", b"\0raw", np.array(["a", "bc"]), np.uint64(2**64 - 1)),
     "objects": np.array([None, {"k": np.zeros(0)}], object),
+    "ordered": collections.OrderedDict(z=1, a=2),
 }
 
 
@@ -23,6 +27,24 @@ def test_round_trip_keeps_types_and_values(tmp_path):
 def test_an_unknown_named_tuple_keeps_its_fields(tmp_path):
     nest_file.save(tmp_path / "a.zip", collections.namedtuple("Local", "x")(1))
     assert nest_file.load(tmp_path / "a.zip").x == 1
+
+
+def test_unknown_named_tuples_of_one_class_still_match_each_other(tmp_path):
+    local = collections.namedtuple("Local", ["x", "class"], rename=True)
+    nest_file.save(tmp_path / "a.zip", [local(1, 2), local(3, 4)])
+    assert nest.map_structure(max, *nest_file.load(tmp_path / "a.zip")) == (3, 4)
+
+
+def test_an_episode_of_ordered_observations_goes_on_after_a_checkpoint(tmp_path):
+    seen = [collections.OrderedDict(z=np.int64(time), a=np.int64(-time)) for time in range(3)]
+    steps = ts.restart(seen[0]), ts.transition(seen[1], 1.0), ts.termination(seen[2], 1.0)
+    before, after = EpisodeCollector(), EpisodeCollector()
+    before((steps[0], PolicyStep(0), steps[1]))
+    nest_file.save(tmp_path / "a.zip", before.get_state())
+    after.set_state(nest_file.load(tmp_path / "a.zip"))
+    after((steps[1], PolicyStep(0), steps[2]))
+    observations = after.result().observations
+    assert (observations["z"].tolist(), observations["a"].tolist()) == ([0, 1], [0, -1])
 
 
 def test_other_objects_are_refused_and_the_old_file_stays(tmp_path):
