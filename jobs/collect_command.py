@@ -49,13 +49,12 @@ def run(arguments: list[str], flags: absl_flags.FlagValues) -> None:
     with contextlib.ExitStack() as stack:
         env, policy = _players(source, flags, stack)
         with blamed_on("Cannot record"):
-            recorder = stack.enter_context(
-                contextlib.closing(Recorder(root_dir, policy.trajectory_spec))
-            )
+            recorder = Recorder(root_dir, policy.trajectory_spec)
         sources = [job_observers.resolve(flags.observer)]
         extra = stack.enter_context(
             job_observers.JobObservers(sources, policy, root_dir, flags.seed)
         )
+        stack.enter_context(recorder)  # Only now, since closing it takes the folder for good.
         steps, episodes = EnvironmentSteps("steps"), NumberOfEpisodes("episodes")
         mean_return = AverageReturnMetric("return", float("inf"), None)
         observers: list[Observer] = [recorder, steps, episodes, mean_return, *extra.lists[0]]

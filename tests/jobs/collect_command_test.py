@@ -2,6 +2,7 @@ import json
 from pathlib import Path
 
 import gin
+import pytest
 
 from drivetrain.jobs import cli
 from drivetrain.recordings.recording import Recording
@@ -26,6 +27,14 @@ def test_a_recording_is_never_overwritten(tmp_path, capsys):
     assert cli.run(["collect", "CartPole-v1", "--root_dir", str(tmp_path)]) == 1
     assert len(capsys.readouterr().err.splitlines()) == 1
     assert len(Recording(tmp_path).episode_batch().lengths) == 2
+
+
+@pytest.mark.parametrize("observer", ["misspelt", "builtins:object"])
+def test_a_bad_observer_leaves_the_folder_free_for_the_next_try(tmp_path, capsys, observer):
+    flags = ["--root_dir", str(tmp_path), "--observer", observer]
+    assert cli.run(["collect", "CartPole-v1", *flags]) == 1
+    assert "observer" in capsys.readouterr().err
+    assert len(collect("CartPole-v1", tmp_path, "--episodes", "2")) == 2
 
 
 def test_the_example_agent_learns_and_its_run_can_be_recorded(tmp_path):
