@@ -89,6 +89,8 @@ def _leaf_conformer(spec: ArraySpec, path: str, batch_size: int | None, finite: 
 
     if shape:
         return array
+    if _cuts_strings(dtype):  # A NumPy string has the same scalar type whatever its length.
+        return checked
     plain_types: tuple[type, ...] = ()
     if dtype.kind == "f":
         plain_types, highest = (float, np.float64, int), float(np.finfo(dtype).max)
@@ -118,7 +120,11 @@ def cast(
     if shape is not None and source.shape != shape:
         raise SpecError(path, f"shape {shape}", f"shape {source.shape}")
     if dtype.kind in "OSU":
-        return copy.deepcopy(source.astype(dtype))[()]
+        result = source.astype(dtype)
+        if _cuts_strings(dtype):
+            whole = result == source.astype(dtype.kind)
+            _require(whole, source, path, f"a value that fits {dtype}", batched)
+        return copy.deepcopy(result)[()]
     try:
         with np.errstate(all="ignore"):
             result = source.astype(dtype, order="C")
@@ -133,6 +139,10 @@ def cast(
         kept = np.isfinite(result) == np.isfinite(source.astype(np.float64))
         _require(kept, source, path, f"a value that fits {dtype}", batched)
     return result[()]
+
+
+def _cuts_strings(dtype: np.dtype[Any]) -> bool:
+    return dtype.kind in "SU" and dtype.itemsize > 0
 
 
 def _require(good: Array, source: Array, path: str, expected: str, batched: bool) -> None:

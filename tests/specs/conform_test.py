@@ -1,5 +1,6 @@
 import collections
 import pickle
+import re
 
 import numpy as np
 import pytest
@@ -19,6 +20,9 @@ from tests import fakes
         (np.inf, np.float32),
         (np.int64(255), np.uint8),
         ([1, 2], np.float32),
+        ("abcd", str),
+        (["abc", "d"], "U3"),
+        ([b"abc", b"d"], "S3"),
     ],
 )
 def test_a_value_that_survives_is_cast(value, dtype):
@@ -39,10 +43,15 @@ def test_a_value_that_survives_is_cast(value, dtype):
         (None, np.float32),
         ("1", np.float32),
         (1j, np.float32),
+        ("abcd", "U3"),
+        (np.str_("abcd"), "U3"),
+        (np.bytes_(b"abcd"), "S3"),
     ],
 )
 def test_a_value_that_would_change_is_refused(value, dtype):
-    with pytest.raises(SpecError, match=rf"^x: expected .*{np.dtype(dtype)}.*, got "):
+    with pytest.raises(
+        SpecError, match=rf"^x: expected .*{re.escape(str(np.dtype(dtype)))}.*, got "
+    ):
         conformer(ArraySpec((), dtype), "x")(value)
 
 
