@@ -1,5 +1,6 @@
 """Writes a policy as files that run without Drivetrain."""
 
+import os
 import re
 import shutil
 import tempfile
@@ -18,7 +19,7 @@ SAVED_MODEL = "saved_model"
 LITERT = "policy.tflite"
 
 
-def export_policy(policy: KerasPolicy, directory: Path) -> None:
+def export_policy(policy: KerasPolicy, directory: str | os.PathLike[str]) -> None:
     """Writes the greedy policy, with the model's present weights, as a SavedModel and for LiteRT.
 
     Both have one signature, `serving_default`, on batches. It takes `observation` and, with memory,
@@ -48,13 +49,13 @@ def export_policy(policy: KerasPolicy, directory: Path) -> None:
     with silenced_stderr(), tempfile.TemporaryDirectory() as scratch:
         plain = str(Path(scratch, SAVED_MODEL))
         tf.saved_model.save(module, plain, signatures=module.act)
-        shutil.copytree(plain, directory / SAVED_MODEL, dirs_exist_ok=True)
+        shutil.copytree(plain, Path(directory, SAVED_MODEL), dirs_exist_ok=True)
         try:
             flatbuffer = tf.lite.TFLiteConverter.from_saved_model(plain).convert()
         except Exception as error:  # The converter fails in many ways, with no common class.
             cause = str(error).strip().partition("\n")[0][:200]
             raise ValueError(f"Wrote the SavedModel, but it does not convert: {cause}") from error
-    (directory / LITERT).write_bytes(flatbuffer)
+    Path(directory, LITERT).write_bytes(flatbuffer)
 
 
 def _by_name(**nests: Nest) -> dict[str, Nest]:
