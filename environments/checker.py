@@ -13,7 +13,7 @@ from ..policies.random_py_policy import RandomPyPolicy
 from ..specs import array_spec, nest
 from ..specs.configurable import configurable
 from ..specs.conform import SpecError
-from ..specs.nest import Array, Nest
+from ..specs.nest import Array, Leaf, Nest
 from ..trajectories.time_step import StepType, TimeStep
 from .adapt import adapt, try_seed
 from .base_wrapper import PyEnvironmentBaseWrapper
@@ -165,12 +165,19 @@ class _Check:
         """Reports the first step at which two plays part."""
         for time, pair in enumerate(zip(first, second, strict=True)):
             self._time = time
-            same = nest.map_structure(lambda a, b: a.tobytes() == b.tobytes(), *pair)
+            same = nest.map_structure(_identical, *pair)
             if not all(nest.flatten(same)):
                 cause = "the same seed" if self._takes_seed else "no seed() to call"
                 finding = f"two plays with the same actions and {cause} gave different data."
                 self._report("seed", "", finding)
                 return
+
+
+def _identical(a: Leaf, b: Leaf) -> bool:
+    """Compares numbers by their bits, so that NaN equals NaN, and objects by their value."""
+    if isinstance(a, np.ndarray) and a.dtype == object:
+        return all(map(_identical, a.flat, b.flat))
+    return bool(a.tobytes() == b.tobytes() if isinstance(a, np.ndarray | np.generic) else a == b)
 
 
 def _sources(env: PyEnvironment) -> Iterator[tuple[Any, Nest]]:

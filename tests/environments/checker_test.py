@@ -8,7 +8,7 @@ from drivetrain.environments.batched_py_environment import BatchedPyEnvironment
 from drivetrain.environments.checker import check_environment
 from drivetrain.environments.py_environment import PyEnvironment
 from drivetrain.environments.wrappers import OneHotObservationWrapper, TimeLimit
-from drivetrain.specs.array_spec import BoundedArraySpec
+from drivetrain.specs.array_spec import ArraySpec, BoundedArraySpec
 from drivetrain.trajectories import time_step as ts
 from tests import fakes
 
@@ -160,3 +160,16 @@ def test_the_environment_is_left_unwatched():
     env = Sound()
     check_environment(env, num_steps=1)
     assert not {"_step", "_reset"} & set(vars(env))
+
+
+@pytest.mark.parametrize("shape", [(), (2,)])
+@pytest.mark.parametrize(("base", "kinds"), [(Sound, []), (IgnoresItsSeed, ["seed"])])
+def test_text_is_compared_by_its_value(base, kinds, shape):
+    class Talks(base):
+        def observation_spec(self):
+            return ArraySpec(shape, object)
+
+        def observe(self):
+            return np.full(shape, f"room {self.rng.random()}", object)
+
+    assert [problem.kind for problem in check_environment(Talks(), num_steps=8)] == kinds
