@@ -21,6 +21,7 @@ from .batched_py_environment import BatchedPyEnvironment
 from .dm_env_adapter import DmEnvironment
 from .envpool_adapter import is_envpool
 from .foreign import ForeignPyEnvironment
+from .gymnasium_adapter import GymnasiumEnvironment
 from .py_environment import PyEnvironment
 
 Kind = Literal["spec", "non-finite", "protocol", "reused array", "seed", "exception"]
@@ -73,7 +74,8 @@ def check_environment(env: Any, *, num_steps: int = 1000, seed: int = 0) -> list
     adapted = adapt(env)
     check = _Check(adapted, num_steps, seed)
     with contextlib.ExitStack() as stack:
-        for source, spec in _sources(adapted):
+        for source in _sources(adapted):
+            spec = array_spec.as_array_specs(source.observation_spec())
             stack.enter_context(_watching(source, functools.partial(check.inspect_raw, spec, [])))
         first = check.play()
     can_replay = not is_envpool(env)  # A pool takes its seed once, when it is made.
@@ -180,25 +182,32 @@ def _identical(a: Leaf, b: Leaf) -> bool:
     return bool(a.tobytes() == b.tobytes() if isinstance(a, np.ndarray | np.generic) else a == b)
 
 
-def _sources(env: PyEnvironment) -> Iterator[tuple[Any, Nest]]:
-    """The innermost objects that we can watch, which the user wrote, and their own specs."""
+def _sources(env: PyEnvironment) -> Iterator[PyEnvironment]:
+    """The innermost environments that we can watch."""
     if isinstance(env, PyEnvironmentBaseWrapper):
         yield from _sources(env._env)
     elif isinstance(env, BatchedPyEnvironment):
         for row in env.envs:
             yield from _sources(row)
     else:
-        yield _adapted_by(env), array_spec.as_array_specs(env.observation_spec())
+        yield env
 
 
-def _adapted_by(env: Any) -> Any:
+def _own_methods(env: Any) -> list[tuple[Any, str]]:
+    """The attributes through which `env` calls the reset and the step that the user wrote."""
+    if isinstance(
+        env, GymnasiumEnvironment
+    ):  # Its player looked `step` up once, when it was built.
+        return [(env.gym, "reset"), (env._player, "step_env")]
     if isinstance(env, DmEnvironment | ForeignPyEnvironment):
-        return env._env
-    return env.gym if hasattr(type(env), "gym") else env
+        return [(env._env, "reset"), (env._env, "step")]
+    if hasattr(type(env), "gym"):
+        return [(env.gym, "reset"), (env.gym, "step")]
+    return [(env, "_reset"), (env, "_step")]
 
 
 @contextlib.contextmanager
-def _watching(source: Any, inspect: Callable[[Any], None]) -> Iterator[None]:
+def _watching(source: PyEnvironment, inspect: Callable[[Any], None]) -> Iterator[None]:
     """Shows `inspect` each result of the source's reset and step."""
 
     def watched(method: Callable[..., Any]) -> Callable[..., Any]:
@@ -210,8 +219,7 @@ def _watching(source: Any, inspect: Callable[[Any], None]) -> Iterator[None]:
 
         return call
 
-    names = ("_reset", "_step") if isinstance(source, PyEnvironment) else ("reset", "step")
     with contextlib.ExitStack() as stack:
-        for name in names:
-            stack.enter_context(mock.patch.object(source, name, watched(getattr(source, name))))
+        for owner, name in _own_methods(source):
+            stack.enter_context(mock.patch.object(owner, name, watched(getattr(owner, name))))
         yield

@@ -139,6 +139,12 @@ def test_sound_environments_pass(build):
         (lambda: TimeLimit(ReusesItsArray(), 2), "reused array", "observation['x']"),
         (fakes.GymCounter, "reused array", "observation"),
         (lambda: suite_gymnasium.wrap(fakes.GymCounter()), "reused array", "observation"),
+        (
+            lambda: gymnasium.wrappers.TimeLimit(fakes.GymCounter(), 5),
+            "reused array",
+            "observation",
+        ),
+        (lambda: gymnasium.vector.SyncVectorEnv([fakes.GymCounter] * 2), "reused array", "observ"),
         (ReusingDmEnv, "reused array", "observation"),
         (lambda: suite_dm_env.wrap(ReusingDmEnv()), "reused array", "observation"),
         (lambda: BatchedPyEnvironment([Sound(), ReusesItsArray()]), "reused array", "['x']"),
