@@ -5,7 +5,6 @@ import tensorflow as tf
 
 from ..policies.actor import Actor
 from ..policies.distributions import FORBIDDEN, EpsilonGreedy
-from ..policies.keras_policy import KerasPolicy
 from ..policies.py_policy import Splitter
 from ..specs import array_spec, randomness
 from ..specs.arguments import check_counts, check_flags, check_range, check_scalar_reward
@@ -14,13 +13,13 @@ from ..specs.configurable import configurable
 from ..specs.nest import Nest
 from ..trajectories.time_step import TimeStep
 from ..trajectories.unroll import Unroll
+from .keras_agent import KerasAgent
 from .networks import Mlp, Torso, feed_forward_model
 from .off_policy import Minibatch, ReplayLearner, blend
-from .variables import get_values, set_values
 
 
 @configurable
-class DQNAgent:
+class DQNAgent(KerasAgent):
     """DQN for one discrete action. All gradient steps of a `train` are one compiled call.
 
     Args:
@@ -85,7 +84,7 @@ class DQNAgent:
         spec = array_spec.as_array_specs(action_spec)
         if not (isinstance(spec, ArraySpec) and array_spec.is_discrete(spec) and not spec.shape):
             raise ValueError(f"DQN needs one discrete action, got {spec}. PPO takes any.")
-        self._learning_rate, self._anneal, self._double = learning_rate, anneal, double
+        self._learning_rate, self.anneals, self._double = learning_rate, anneal, double
         self._target_update_period = target_update_period
         self._huber_delta, self._max_gradient_norm = huber_delta, max_gradient_norm
         self._final_epsilon, self._exploration_fraction = final_epsilon, exploration_fraction
@@ -102,19 +101,7 @@ class DQNAgent:
             for _ in range(2)
         )
         blend(target.weights, online.weights, 1.0)
-        self.policy, self.collect_policy = (
-            KerasPolicy(
-                time_step_spec,
-                spec,
-                online,
-                greedy=greedy,
-                seed=policy_seed,
-                observation_and_action_constraint_splitter=splitter,
-                policy_state_spec=(),
-                distribution=None if greedy else self._exploration,
-            )
-            for greedy in (True, False)
-        )
+        super().__init__(time_step_spec, spec, online, policy_seed, splitter, self._exploration)
         self._online = self.policy.actor
         self._target = Actor(observation_spec, spec, target, splitter=splitter, state_spec=())
         self._optimizer = keras.optimizers.Adam(learning_rate, epsilon=1e-8)
@@ -136,7 +123,7 @@ class DQNAgent:
 
     def train(self, unroll: Unroll, progress: float = 0.0) -> dict[str, float]:
         """Stores an unroll, learns from replay, and sets the next unroll's exploration."""
-        if self._anneal:
+        if self.anneals:
             self._optimizer.learning_rate = self._learning_rate * max(0.0, 1 - progress)
         explored = (
             min(1.0, progress / self._exploration_fraction) if self._exploration_fraction else 1
@@ -173,20 +160,11 @@ class DQNAgent:
         return [*networks, *self._optimizer.variables, self._exploration.epsilon]
 
     def get_state(self) -> Nest:
-        """The weights, the optimiser, replay and the random streams."""
-        return {
-            "variables": get_values(self._variables()),
-            "replay": self.replay.get_state(),
-            "collect_policy": self.collect_policy.get_state(),
-        }
+        return super().get_state() | {"replay": self.replay.get_state()}
 
     def set_state(self, state: Nest) -> None:
-        """Continues from a result of `get_state`."""
-        set_values(self._variables(), state["variables"])
+        super().set_state(state)
         self.replay.set_state(state["replay"])
-        self.collect_policy.set_state(state["collect_policy"])
-        self.collect_policy.refresh()
-        self.policy.refresh()
 
 
 def _pick(q: tf.Tensor, index: tf.Tensor) -> tf.Tensor:

@@ -8,7 +8,6 @@ import numpy as np
 import tensorflow as tf
 
 from ..policies.actor import UNSQUASHED_ACTION
-from ..policies.keras_policy import KerasPolicy
 from ..policies.py_policy import Splitter
 from ..specs import nest, randomness
 from ..specs.arguments import check_counts, check_flags, check_range, check_scalar_reward
@@ -21,9 +20,9 @@ from ..trajectories.returns import generalized_advantages
 from ..trajectories.time_step import TimeStep
 from ..trajectories.unroll import Unroll
 from .actor_critic import ActorCritic
+from .keras_agent import KerasAgent
 from .networks import Mlp, Torso
 from .normalization import RewardScaler
-from .variables import get_values, set_values
 
 T = TypeVar("T")
 
@@ -43,7 +42,7 @@ class _Samples(NamedTuple):
 
 
 @configurable
-class PPOAgent:
+class PPOAgent(KerasAgent):
     """PPO with a clipped objective. Each `train` is one compiled call.
 
     Args:
@@ -103,35 +102,24 @@ class PPOAgent:
         check_counts(epochs=epochs, minibatch_size=minibatch_size)
         check_counts(sequence_length=1 if sequence_length is None else sequence_length)
         check_scalar_reward("PPO", time_step_spec.reward)
-        self._learning_rate, self._clip_range, self._anneal = learning_rate, clip_range, anneal
+        self._learning_rate, self._clip_range, self.anneals = learning_rate, clip_range, anneal
         self._gamma, self._lam = gamma, lam
         self._epochs, self._minibatch_size = epochs, minibatch_size
         self._value_coefficient, self._entropy_coefficient = value_coefficient, entropy_coefficient
         self._max_gradient_norm = max_gradient_norm
 
         network_seed, policy_seed, shuffle_seed = randomness.spawn_seeds(seed, 3)
+        splitter = observation_and_action_constraint_splitter
         self._networks = ActorCritic(
             as_array_specs(time_step_spec.observation),
             as_array_specs(action_spec),
             actor_torso=actor_torso or Mlp((64, 64), "tanh"),
             critic_torso=critic_torso or Mlp((64, 64), "tanh"),
             normalize_observations=normalize_observations,
-            splitter=observation_and_action_constraint_splitter,
+            splitter=splitter,
             seed=network_seed,
         )
-        self.policy, self.collect_policy = (
-            KerasPolicy(
-                time_step_spec,
-                action_spec,
-                self._networks.actor,
-                greedy=greedy,
-                seed=policy_seed,
-                observation_and_action_constraint_splitter=observation_and_action_constraint_splitter,
-                policy_state_spec=self._networks.actor.state_spec,
-                distribution=None,
-            )
-            for greedy in (True, False)
-        )
+        super().__init__(time_step_spec, action_spec, self._networks.actor, policy_seed, splitter)
         self._actor = self.collect_policy.actor
         self._recurrent = bool(self._actor.state_spec)
         self._sequence_length = sequence_length if self._recurrent else 1
@@ -152,7 +140,7 @@ class PPOAgent:
         """The first part of `train`: the arrays that `update` needs for an unroll of this size."""
         if len(self._returns_so_far) != rows:
             self._returns_so_far = np.zeros(rows, np.float32)
-        remaining = np.float32(max(0.0, 1 - progress) if self._anneal else 1)
+        remaining = np.float32(max(0.0, 1 - progress) if self.anneals else 1)
         span = self._sequence_length or length
         if length % span:
             raise ValueError(f"sequence_length {span} must divide the unroll's length, {length}.")
@@ -282,22 +270,15 @@ class PPOAgent:
         return [*self._networks.variables, *self._optimizer.variables, *scaling]
 
     def get_state(self) -> Nest:
-        """The weights, the optimiser, the normalisers and the random streams."""
-        return {
-            "variables": get_values(self._variables()),
+        return super().get_state() | {
             "returns_so_far": self._returns_so_far.copy(),
             "generator": randomness.get_generator_state(self._generator),
-            "collect_policy": self.collect_policy.get_state(),
         }
 
     def set_state(self, state: Nest) -> None:
-        """Continues from a result of `get_state`."""
-        set_values(self._variables(), state["variables"])
+        super().set_state(state)
         self._returns_so_far = np.array(state["returns_so_far"])
         randomness.set_generator_state(self._generator, state["generator"])
-        self.collect_policy.set_state(state["collect_policy"])
-        self.collect_policy.refresh()
-        self.policy.refresh()
 
 
 def _each(function: Callable[[tf.Tensor], tf.Tensor], tensors: T) -> T:

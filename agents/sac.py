@@ -7,7 +7,6 @@ import numpy as np
 import tensorflow as tf
 
 from ..policies.distributions import SquashedGaussian
-from ..policies.keras_policy import KerasPolicy
 from ..specs import array_spec, randomness
 from ..specs.arguments import check_flags, check_range, check_scalar_reward
 from ..specs.array_spec import ArraySpec, BoundedArraySpec
@@ -15,13 +14,13 @@ from ..specs.configurable import configurable
 from ..specs.nest import Nest
 from ..trajectories.time_step import TimeStep
 from ..trajectories.unroll import Unroll
+from .keras_agent import KerasAgent
 from .networks import Mlp, Torso, feed_forward_model
 from .off_policy import Minibatch, ReplayLearner, blend
-from .variables import get_values, set_values
 
 
 @configurable
-class SACAgent:
+class SACAgent(KerasAgent):
     """SAC for a bounded continuous action. All gradient steps of a `train` are one compiled call.
 
     The critics and the entropy see actions rescaled to ±1, so no setting depends on their units.
@@ -98,19 +97,7 @@ class SACAgent:
         )
         blend(_weights(self._targets), _weights(self._critics), 1.0)
         self._log_temperature = keras.Variable(np.float32(math.log(initial_temperature)))
-        self.policy, self.collect_policy = (
-            KerasPolicy(
-                time_step_spec,
-                spec,
-                self._actor,
-                greedy=greedy,
-                seed=policy_seed,
-                observation_and_action_constraint_splitter=None,
-                policy_state_spec=(),
-                distribution=None,
-            )
-            for greedy in (True, False)
-        )
+        super().__init__(time_step_spec, spec, self._actor, policy_seed)
         self._critic_optimizer, self._actor_optimizer = (
             keras.optimizers.Adam(learning_rate, epsilon=1e-8) for _ in range(2)
         )
@@ -182,22 +169,15 @@ class SACAgent:
         return [*networks, self._log_temperature, *optimizers]
 
     def get_state(self) -> Nest:
-        """The weights, the optimisers, replay and the random streams."""
-        return {
-            "variables": get_values(self._variables()),
+        return super().get_state() | {
             "replay": self.replay.get_state(),
             "generator": randomness.get_generator_state(self._generator),
-            "collect_policy": self.collect_policy.get_state(),
         }
 
     def set_state(self, state: Nest) -> None:
-        """Continues from a result of `get_state`."""
-        set_values(self._variables(), state["variables"])
+        super().set_state(state)
         self.replay.set_state(state["replay"])
         randomness.set_generator_state(self._generator, state["generator"])
-        self.collect_policy.set_state(state["collect_policy"])
-        self.collect_policy.refresh()
-        self.policy.refresh()
 
 
 def _bounded_floats(spec: Nest) -> BoundedArraySpec:
