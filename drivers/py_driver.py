@@ -10,15 +10,17 @@ from ..environments.foreign import ForeignPyEnvironment, as_py_environment
 from ..environments.infos import copy_info
 from ..environments.py_environment import PyEnvironment
 from ..environments.time_step_guard import TimeStepGuard
-from ..observers.plugins import Observer, name_of, observed_kind
+from ..observers.plugins import Observer, checked_observers, name_of, observing
 from ..observers.unroll_recorder import UnrollRecorder
 from ..policies.py_policy import PyPolicy
+from ..specs.arguments import checked_count
 from ..specs.configurable import configurable
 from ..specs.nest import Nest
 from ..trajectories.policy_step import PolicyStep
 from ..trajectories.time_step import StepType, TimeStep
 from ..trajectories.trajectory import Trajectory, Transition
 from ..trajectories.unroll import Unroll
+from .budget import Budget
 from .policy_guard import PolicyGuard
 
 _LAST = StepType.LAST
@@ -60,12 +62,10 @@ class PyDriver:
     ) -> None:
         self.env = env
         self.policy = policy
-        self.observers = _callables(observers, "observers")
-        self.transition_observers = _callables(transition_observers, "transition_observers")
-        self.info_observers = _callables(info_observers, "info_observers")
-        self._max_steps = _budget(max_steps, "max_steps")
-        self._max_episodes = _budget(max_episodes, "max_episodes")
-        self._has_budget = bool(max_steps or max_episodes)
+        self.observers = checked_observers("observers", observers)
+        self.transition_observers = checked_observers("transition_observers", transition_observers)
+        self.info_observers = checked_observers("info_observers", info_observers)
+        self._budget = Budget.of(max_steps, max_episodes)
         self._end_episode_on_boundary = end_episode_on_boundary
         self._env = as_py_environment(env)
         self._policy = PolicyGuard(policy, self._env)
@@ -82,9 +82,7 @@ class PyDriver:
         Returns:
             The time step and policy state with which to continue.
         """
-        if not self._has_budget:
-            raise ValueError("run() needs a budget: give the driver max_steps or max_episodes.")
-        return self._loop(time_step, policy_state, None, self._max_steps, self._max_episodes, -1)
+        return self._loop(time_step, policy_state, None, *self._budget.for_run(), -1)
 
     def unroll(
         self, time_step: TimeStep, policy_state: Nest, length: int
@@ -95,11 +93,10 @@ class PyDriver:
             The steps as `[B, length]`, with B = 1 for a single environment; then the time step and
             policy state with which to continue.
         """
-        if not isinstance(length, int | np.integer) or length < 1:
-            raise ValueError(f"length must be an integer of at least 1, got {length!r}.")
+        length = checked_count("length", length)
         recorder = UnrollRecorder()
         time_step, policy_state = self._loop(
-            time_step, policy_state, recorder.add, math.inf, math.inf, int(length)
+            time_step, policy_state, recorder.add, math.inf, math.inf, length
         )
         return recorder.result(), time_step, policy_state
 
@@ -114,9 +111,9 @@ class PyDriver:
     ) -> tuple[TimeStep, Nest]:
         env, policy = self._env, self._policy
         act, step = policy.act, env.step_function()
-        on_transition = [*self.transition_observers, *self._observing("transitions")]
-        on_trajectory = self._observing("trajectories")
-        on_info = [*self.info_observers, *self._observing("infos")]
+        on_transition = [*self.transition_observers, *observing("transitions", self.observers)]
+        on_trajectory = observing("trajectories", self.observers)
+        on_info = [*self.info_observers, *observing("infos", self.observers)]
         rows = self._batch_size or 1
         count: Callable[[Any], int] = np.count_nonzero if env.batched else bool
         end_on_boundary = self._end_episode_on_boundary
@@ -165,22 +162,3 @@ class PyDriver:
             iterations_left -= 1
             boundaries = ended
         return time_step, state
-
-    def _observing(self, kind: str) -> list[Observer]:
-        return [observer for observer in self.observers if observed_kind(observer) == kind]
-
-
-def _callables(observers: Sequence[Observer] | None, name: str) -> list[Observer]:
-    if callable(observers):
-        raise TypeError(f"{name} must be a list of callables: put {observers!r} in a list.")
-    listed = list(observers or ())
-    for index, observer in enumerate(listed):
-        if not callable(observer):
-            raise TypeError(f"{name}[{index}] must be callable, got {observer!r}.")
-    return listed
-
-
-def _budget(limit: float | None, name: str) -> float:
-    if limit is not None and not limit >= 0:
-        raise ValueError(f"{name} must not be negative, got {limit}.")
-    return limit or math.inf

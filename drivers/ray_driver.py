@@ -9,15 +9,16 @@ import numpy as np
 
 from ..environments.parcel import Parcel
 from ..environments.time_step_guard import TimeStepGuard
-from ..observers.plugins import Observer
+from ..observers.plugins import Observer, checked_observers
 from ..observers.unroll_playback import play, require_no_infos
 from ..policies.py_policy import PyPolicy
 from ..specs import nest
+from ..specs.arguments import checked_count
 from ..specs.configurable import configurable
 from ..specs.nest import Nest
 from ..trajectories.time_step import TimeStep
 from ..trajectories.unroll import Unroll
-from .py_driver import _budget, _callables
+from .budget import Budget
 from .ray_actor import Edition
 from .ray_batch import RayBatch
 from .ray_connection import import_ray
@@ -63,21 +64,17 @@ class RayDriver:
             )
         self.env = env
         self.policy: Any = policy
-        self.observers = _callables(observers, "observers")
-        self.transition_observers = _callables(transition_observers, "transition_observers")
+        self.observers = checked_observers("observers", observers)
+        self.transition_observers = checked_observers("transition_observers", transition_observers)
         require_no_infos(self.observers)
-        self._max_steps = _budget(max_steps, "max_steps")
-        self._max_episodes = _budget(max_episodes, "max_episodes")
-        self._has_budget = bool(max_steps or max_episodes)
+        self._budget = Budget.of(max_steps, max_episodes)
         self._end_episode_on_boundary = end_episode_on_boundary
         self._time_steps = TimeStepGuard(env.time_step_spec(), env.batch_size)
         self._editions: dict[int, tuple[Any, Any]] = {}
 
     def run(self, time_step: TimeStep, policy_state: Nest = ()) -> tuple[TimeStep, Nest]:
         """Steps until a budget is used up, and stops on the same step as `PyDriver.run`."""
-        if not self._has_budget:
-            raise ValueError("run() needs a budget: give the driver max_steps or max_episodes.")
-        steps, episodes = self._max_steps, self._max_episodes
+        steps, episodes = self._budget.for_run()
         while steps > 0 and episodes > 0:
             # A step of the batch takes at most B from either budget, so this cannot overshoot.
             length = math.ceil(min(min(steps, episodes) / self.env.batch_size, _LONGEST_UNROLL))
@@ -101,8 +98,7 @@ class RayDriver:
         Returns:
             The steps as `[B, T]`; then the time step and policy state with which to continue.
         """
-        if not isinstance(length, int | np.integer) or length < 1:
-            raise ValueError(f"length must be an integer of at least 1, got {length!r}.")
+        length = checked_count("length", length)
         start = self._time_steps.conform(time_step)
         policy_state = () if policy_state is None else nest.copy(policy_state)
         for path, leaf in nest.named_leaves(policy_state, "policy_state"):

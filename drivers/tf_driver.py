@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from ..environments.tf_environment import TFEnvironment
-from ..observers.plugins import Observer, name_of, observed_kind
+from ..observers.plugins import Observer, checked_observers, name_of, observing
 from ..observers.unroll_playback import require_no_infos
 from ..policies.tf_policy import TFPolicy
 from ..specs import nest
@@ -18,7 +18,7 @@ from ..trajectories.policy_step import PolicyStep
 from ..trajectories.time_step import TimeStep
 from ..trajectories.trajectory import Transition, from_transition
 from ..trajectories.unroll import Unroll
-from .py_driver import _budget, _callables
+from .budget import Budget
 
 
 class _Carry(NamedTuple):
@@ -75,14 +75,12 @@ class TFDriver:
         if jit_compile and not env.is_pure:
             raise ValueError(f"XLA cannot compile {type(env).__name__}: use jit_compile=False.")
         self.env, self.policy = env, policy
-        listed = _callables(observers, "observers")
+        listed = checked_observers("observers", observers)
         require_no_infos(listed)
-        self._on_trajectory = [x for x in listed if observed_kind(x) == "trajectories"]
-        self._on_transition = _callables(transition_observers, "transition_observers")
-        self._on_transition += [x for x in listed if observed_kind(x) == "transitions"]
-        self._max_steps = _budget(max_steps, "max_steps")
-        self._max_episodes = _budget(max_episodes, "max_episodes")
-        self._has_budget = bool(max_steps or max_episodes)
+        self._on_trajectory = observing("trajectories", listed)
+        self._on_transition = checked_observers("transition_observers", transition_observers)
+        self._on_transition += observing("transitions", listed)
+        self._budget = Budget.of(max_steps, max_episodes)
         self._end_episode_on_boundary = end_episode_on_boundary
         self._jit_compile = jit_compile
 
@@ -97,8 +95,7 @@ class TFDriver:
 
     def run(self, time_step: TimeStep, policy_state: Nest = ()) -> tuple[TimeStep, Nest]:
         """Steps until a budget is used up; see `PyDriver.run`."""
-        if not self._has_budget:
-            raise ValueError("run() needs a budget: give the driver max_steps or max_episodes.")
+        self._budget.for_run()  # Raises plainly, which it would not do while tracing.
         time_step, policy_state = self._run(*self._inputs(time_step, policy_state))
         return time_step, policy_state
 
@@ -163,7 +160,7 @@ class TFDriver:
             ended = boundaries if self._end_episode_on_boundary else after.time_step.is_last()
             return after, steps - count(~boundaries), episodes - count(ended)
 
-        left = (tf.constant(x, tf.float64) for x in (self._max_steps, self._max_episodes))
+        left = (tf.constant(x, tf.float64) for x in self._budget.for_run())
         end: _Carry = _while(lambda _, x, y: (x > 0) & (y > 0), body, (carry, *left))[0]
         return end
 

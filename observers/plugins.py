@@ -11,7 +11,7 @@ Any callable is an observer. It may also have:
 
 import importlib
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from importlib import metadata
 from typing import Any, cast
 
@@ -80,6 +80,22 @@ def observed_kind(observer: Observer) -> str:
     if kind not in KINDS:
         raise ValueError(f"{name_of(observer)} observes {kind!r}; expected one of {KINDS}.")
     return kind
+
+
+def observing(kind: str, observers: Sequence[Observer]) -> list[Observer]:
+    """Those that ask for one of `KINDS`."""
+    return [observer for observer in observers if observed_kind(observer) == kind]
+
+
+def checked_observers(name: str, observers: Sequence[Observer] | None) -> list[Observer]:
+    """A driver's argument as a list, if it holds only callables."""
+    if callable(observers):
+        raise TypeError(f"{name} must be a list of callables: put {observers!r} in a list.")
+    listed = list(observers or ())
+    for index, observer in enumerate(listed):
+        if not callable(observer):
+            raise TypeError(f"{name}[{index}] must be callable, got {observer!r}.")
+    return listed
 
 
 def metrics_of(observer: Any) -> dict[str, float]:

@@ -11,7 +11,7 @@ from ..trajectories.policy_step import PolicyStep
 from ..trajectories.time_step import TimeStep
 from ..trajectories.trajectory import Transition
 from ..trajectories.unroll import Unroll
-from .plugins import Observer, name_of, observed_kind
+from .plugins import Observer, name_of, observing
 
 
 def play(
@@ -32,9 +32,8 @@ def play(
             discount, so without it the first transition's `time_step` shows 0 and 1.
     """
     require_no_infos(observers)
-    on_trajectory = [x for x in observers if observed_kind(x) == "trajectories"]
-    on_transition = [*transition_observers]
-    on_transition += [x for x in observers if observed_kind(x) == "transitions"]
+    on_trajectory = observing("trajectories", observers)
+    on_transition = [*transition_observers, *observing("transitions", observers)]
     if not (on_trajectory or on_transition):
         return
     time_step = start
@@ -53,9 +52,8 @@ def play(
 
 def require_no_infos(observers: Sequence[Observer]) -> None:
     """Refuses an observer that asks for the environment's infos."""
-    for observer in observers:
-        if observed_kind(observer) == "infos":
-            raise ValueError(f"{name_of(observer)} observes infos, which only PyDriver gives.")
+    if asking := observing("infos", observers):
+        raise ValueError(f"{name_of(asking[0])} observes infos, which only PyDriver gives.")
 
 
 def _notify(observers: Sequence[Observer], step: Nest) -> None:
