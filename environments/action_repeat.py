@@ -4,10 +4,11 @@ import operator
 from typing import Any
 
 from ..specs import nest
+from ..specs.arguments import positive_count
 from ..specs.configurable import configurable
 from ..specs.nest import Leaf, Nest
 from ..trajectories.time_step import TimeStep
-from .row_wrapper import RowWrapper, choose, positive_count, some
+from .row_wrapper import RowWrapper, choose, some
 
 
 @configurable

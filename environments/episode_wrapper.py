@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ..specs.arguments import positive_count
 from ..specs.configurable import configurable
 from ..specs.nest import Leaf, Nest
 from ..trajectories.time_step import TimeStep
@@ -12,7 +13,7 @@ from . import info_rows, info_sums
 from .action_repeat import ActionRepeat
 from .early_endings import ERROR_FLAG
 from .foreign import as_py_environment
-from .row_wrapper import RowWrapper, choose, positive_count, some
+from .row_wrapper import RowWrapper, choose, some
 from .time_limit import TimeLimit
 
 

@@ -5,15 +5,18 @@ from typing import Any
 import numpy as np
 
 from ..specs import array_spec, nest
+from ..specs.arguments import positive_count
 from ..specs.configurable import configurable
 from ..specs.nest import Leaf, Nest
 from ..trajectories.time_step import TimeStep
-from .row_wrapper import RowWrapper, choose, every, positive_count, some
+from .row_wrapper import RowWrapper, choose, every, some
 
 
 @configurable
 class HistoryWrapper(RowWrapper):
     """Stacks the latest observations: `[...]` becomes `[history_length, ...]`, oldest first.
+
+    An "action_mask" in a dict observation is not stacked: the latest stays at the top level.
 
     Args:
         env: The inner environment.
@@ -37,11 +40,13 @@ class HistoryWrapper(RowWrapper):
         super().__init__(env)
         self._include_actions, self._tile = include_actions, tile_first_step_obs
         self._no_action = self._action = array_spec.zeros_nest(self.action_spec(), self._outer)
-        self._observation_spec = self._frame(
-            self._stacked_spec(super().observation_spec(), has_zeros=not self._tile),
+        frame_spec, mask_spec = _without_mask(super().observation_spec())
+        history_spec = self._frame(
+            self._stacked_spec(frame_spec, has_zeros=not self._tile),
             self._stacked_spec(self.action_spec(), has_zeros=True),
         )
-        self._memory = array_spec.zeros_nest(self._observation_spec, self._outer)
+        self._observation_spec = history_spec | mask_spec if mask_spec else history_spec
+        self._memory = array_spec.zeros_nest(history_spec, self._outer)
 
     def observation_spec(self) -> Nest:
         return self._observation_spec
@@ -69,14 +74,16 @@ class HistoryWrapper(RowWrapper):
 
     def _observe(self, time_step: TimeStep, rows: Leaf) -> TimeStep:
         past, action = self._memory, self._action
+        observation, mask = _without_mask(time_step.observation)
         starting = rows & time_step.is_first()
         if some(starting):
             action = choose(starting, self._no_action, action)
-            padding = self._frame(time_step.observation, self._no_action)
+            padding = self._frame(observation, self._no_action)
             past = choose(starting, nest.map_structure(self._pad, past, padding), past)
-        history = nest.map_structure(self._push, past, self._frame(time_step.observation, action))
+        history = nest.map_structure(self._push, past, self._frame(observation, action))
         self._memory = history if every(rows) else choose(rows, history, self._memory)
-        return TimeStep(*time_step[:3], nest.copy(self._memory))
+        shown = nest.copy(self._memory)
+        return TimeStep(*time_step[:3], shown | mask if mask else shown)
 
     def _pad(self, history: Leaf, first: Leaf) -> Leaf:
         if not self._tile:
@@ -87,3 +94,11 @@ class HistoryWrapper(RowWrapper):
         axis = len(self._outer)
         kept = history[:, 1:] if axis else history[1:]
         return np.concatenate([kept, np.expand_dims(newest, axis)], axis)
+
+
+def _without_mask(observation: Nest) -> tuple[Nest, dict[str, Leaf]]:
+    """The rest of an observation, and a dict of its action mask that is empty if it has none."""
+    if not (isinstance(observation, dict) and "action_mask" in observation):
+        return observation, {}
+    rest = dict(observation)
+    return rest, {"action_mask": rest.pop("action_mask")}

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from ..specs import array_ops, nest
-from ..specs.arguments import checked_count
 from ..specs.conform import Conformer, conformer, conforming
 from ..specs.nest import Array, Leaf, Nest
 from ..trajectories.time_step import TimeStep
@@ -122,11 +121,4 @@ def choose(rows: Leaf, then: Nest, otherwise: Nest) -> Nest:
         return then if rows else otherwise
     return nest.map_structure(
         lambda b, a: np.where(array_ops.align(rows, b), a, b), otherwise, then
-    )
-
-
-def positive_count(name: str, value: float) -> int:
-    """Checks an argument that counts steps. As in TF-Agents, it may be a float such as 1e3."""
-    return checked_count(
-        name, int(value) if isinstance(value, float) and value.is_integer() else value
     )

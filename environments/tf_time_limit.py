@@ -2,10 +2,10 @@
 
 import tensorflow as tf
 
+from ..specs.arguments import positive_count
 from ..specs.configurable import configurable
 from ..specs.nest import Nest
 from ..trajectories.time_step import StepType, TimeStep
-from .row_wrapper import positive_count
 from .tf_environment import TFEnvironment
 
 

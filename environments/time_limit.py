@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from ..specs.arguments import positive_count
 from ..specs.configurable import configurable
 from ..specs.nest import Leaf, Nest
 from ..trajectories.time_step import StepType, TimeStep
-from .row_wrapper import RowWrapper, choose, positive_count, some
+from .row_wrapper import RowWrapper, choose, some
 
 
 class EndingWrapper(RowWrapper):

@@ -40,6 +40,12 @@ def checked_count(name: str, value: Any, minimum: int = 1) -> int:
     return int(value)
 
 
+def positive_count(name: str, value: float) -> int:
+    """Checks an argument that counts steps. As in TF-Agents, it may be a float such as 1e3."""
+    whole = isinstance(value, float) and value.is_integer()
+    return checked_count(name, int(value) if whole else value)
+
+
 def checked_number(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> float:
     """`value`, if it is a finite number from `low` to `high`."""
     if not isinstance(value, numbers.Real) or not math.isfinite(value):

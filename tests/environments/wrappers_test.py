@@ -13,7 +13,10 @@ import pytest
 from drivetrain.drivers.py_driver import PyDriver
 from drivetrain.environments import suite_gymnasium, wrappers
 from drivetrain.environments.batched_py_environment import BatchedPyEnvironment
-from drivetrain.specs.array_spec import ArraySpec, BoundedArraySpec
+from drivetrain.environments.connect_four import ConnectFour
+from drivetrain.policies.action_masks import MaskFromKey
+from drivetrain.policies.random_py_policy import RandomPyPolicy
+from drivetrain.specs.array_spec import ArraySpec, BoundedArraySpec, check_arrays_nest
 from drivetrain.specs.conform import SpecError
 from drivetrain.trajectories.time_step import TimeStep
 from tests.fakes import (
@@ -390,3 +393,26 @@ def test_a_tf_agents_environment_gives_what_its_own_wrappers_give():
         pytest.skip("TF-Agents is not installed.")
     environment = os.environ | {"TF_USE_LEGACY_KERAS": "1"}
     subprocess.run([sys.executable, "-c", TF_AGENTS_SCRIPT], env=environment, check=True)
+
+
+@pytest.mark.parametrize("include_actions", [False, True])
+def test_history_leaves_the_latest_action_mask_unstacked(include_actions):
+    env, plain = (
+        wrappers.HistoryWrapper(ConnectFour(seed=0), 2, include_actions),
+        ConnectFour(seed=0),
+    )
+    policy = RandomPyPolicy(
+        env.time_step_spec(),
+        env.action_spec(),
+        seed=0,
+        observation_and_action_constraint_splitter=MaskFromKey(),
+    )
+    time_step, expected = env.reset(), plain.reset()
+    for _ in range(200):
+        shown = time_step.observation
+        assert check_arrays_nest(shown, env.observation_spec())
+        np.testing.assert_array_equal(shown["action_mask"], expected.observation["action_mask"])
+        boards = (shown["observation"] if include_actions else shown)["board"]
+        np.testing.assert_array_equal(boards[-1], expected.observation["board"])
+        action = policy.action(time_step).action
+        time_step, expected = env.step(action), plain.step(action)
