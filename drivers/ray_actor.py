@@ -1,14 +1,13 @@
 """The program of a Ray actor: it holds some rows of a batch and unrolls a policy in them."""
 
-import pickle
 import sys
-import zlib
+import warnings
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import gin
 
-from ..environments.adapt import adapt, try_seed
+from ..environments.adapt import adapt
 from ..environments.batched_py_environment import BatchedPyEnvironment
 from ..environments.parcel import Parcel
 from ..environments.successor import Successor
@@ -58,7 +57,7 @@ class RayActor:
                 f"An actor asked for {rows} rows and got {env.batch_size}. For a batch of fixed "
                 f"size, ask for {env.batch_size} times the number of actors in all."
             )
-        self._batch, self._env, self._seed = env, Successor(env), seed
+        self._env, self._seed = Successor(env, seed), seed
         if lost_at is not None:
             self._env.take_over(nest.copy(lost_at))
 
@@ -95,22 +94,15 @@ class RayActor:
         return PyDriver(self._env, policy, [], None, None, None, None, True)
 
     def get_state(self) -> Nest:
-        """The state of the policy, and of the rows; `None` for rows that cannot save theirs."""
-        try:
-            env = self._env.snapshot()
-        except NotImplementedError:
-            env = None
         policy = self._driver.policy.get_state() if self._driver else self._saved_policy
-        return {"env": env, "policy": policy, "seed": self._seed}
+        return {"env": self._env.get_state(), "policy": policy, "seed": self._seed}
 
-    def set_state(self, state: Nest, time_step: TimeStep) -> None:
-        """Continues from `get_state`, which was called at `time_step`."""
-        if state["env"] is not None:
-            self._env.restore(state["env"])
-        else:  # With a new seed, so as not to play the first episodes over again.
-            try_seed(self._batch, zlib.crc32(pickle.dumps((state["seed"], time_step))) >> 2)
-            self._env.take_over(nest.copy(time_step))
+    def set_state(self, state: Nest) -> list[str]:
+        """Continues from `get_state`, and returns any warnings for the learner to show."""
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            self._env.set_state(nest.copy(state["env"]))
         self._driver, self._saved_policy, self._seed = None, state["policy"], int(state["seed"])
+        return [str(warning.message) for warning in caught or ()]
 
     def close(self) -> None:
         self._env.close()

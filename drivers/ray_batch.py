@@ -132,16 +132,9 @@ class RayBatch:
                 f"but here are {own} with {self.batch_size}."
             )
         self._time_step, self.restarts = time_step, int(state["restarts"])
-        if any(actor["env"] is None for actor in state["actors"]):
-            warnings.warn(
-                "The episodes in progress are cut short: this batch cannot save its state.",
-                stacklevel=2,
-            )
-        arguments = [
-            (actor, _rows(time_step, block))
-            for actor, block in zip(state["actors"], self.blocks, strict=True)
-        ]
-        self._ask("set_state", arguments)
+        answers = self._ask("set_state", [(actor,) for actor in state["actors"]])
+        for message in dict.fromkeys(itertools.chain(*answers)):
+            warnings.warn(message, stacklevel=2)
 
     def close(self) -> None:
         """Closes the environments and ends the actors, and Ray if it was started for them."""

@@ -2,16 +2,16 @@
 
 from typing import Any
 
-from ..specs.array_spec import as_array_specs
 from ..specs.configurable import configurable
 from ..specs.nest import Array, Nest
 from ..trajectories.time_step import TimeStep
 from .foreign import as_py_environment
+from .pass_through import PassThrough
 from .py_environment import PyEnvironment
 
 
 @configurable
-class PyEnvironmentBaseWrapper(PyEnvironment):
+class PyEnvironmentBaseWrapper(PassThrough):
     """Passes everything, public attributes included, to the environment in `self._env`.
 
     Subclasses override what they change: `_step`, `_reset`, a spec. One that changes stepping or
@@ -24,40 +24,12 @@ class PyEnvironmentBaseWrapper(PyEnvironment):
 
     def __init__(self, env: Any, handle_auto_reset: bool = True) -> None:
         super().__init__(handle_auto_reset)
-        self._env = as_py_environment(env)
+        self._env: PyEnvironment = as_py_environment(env)
         self._wrapped_env = env
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_"):
-            raise AttributeError(f"{type(self).__name__} has no attribute {name!r}.")
-        return getattr(self._env, name)
 
     def wrapped_env(self) -> Any:
         """The environment that the constructor was given."""
         return self._wrapped_env
-
-    @property
-    def batched(self) -> bool:
-        return self._env.batched
-
-    @property
-    def batch_size(self) -> int | None:
-        return self._env.batch_size
-
-    def observation_spec(self) -> Nest:
-        return as_array_specs(self._env.time_step_spec().observation)
-
-    def action_spec(self) -> Nest:
-        return as_array_specs(self._env.action_spec())
-
-    def reward_spec(self) -> Nest:
-        return as_array_specs(self._env.time_step_spec().reward)
-
-    def _reset(self) -> TimeStep:
-        return self._env.reset()
-
-    def _step(self, action: Nest) -> TimeStep:
-        return self._env.step(action)
 
     @property
     def can_step_rows(self) -> bool:
@@ -88,20 +60,8 @@ class PyEnvironmentBaseWrapper(PyEnvironment):
         self._current_time_step = self._env.reset_rows(rows)
         return self._current_time_step
 
-    def get_info(self) -> Nest:
-        return self._env.get_info()
-
-    def seed(self, seed: int) -> Any:
-        return self._env.seed(seed)
-
-    def render(self, mode: str = "rgb_array") -> Any:
-        return self._env.render(mode)
-
     def get_state(self) -> Nest:
         return self._env.snapshot()
 
     def set_state(self, state: Nest) -> None:
         self._env.restore(state)
-
-    def close(self) -> None:
-        self._env.close()

@@ -195,10 +195,8 @@ def _sources(env: PyEnvironment) -> Iterator[PyEnvironment]:
 
 def _own_methods(env: Any) -> list[tuple[Any, str]]:
     """The attributes through which `env` calls the reset and the step that the user wrote."""
-    if isinstance(
-        env, GymnasiumEnvironment
-    ):  # Its player looked `step` up once, when it was built.
-        return [(env.gym, "reset"), (env._player, "step_env")]
+    if isinstance(env, GymnasiumEnvironment):
+        return [(env.gym, "reset"), (env._player.inner, "step")]
     if isinstance(env, DmEnvironment | ForeignPyEnvironment):
         return [(env._env, "reset"), (env._env, "step")]
     if hasattr(type(env), "gym"):

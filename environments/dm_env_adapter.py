@@ -13,7 +13,7 @@ from ..specs.array_spec import ArraySpec, as_array_specs
 from ..specs.conform import SpecError, conformer, conforming
 from ..specs.nest import Nest
 from ..trajectories.time_step import StepType, TimeStep
-from .gymnasium_player import MAX_REPLAY_STEPS
+from .episode_replay import MAX_REPLAY_STEPS, episode_so_far, play_again
 from .py_environment import PyEnvironment
 
 MAX_EMPTY_EPISODES = 100
@@ -109,16 +109,9 @@ class DmEnvironment(PyEnvironment):
         actions, current = self._episode_actions, self._current_time_step
         if self._generators is None:
             raise NotImplementedError(f"The state of {type(self._env).__name__} cannot be saved.")
-        if len(actions) > MAX_REPLAY_STEPS:
-            raise NotImplementedError(
-                f"The episode is over {MAX_REPLAY_STEPS} steps long, too long to play again."
-            )
-        return {
+        return episode_so_far(actions, current, len(actions)) | {
             "next_seed": np.int64(-1 if self._next_seed is None else self._next_seed),
             "generators": self._episode_generators,
-            "actions": nest.stack(actions) if actions else (),
-            "length": np.int64(-1 if current is None else len(actions)),
-            "observation": () if current is None else current.observation,
         }
 
     def set_state(self, state: Nest) -> None:
@@ -129,14 +122,7 @@ class DmEnvironment(PyEnvironment):
             generator.set_state(("MT19937", key, int(position), int(has_gauss), float(gauss)))
         self._episode_generators, self._episode_actions = self._generator_states(), []
         self._next_seed = self._current_time_step = None
-        if state["length"] >= 0:
-            self.reset()
-            for time in range(state["length"]):
-                self.step(nest.map_structure(operator.itemgetter(time), state["actions"]))
-            reached = self.current_time_step().observation
-            same = nest.map_structure(np.array_equal, reached, state["observation"])
-            if not all(nest.flatten(same)):
-                raise ValueError("Playing the saved episode again reached another observation.")
+        play_again(state, self.reset, self.step)
         self._next_seed = None if state["next_seed"] < 0 else int(state["next_seed"])
 
     def close(self) -> None:

@@ -2,52 +2,22 @@
 
 from typing import Any
 
-from ..specs.array_spec import as_array_specs
 from ..specs.nest import Nest
 from ..trajectories.time_step import TimeStep
+from .pass_through import PassThrough
 from .py_environment import PyEnvironment
 
 
-class ForeignPyEnvironment(PyEnvironment):
+class ForeignPyEnvironment(PassThrough):
     """Gives such an environment, one from TF-Agents for instance, the guarantees of ours."""
 
     def __init__(self, env: Any) -> None:
         super().__init__(handle_auto_reset=True)
         self._env = env
 
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_"):
-            raise AttributeError(name)
-        return getattr(self._env, name)
-
     def continue_from(self, time_step: TimeStep) -> None:
         """Takes note of a time step that the caller got from the inner environment directly."""
         self._current_time_step = self._time_step_guard.conform(time_step)
-
-    @property
-    def batched(self) -> bool:
-        return bool(getattr(self._env, "batched", False))
-
-    @property
-    def batch_size(self) -> int | None:
-        return int(self._env.batch_size) if self.batched else None
-
-    def observation_spec(self) -> Nest:
-        return as_array_specs(self._env.time_step_spec().observation)
-
-    def action_spec(self) -> Nest:
-        return as_array_specs(self._env.action_spec())
-
-    def reward_spec(self) -> Nest:
-        return as_array_specs(self._env.time_step_spec().reward)
-
-    def _reset(self) -> TimeStep:
-        time_step: TimeStep = self._env.reset()
-        return time_step
-
-    def _step(self, action: Nest) -> TimeStep:
-        time_step: TimeStep = self._env.step(action)
-        return time_step
 
     def get_info(self) -> Nest:
         try:
@@ -55,20 +25,11 @@ class ForeignPyEnvironment(PyEnvironment):
         except NotImplementedError:
             return {}
 
-    def seed(self, seed: int) -> Any:
-        return self._env.seed(seed)
-
-    def render(self, mode: str = "rgb_array") -> Any:
-        return self._env.render(mode)
-
     def get_state(self) -> Nest:
         return self._env.get_state()
 
     def set_state(self, state: Nest) -> None:
         self._env.set_state(state)
-
-    def close(self) -> None:
-        self._env.close()
 
 
 def as_py_environment(env: Any) -> PyEnvironment:

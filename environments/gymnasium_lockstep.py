@@ -46,24 +46,29 @@ class Lockstep:
         step_types, discounts = self._all_mid.copy(), self._all_ones.copy()
         rewards: list[Any] = []
         observations: list[bytes] = []
-        kept = list(actions)
-        lent = kept if actions.ndim == 1 else actions.copy()
+        # Python's small integers are shared, so keeping them costs nothing.
+        kept, lent = (actions.tolist(), actions) if actions.ndim == 1 else (actions, actions.copy())
+        good_reward: object = 0.0  # Rewards are often constants, which need checking only once.
         try:
             for player, action, loan in zip(self._players, kept, lent, strict=True):
                 if player.running:
-                    observation, reward, terminated, truncated, player.info = player.step_env(loan)
+                    observation, reward, terminated, truncated, player.info = player.inner.step(
+                        loan
+                    )
                     taken = player.actions
                     taken.append(action)
                     if (
                         not (terminated or truncated)
-                        and type(reward) in _PLAIN_REWARDS
-                        and abs(reward) <= _MAX_REWARD
+                        and (
+                            reward is good_reward
+                            or (type(reward) in _PLAIN_REWARDS and abs(reward) <= _MAX_REWARD)
+                        )
                         and type(observation) is ndarray
                         and observation.dtype is dtype
                         and observation.shape == shape
                         and len(taken) < player.attention_at
                     ):
-                        data = observation.tobytes()
+                        data, good_reward = observation.tobytes(), reward
                         player.latest = reward, data
                         rewards.append(reward)
                         observations.append(data)

@@ -1,21 +1,18 @@
 """Plays one Gymnasium environment by the step protocol, and can play an episode again."""
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import gymnasium
 import numpy as np
 from gymnasium.wrappers import OrderEnforcing, TimeLimit
 
-from ..specs import nest, randomness
+from ..specs import randomness
 from ..specs.array_spec import zeros_nest
 from ..specs.conform import conformer
 from ..specs.nest import Nest
 from ..trajectories.time_step import StepType, TimeStep
-
-MAX_REPLAY_STEPS = 100_000
-"""How far into an episode `get_state` works. It bounds the memory that endless episodes take."""
+from .episode_replay import MAX_REPLAY_STEPS, episode_so_far, play_again
 
 _FIRST, _MID, _LAST = StepType.FIRST, StepType.MID, StepType.LAST
 _ZERO, _ONE = np.float32(0), np.float32(1)
@@ -28,6 +25,7 @@ class GymnasiumPlayer:
     It stands apart since that class has `__getattr__`, which slows every attribute lookup.
 
     Attributes:
+        inner: What it steps: the environment, less any wrappers that only count.
         info: The info that came with the latest time step.
         next_seed: The seed for the next reset, if any.
         integer_type: The NumPy type of a discrete action, which needs no copy; otherwise `None`.
@@ -45,7 +43,7 @@ class GymnasiumPlayer:
         self.latest: TimeStep | tuple[float, bytes] | None = None
         self.actions: list[Nest] = []
         self.attention_at: float = 0
-        self.step_env, self._time_limits = _without_counters(env)
+        self.inner, self._time_limits = _without_counters(env)
         self._env, self._core = env, env.unwrapped
         self._observation = conformer(spec.observation, "observation")
         self._action = conformer(action_spec, "action")
@@ -86,8 +84,9 @@ class GymnasiumPlayer:
             self._max_steps = min(self._max_steps, limit._max_episode_steps)
         self.attention_at = min(self._max_steps, MAX_REPLAY_STEPS + 1)
         self.running = True
+        reward = _ZERO if type(self._no_reward) is np.float32 else self._reward(self._no_reward)
         time_step = self.latest = _record(
-            TimeStep, (_FIRST, self._reward(self._no_reward), _ONE, self._observation(observation))
+            TimeStep, (_FIRST, reward, _ONE, self._observation(observation))
         )
         return time_step
 
@@ -99,12 +98,12 @@ class GymnasiumPlayer:
         if type(action) is not self.integer_type:
             action = self._action(action)
             lent = np.array(action) if self._is_box else self._action(action)
-        observation, reward, terminated, truncated, self.info = self.step_env(lent)
+        observation, reward, terminated, truncated, self.info = self.inner.step(lent)
         self.actions.append(action)
         return self.note(observation, reward, terminated, truncated)
 
     def note(self, observation: Nest, reward: Nest, terminated: bool, truncated: bool) -> TimeStep:
-        """Makes the latest time step from a result of `step_env`."""
+        """Makes the latest time step from a result of `inner.step`."""
         if len(self.actions) >= self.attention_at:
             truncated = self._count_steps() or truncated
         if reward is self._float_reward:  # Rewards are often constants, and casting is slow.
@@ -132,44 +131,26 @@ class GymnasiumPlayer:
 
     def get_state(self) -> Nest:
         """How the episode was seeded, its actions so far, and where they led."""
-        if self._forgotten_steps:
-            raise NotImplementedError(
-                f"The episode is over {MAX_REPLAY_STEPS} steps long, too long to play again."
-            )
-        return {
+        steps = self._forgotten_steps + len(self.actions)
+        return episode_so_far([*map(self._action, self.actions)], self.time_step, steps) | {
             "next_seed": np.int64(-1 if self.next_seed is None else self.next_seed),
             "episode_seed": np.int64(-1 if self._episode_seed is None else self._episode_seed),
             "generator": randomness.pack_generator_state(self._episode_generator),
-            "actions": nest.stack(self.actions) if self.actions else (),
-            "length": np.int64(-1 if self.time_step is None else len(self.actions)),
-            "observation": () if self.time_step is None else self.time_step.observation,
         }
 
     def set_state(self, state: Nest) -> None:
         """Plays the episode of a `get_state` again."""
         randomness.set_generator_state(self._env.np_random, state["generator"])
         self._episode_generator = self._env.np_random.bit_generator.state
-        self.time_step, self.running, self._forgotten_steps = None, False, 0
-        if state["length"] >= 0:
-            self.next_seed = _optional_seed(state["episode_seed"])
-            self._replay(state["actions"], int(state["length"]), state["observation"])
+        self.latest, self.running = None, False
+        self.actions, self._forgotten_steps = [], 0
+        self.next_seed = _optional_seed(state["episode_seed"])
+        play_again(state, self.reset, self.step)
         self.next_seed = _optional_seed(state["next_seed"])
 
-    def _replay(self, actions: Nest, length: int, expected: Nest) -> None:
-        reached = self.reset().observation
-        structure, leaves = nest.structure(actions), nest.flatten(actions)
-        for time in range(length):
-            reached = self.step(structure.unflatten([leaf[time] for leaf in leaves])).observation
-        same = nest.map_structure(lambda a, b: np.array_equal(a, b, True), reached, expected)
-        if not all(nest.flatten(same)):
-            raise ValueError(
-                "Playing the saved episode again reached another observation: the environment "
-                "has randomness or memory besides its np_random."
-            )
 
-
-def _without_counters(env: Any) -> tuple[Callable[[Nest], Any], list[Any]]:
-    """The `step` under the two wrappers that `gymnasium.make` adds, and the time limits among them.
+def _without_counters(env: Any) -> tuple[Any, list[Any]]:
+    """What is under the two wrappers that `gymnasium.make` adds, and the time limits among them.
 
     They add a twelfth to a cheap step, to count and to check order, which a player does anyway.
     """
@@ -177,7 +158,7 @@ def _without_counters(env: Any) -> tuple[Callable[[Nest], Any], list[Any]]:
     while type(env) in (TimeLimit, OrderEnforcing) and "step" not in vars(env):
         limits += [env] if type(env) is TimeLimit else []
         env = env.env
-    return env.step, limits
+    return env, limits
 
 
 def _optional_seed(seed: np.int64) -> int | None:

@@ -1,15 +1,35 @@
-"""Keeps to the step protocol for rows whose worker was replaced."""
+"""Keeps to the step protocol for rows whose environment was lost, as with a worker."""
+
+import zlib
 
 import numpy as np
 
 from ..specs import array_ops, nest
 from ..specs.nest import Array, Nest
+from ..specs.randomness import spawn_seeds
 from ..trajectories.time_step import StepType, TimeStep
 from .infos import stack_infos
 from .shared_batch import KEEP, RESET, STEP
 
 RESTART_FLAG = "worker_restarted"
 """The info key that marks a row's first time step after its worker was replaced."""
+
+
+def cut_short(time_step: TimeStep) -> TimeStep:
+    """LAST with the same observation, reward 0 and discount 1."""
+    return time_step._replace(
+        step_type=np.full_like(time_step.step_type, StepType.LAST)[()],
+        reward=nest.map_structure(lambda leaf: np.zeros_like(leaf)[()], time_step.reward),
+        discount=np.ones_like(time_step.discount)[()],
+    )
+
+
+def seed_from(time_step: TimeStep | None, *history: object) -> int:
+    """A seed for a replacement. It repeats with the run, even one that was never given a seed."""
+    checksum = zlib.crc32(repr(history).encode())
+    for leaf in nest.flatten(time_step or ()):
+        checksum = zlib.crc32(leaf.tobytes(), checksum)
+    return spawn_seeds(checksum, 1)[0] // 2  # Leaves room to add the row.
 
 
 class LostRows:
@@ -47,12 +67,7 @@ class LostRows:
         self.active = bool((self._lost | self._flagged).any())
         if previous is None:
             return time_step
-        cut_short = previous._replace(
-            step_type=np.full_like(previous.step_type, StepType.LAST),
-            reward=nest.map_structure(np.zeros_like, previous.reward),
-            discount=np.ones_like(previous.discount),
-        )
-        stand_in = array_ops.select(orders == STEP, cut_short, previous)
+        stand_in = array_ops.select(orders == STEP, cut_short(previous), previous)
         patched: TimeStep = array_ops.select(self._lost, stand_in, time_step)
         return patched
 

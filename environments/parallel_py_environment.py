@@ -3,25 +3,22 @@
 import math
 import numbers
 import operator
-import os
 import pickle
 import warnings
 import weakref
-import zlib
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
 
-from ..specs import nest
 from ..specs.arguments import checked_count
 from ..specs.configurable import configurable
 from ..specs.conform import SpecError, conformer, conforming
+from ..specs.cores import count_cores
 from ..specs.nest import Array, Nest
-from ..specs.randomness import spawn_seeds
 from ..trajectories.time_step import TimeStep
 from .batched_py_environment import check_row_mask
-from .lost_rows import LostRows
+from .lost_rows import LostRows, seed_from
 from .py_environment import PyEnvironment
 from .shared_batch import KEEP, RESET, STEP
 from .worker_pool import ADVANCE, WorkerPool, request
@@ -64,18 +61,15 @@ class ParallelPyEnvironment(PyEnvironment):
     ) -> None:
         super().__init__(handle_auto_reset=False)
         constructors = _checked_constructors(env_constructors)
-        num_workers = _count_cores() if num_workers is None else num_workers
+        num_workers = count_cores() if num_workers is None else num_workers
         checked_count("num_workers", num_workers)
         checked_count("max_restarts", max_restarts, minimum=0)
         if step_timeout is not None and not (
             isinstance(step_timeout, numbers.Real) and 0 < step_timeout <= math.inf
         ):
             raise ValueError(f"step_timeout must be positive or None, got {step_timeout!r}.")
-        self._size, self._timeout, self._max_restarts = (
-            len(constructors),
-            step_timeout,
-            max_restarts,
-        )
+        self._size = len(constructors)
+        self._timeout, self._max_restarts = step_timeout, max_restarts
         self._restarts = 0
         self._seed: int | None = None
         self._lost = LostRows(self._size)
@@ -244,17 +238,11 @@ class ParallelPyEnvironment(PyEnvironment):
         message = f"Restart {self._restarts} of {self._max_restarts}: {failure}"
         warnings.warn(message, RuntimeWarning, stacklevel=1)
         self._lost.add(failure.rows)
+        seed = seed_from(self._current_time_step, self._seed, self._restarts)
         try:
-            self._pool.replace(failure.worker, self._fresh_seed(), self._timeout)
+            self._pool.replace(failure.worker, seed, self._timeout)
         except WorkerError as error:
             self._replace(error)
-
-    def _fresh_seed(self) -> int:
-        """A seed that repeats with the run, even one that only the constructors have seeded."""
-        history = zlib.crc32(repr((self._seed, self._restarts)).encode())
-        for leaf in nest.flatten(self._current_time_step or ()):
-            history = zlib.crc32(leaf.tobytes(), history)
-        return spawn_seeds(history, 1)[0] // 2  # Leaves room to add the row.
 
     def _check_open(self) -> None:
         if self._closed_by:
@@ -289,7 +277,3 @@ def _checked_constructors(constructors: Any) -> list[Callable[[], PyEnvironment]
                 "environment. Pass `lambda: make(...)` in place of `make(...)`."
             )
     return rows
-
-
-def _count_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -1,19 +1,18 @@
 """Lets a job go on from a checkpoint, whatever its environment can save."""
 
 import warnings
-import zlib
 from collections.abc import Callable
 
 import numpy as np
 
 from ..specs import nest
-from ..specs.array_spec import zeros_nest
 from ..specs.conform import conforming
 from ..specs.nest import Nest
-from ..trajectories.time_step import StepType, TimeStep
+from ..trajectories.time_step import TimeStep
 from .adapt import try_seed
 from .base_wrapper import PyEnvironmentBaseWrapper
-from .gymnasium_player import MAX_REPLAY_STEPS
+from .episode_replay import MAX_REPLAY_STEPS, episode_so_far, play_again
+from .lost_rows import cut_short, seed_from
 from .py_environment import PyEnvironment
 
 
@@ -35,11 +34,11 @@ class Resumable(PyEnvironmentBaseWrapper):
         self._seed, self._episode = seed, -1
         self._actions: list[Nest] = []
         self._replays = not _has_state(env)
-        self._lost: list[TimeStep] = []  # The time step of an episode that is gone, if any.
+        self._lost: TimeStep | None = None  # The time step of an episode that is gone, if any.
 
     @property
     def _current_time_step(self) -> TimeStep | None:
-        return self._lost[0] if self._lost else self._env._current_time_step
+        return self._lost or self._env._current_time_step
 
     @_current_time_step.setter
     def _current_time_step(self, time_step: TimeStep | None) -> None:
@@ -47,7 +46,7 @@ class Resumable(PyEnvironmentBaseWrapper):
 
     @conforming
     def _reset(self) -> TimeStep:
-        self._lost.clear()
+        self._lost = None
         if self._replays:
             self._episode += 1
             self._actions = []
@@ -60,9 +59,8 @@ class Resumable(PyEnvironmentBaseWrapper):
         if current.is_last():
             return self._reset()
         if self._lost:
-            reward = zeros_nest(self.reward_spec())
-            self._lost[0] = TimeStep(StepType.LAST, reward, np.float32(1), current.observation)
-            return self._lost[0]
+            self._lost = cut_short(current)
+            return self._lost
         if self._replays and len(self._actions) <= MAX_REPLAY_STEPS:
             self._actions.append(nest.copy(action))
         return self._env.step(action)
@@ -81,48 +79,42 @@ class Resumable(PyEnvironmentBaseWrapper):
     def get_state(self) -> Nest:
         current = self._current_time_step
         state = {"seed": self._seed, "episode": self._episode, "time_step": tuple(current or ())}
-        if self._lost or len(self._actions) > MAX_REPLAY_STEPS:
+        if self._lost:
             return state
-        if self._replays:
-            return state | {"actions": nest.stack(self._actions) if self._actions else None}
         try:
+            if self._replays:
+                return state | {
+                    "played": episode_so_far(self._actions, current, len(self._actions))
+                }
             return state | {"snapshot": self._env.snapshot()}
         except NotImplementedError:
             return state
 
     def set_state(self, state: Nest) -> None:
-        self._lost.clear()
+        self._lost = None
         self._seed, self._episode = int(state["seed"]), int(state["episode"])
         saved = TimeStep(*state["time_step"]) if state["time_step"] else None
         try:
             if "snapshot" in state:
                 self._env.restore(state["snapshot"])
             elif saved is not None:
-                self._replay(state, saved)
+                self._play_again(state)
         except Exception as error:  # Playing again runs the environment's own code.
             if saved is None:
                 raise
             warnings.warn(
-                f"An episode ends as cut short, as it cannot be restored: {error}", stacklevel=2
+                f"An episode ends as cut short, as it cannot be restored. {error}", stacklevel=2
             )
-            self._lost.append(saved)
+            self._lost = saved
             self._episode = int(state["episode"])
             # Do not play the run's first episodes over again.
-            self._reseed(zlib.crc32(b"".join(x.tobytes() for x in nest.flatten(saved))))
+            self._reseed(seed_from(saved))
 
-    def _replay(self, state: Nest, saved: TimeStep) -> None:
-        if "actions" not in state:
-            raise ValueError("it was too long to save, or was lost already.")
+    def _play_again(self, state: Nest) -> None:
+        if "played" not in state:
+            raise ValueError("It was too long to save, or was lost already.")
         self._episode -= 1
-        reached = self._reset()
-        if (actions := state["actions"]) is not None:
-            for leaves in zip(*nest.flatten(actions), strict=True):
-                reached = self._step(nest.pack_as(actions, leaves))
-        if not all(nest.flatten(nest.map_structure(np.array_equal, reached, saved))):
-            raise ValueError(
-                "playing its actions again led elsewhere. Define get_state and set_state, or draw "
-                "all randomness from a generator that seed() replaces."
-            )
+        play_again(state["played"], self._reset, self._step)
 
 
 def _has_state(env: PyEnvironment) -> bool:

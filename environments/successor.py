@@ -1,4 +1,6 @@
-"""A fresh batch that takes over from one that was lost in mid-episode."""
+"""A batch that can take over from one that was lost in mid-episode."""
+
+import warnings
 
 import numpy as np
 
@@ -6,37 +8,31 @@ from ..specs import array_ops, nest
 from ..specs.conform import conforming
 from ..specs.nest import Nest
 from ..trajectories.time_step import StepType, TimeStep
+from .adapt import try_seed
+from .base_wrapper import PyEnvironmentBaseWrapper
+from .episode_replay import nest_equal
+from .lost_rows import cut_short, seed_from
 from .py_environment import PyEnvironment
 
 
-class Successor(PyEnvironment):
+class Successor(PyEnvironmentBaseWrapper):
     """Passes steps on to a batch, after ending any episodes that `take_over` left it.
 
     Such an episode ends on its next step, as cut short: it repeats its observation with reward 0.
-    The batch's own row waits at FIRST until then.
+    The batch's own row waits at FIRST until then. If the batch cannot step chosen rows, and others
+    have begun meanwhile, that row's next episode begins at its second observation.
+
+    `get_state` works even if the batch cannot save; `set_state` then warns, and takes over.
+
+    Args:
+        env: The batch, already seeded.
+        seed: From which the batch gets a new seed in that case.
     """
 
-    def __init__(self, env: PyEnvironment) -> None:
-        super().__init__(handle_auto_reset=False)
-        self._env = env
+    def __init__(self, env: PyEnvironment, seed: int) -> None:
+        super().__init__(env, False)
+        self._seed = seed
         self._lost = np.zeros(env.batch_size or 1, bool)
-
-    @property
-    def batched(self) -> bool:
-        return True
-
-    @property
-    def batch_size(self) -> int:
-        return len(self._lost)
-
-    def observation_spec(self) -> Nest:
-        return self._env.observation_spec()
-
-    def action_spec(self) -> Nest:
-        return self._env.action_spec()
-
-    def reward_spec(self) -> Nest:
-        return self._env.time_step_spec().reward
 
     def take_over(self, time_step: TimeStep) -> None:
         """Goes on from the last time step `[B]` of the lost batch."""
@@ -51,31 +47,40 @@ class Successor(PyEnvironment):
 
     @conforming
     def _step(self, action: Nest) -> TimeStep:
-        if not self._lost.any():
-            return self._env.step(action)
-        if not self._lost.all():
-            if not self._env.can_step_rows:
-                raise ValueError(
-                    "The lost episodes end at different steps, and a batch that cannot step "
-                    "chosen rows cannot take over from them."
-                )
-            self._env.step_rows(action, ~self._lost)
-        previous = self.current_time_step()
-        self._lost = self._lost & ~previous.is_last()
-        cut_short = previous._replace(
-            step_type=np.full_like(previous.step_type, StepType.LAST),
-            reward=nest.map_structure(np.zeros_like, previous.reward),
-            discount=np.ones_like(previous.discount),
-        )
-        time_step: TimeStep = array_ops.select(self._lost, cut_short, self._env.current_time_step())
+        env, lost = self._env, self._lost
+        if not lost.any():
+            return env.step(action)
+        if not lost.all() and env.can_step_rows:
+            env.step_rows(action, ~lost)
+        elif not lost.all() or env.current_time_step().is_last().any():
+            env.step(action)
+        previous, inner = self.current_time_step(), env.current_time_step()
+        starting = lost & previous.is_last()
+        self._lost = lost & (~starting | inner.is_last())
+        first = cut_short(inner)._replace(step_type=np.full_like(inner.step_type, StepType.FIRST))
+        stand_in = array_ops.select(starting, first, cut_short(previous))
+        time_step: TimeStep = array_ops.select(lost, stand_in, inner)
         return time_step
 
     def get_state(self) -> Nest:
-        return {"env": self._env.snapshot(), "lost": self._lost}
+        try:
+            env = self._env.snapshot()
+        except NotImplementedError:
+            env = None
+        time_step = tuple(self.current_time_step())
+        return {"env": env, "lost": self._lost, "seed": self._seed, "time_step": time_step}
 
     def set_state(self, state: Nest) -> None:
-        self._env.restore(state["env"])
-        self._lost = state["lost"]
-
-    def close(self) -> None:
-        self._env.close()
+        saved, current = TimeStep(*nest.copy(state["time_step"])), self._current_time_step
+        self._seed = int(state["seed"])
+        if state["env"] is not None:
+            self._env.restore(state["env"])
+            self._lost, self._current_time_step = state["lost"], saved
+        elif not (current and saved.is_first().all() and nest_equal(current, saved)):
+            warnings.warn(
+                "The episodes in progress are cut short: this batch cannot save its state.",
+                stacklevel=2,
+            )
+            self._seed = seed_from(saved, self._seed)  # Not the run's first episodes over again.
+            try_seed(self._env, self._seed)
+            self.take_over(saved)

@@ -13,7 +13,7 @@ _TWINS = {"CartPole-v1": (TFCartPole, 500), "Pendulum-v1": (TFPendulum, 200)}
 def load(
     name: str, *, batch_size: int = 1, seed: int | None = None, max_episode_steps: int | None = None
 ) -> TFEnvironment:
-    """A batch of "CartPole-v1" or "Pendulum-v1", by default with Gymnasium's time limit."""
+    """A batch of "CartPole-v1" or "Pendulum-v1", with Gymnasium's time limit; 0 removes it."""
     if name not in _TWINS:
         raise ValueError(
             f"Only {' and '.join(_TWINS)} are written in TensorFlow, not {name!r}. "
@@ -21,4 +21,5 @@ def load(
         )
     build, limit = _TWINS[name]
     duration = limit if max_episode_steps is None else max_episode_steps
-    return TFTimeLimit(build(batch_size, seed=seed), duration)
+    env = build(batch_size, seed=seed)
+    return env if duration == 0 else TFTimeLimit(env, duration)

@@ -6,7 +6,7 @@ from ..agents.agent import Agent, AgentFactory
 from ..environments.py_environment import PyEnvironment
 from ..environments.wrappers import TimeLimit
 from ..policies.quiet import silenced_stderr
-from .collector import Collector
+from .collector import Batch
 from .errors import JobError, blamed_on, one_line
 
 MAX_EPISODE_STEPS = 10_000
@@ -19,7 +19,7 @@ def seed_libraries(seed: int) -> None:
         importlib.import_module("keras").utils.set_random_seed(seed)
 
 
-def build_agent(factory: AgentFactory | None, env: PyEnvironment | Collector, seed: int) -> Agent:
+def build_agent(factory: AgentFactory | None, env: Batch, seed: int) -> Agent:
     """Calls `factory` for `env`, and checks that the result is an agent."""
     if not callable(factory):
         raise JobError("Bind drivetrain.train.agent to an agent's class: @drivetrain.PPOAgent.")

@@ -1,14 +1,15 @@
 """Where a training job's experience comes from."""
 
-import warnings
+import abc
 from collections.abc import Callable, Mapping, Sequence
-from typing import Protocol
+from typing import Any, Protocol
 
 from ..agents.agent import Agent
 from ..drivers.py_driver import PyDriver
-from ..environments.adapt import try_seed
 from ..environments.py_environment import PyEnvironment
+from ..environments.successor import Successor
 from ..observers.plugins import Observer
+from ..policies.py_policy import PyPolicy
 from ..specs.configurable import configurable
 from ..specs.nest import Nest
 from ..trajectories.time_step import TimeStep
@@ -17,23 +18,36 @@ from ..trajectories.unroll import Unroll
 Loader = Callable[[int, int], PyEnvironment]
 """Given a number of rows and the first row's seed, builds a batch of the job's environment."""
 
+ObserverLists = Sequence[Sequence[Observer]]
+"""Those of trajectories, of transitions and of infos."""
 
-class Collector(Protocol):
-    """A driver with its environments, as the training loop sees it.
 
-    A job builds it as `collector(env_name, load, num_envs, seed)`, builds the agent from its specs,
-    and then calls `start`. Row i is seeded `seed + i`.
-    """
+class Batch(Protocol):
+    """What a job asks of the environments, whichever driver steps them."""
 
     @property
-    def batch_size(self) -> int: ...
+    def batch_size(self) -> int | None: ...
 
     def time_step_spec(self) -> TimeStep: ...
 
     def action_spec(self) -> Nest: ...
 
-    def start(self, agent: Agent, observers: Sequence[Sequence[Observer]], length: int) -> None:
-        """Takes the agent, the driver's three lists of observers, and an unroll's length."""
+    def close(self) -> None: ...
+
+
+class Collector(Protocol):
+    """A driver with its environments, as the training loop sees it.
+
+    A job builds it as `collector(env_name, load, num_envs, seed)`, builds the agent from the specs
+    of its `env`, and then calls `start`. Row i is seeded `seed + i`.
+    """
+
+    @property
+    def env(self) -> Batch:
+        """The job closes it."""
+
+    def start(self, agent: Agent, observers: ObserverLists, length: int) -> None:
+        """Takes the agent, the observers, and an unroll's length."""
 
     def advance(self, progress: float) -> tuple[Unroll, Mapping[str, float]]:
         """Collects an unroll and trains on it. Returns it, as arrays, and the agent's figures."""
@@ -44,63 +58,43 @@ class Collector(Protocol):
     def set_state(self, state: Nest) -> None:
         """Continues from a result of `get_state`. The agent's state is set before it."""
 
-    def close(self) -> None: ...
 
+class TakingTurns(abc.ABC):
+    """A `Collector` that has a driver unroll `env`, and then the agent train."""
 
-@configurable
-class PyCollector:
-    """Collects with a `PyDriver` in this process."""
+    env: Any
 
-    def __init__(self, env_name: str, load: Loader, num_envs: int, seed: int) -> None:
-        self._env, self._seed = load(num_envs, seed), seed
-        self._unrolls = 0
+    @abc.abstractmethod
+    def _new_driver(self, policy: PyPolicy, observers: ObserverLists) -> Any:
+        """A driver of `env`."""
 
-    @property
-    def batch_size(self) -> int:
-        return self._env.batch_size or 1
-
-    def time_step_spec(self) -> TimeStep:
-        return self._env.time_step_spec()
-
-    def action_spec(self) -> Nest:
-        return self._env.action_spec()
-
-    def start(self, agent: Agent, observers: Sequence[Sequence[Observer]], length: int) -> None:
-        on_trajectory, on_transition, on_info = observers
-        self._driver = PyDriver(
-            self._env, agent.collect_policy, on_trajectory, on_transition, on_info, None, None, True
-        )
+    def start(self, agent: Agent, observers: ObserverLists, length: int) -> None:
+        self._driver = self._new_driver(agent.collect_policy, observers)
         self._agent, self._length = agent, length
-        self._time_step = self._env.reset()
         self._policy_state: Nest = ()
+        self.env.reset()
 
     def advance(self, progress: float) -> tuple[Unroll, Mapping[str, float]]:
-        unroll, self._time_step, self._policy_state = self._driver.unroll(
-            self._time_step, self._policy_state, self._length
+        unroll, _, self._policy_state = self._driver.unroll(
+            self.env.current_time_step(), self._policy_state, self._length
         )
-        self._unrolls += 1
         return unroll, self._agent.train(unroll, progress)
 
     def get_state(self) -> Nest:
-        try:
-            env = self._env.snapshot()
-        except NotImplementedError:
-            env = None
-        return {"env": env, "policy_state": self._policy_state, "unrolls": self._unrolls}
+        return {"env": self.env.get_state(), "policy_state": self._policy_state}
 
     def set_state(self, state: Nest) -> None:
-        self._unrolls = state["unrolls"]
-        if state["env"] is not None:
-            self._env.restore(state["env"])
-            self._time_step = self._env.current_time_step()
-            self._policy_state = state["policy_state"]
-        elif self._unrolls:
-            warnings.warn(
-                "The episodes in progress are cut short: this batch cannot save its state.",
-                stacklevel=2,
-            )
-            try_seed(self._env, self._seed + (self._unrolls + 2) * self.batch_size)
-            self._time_step = self._env.reset()
+        self.env.set_state(state["env"])
+        self._policy_state = state["policy_state"]
 
-    def close(self) -> None:
-        self._env.close()
+
+@configurable
+class PyCollector(TakingTurns):
+    """Collects with a `PyDriver` in this process."""
+
+    def __init__(self, env_name: str, load: Loader, num_envs: int, seed: int) -> None:
+        self.env = Successor(load(num_envs, seed), seed)
+
+    def _new_driver(self, policy: PyPolicy, observers: ObserverLists) -> PyDriver:
+        on_trajectory, on_transition, on_info = observers
+        return PyDriver(self.env, policy, on_trajectory, on_transition, on_info, None, None, True)

@@ -1,8 +1,7 @@
 """Collection and learning in one compiled call."""
 
 import contextlib
-import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Protocol, runtime_checkable
 
 import gin
@@ -10,18 +9,19 @@ import tensorflow as tf
 
 from ..agents.agent import Agent
 from ..drivers.tf_driver import TFDriver
+from ..environments import suite_gymnasium
+from ..environments.successor import Successor
 from ..environments.tf_environment import TFEnvironment
 from ..environments.tf_py_environment import TFPyEnvironment
 from ..observers import unroll_playback
-from ..observers.plugins import Observer, name_of
+from ..observers.plugins import name_of
 from ..policies.tf_keras_policy import TFKerasPolicy
 from ..specs import nest
 from ..specs.arguments import check_flags
 from ..specs.configurable import configurable
 from ..specs.nest import Nest
-from ..trajectories.time_step import TimeStep
 from ..trajectories.unroll import Unroll
-from .collector import Loader
+from .collector import Loader, ObserverLists
 from .errors import JobError, blamed_on
 
 
@@ -48,7 +48,8 @@ class CompiledCollector:
     Args:
         env_name: See `Collector`, as for `load`, `num_envs` and `seed`.
         suite: Builds the training batch as `suite(env_name, batch_size=, seed=)`, as
-            `suite_tf.load` does. By default the job's Python batch is bridged into the graph.
+            `suite_tf.load` does, with `max_episode_steps=` if that is bound for `load`. By default
+            the job's Python batch is bridged into the graph.
             Evaluation always uses the Python environment.
         jit_compile: Whether XLA compiles the driver's loop, unless the batch is bridged.
     """
@@ -66,27 +67,16 @@ class CompiledCollector:
         with blamed_on("drivetrain.CompiledCollector"):
             check_flags(jit_compile=jit_compile)
         if suite is None:
-            self._env: TFEnvironment = TFPyEnvironment(load(num_envs, seed))
+            self.env: TFEnvironment = TFPyEnvironment(Successor(load(num_envs, seed), seed))
         else:
-            _require_no_wrappers()
+            shared = _settings_shared_with_evaluation()
             with blamed_on(
                 "drivetrain.CompiledCollector.suite (None would bridge the environment)"
             ):
-                self._env = suite(env_name, batch_size=num_envs, seed=seed)
-        self._seed, self._jit_compile = seed, jit_compile and self._env.is_pure
-        self._unrolls = 0
+                self.env = suite(env_name, batch_size=num_envs, seed=seed, **shared)
+        self._seed, self._jit_compile = seed, jit_compile and self.env.is_pure
 
-    @property
-    def batch_size(self) -> int:
-        return self._env.batch_size
-
-    def time_step_spec(self) -> TimeStep:
-        return self._env.time_step_spec()
-
-    def action_spec(self) -> Nest:
-        return self._env.action_spec()
-
-    def start(self, agent: Agent, observers: Sequence[Sequence[Observer]], length: int) -> None:
+    def start(self, agent: Agent, observers: ObserverLists, length: int) -> None:
         self._on_trajectory, self._on_transition, on_info = observers
         if on_info:
             raise ValueError(f"{name_of(on_info[0])} observes infos, which only PyDriver gives.")
@@ -95,7 +85,7 @@ class CompiledCollector:
         self._learner = agent if isinstance(agent, GraphAgent) else None
         self._policy = TFKerasPolicy.like(agent.collect_policy, seed=self._seed)
         self._driver = TFDriver(
-            self._env,
+            self.env,
             self._policy,
             observers=None,
             transition_observers=None,
@@ -106,64 +96,52 @@ class CompiledCollector:
             jit_compile=self._jit_compile,
         )
         self._cycle = tf.function(self._cycle_graph, autograph=False)
-        self._begin_episodes()
-
-    def _begin_episodes(self) -> None:
-        self._env.reset()
-        self._policy_state = self._policy.get_initial_state(self.batch_size)
+        self.env.reset()
+        self._policy_state = self._policy.get_initial_state(self.env.batch_size)
 
     def _cycle_graph(self, policy_state: Nest, plan: Nest) -> Nest:
-        start = self._env.current_time_step()
+        start = self.env.current_time_step()
         unroll, _, policy_state = self._driver.unroll(start, policy_state, self._length)
         result = self._learner.update(unroll, plan) if self._learner else ()
         return (start, unroll), policy_state, result
 
     def advance(self, progress: float) -> tuple[Unroll, Mapping[str, float]]:
         learner = self._learner
-        plan = learner.plan_update(self.batch_size, self._length, progress) if learner else ()
+        plan = learner.plan_update(self.env.batch_size, self._length, progress) if learner else ()
         steps, self._policy_state, result = self._cycle(self._policy_state, plan)
         start, unroll = nest.map_structure(lambda tensor: tensor.numpy(), steps)
-        self._unrolls += 1
         unroll_playback.play(unroll, self._on_trajectory, self._on_transition, start=start)
         figures = learner.finish_update(result) if learner else self._agent.train(unroll, progress)
         return unroll, figures
 
     def get_state(self) -> Nest:
-        try:
-            env = self._env.get_state()
-        except NotImplementedError:
-            env = None
         return {
-            "env": env,
+            "env": self.env.get_state(),
             "policy": self._policy.get_state(),
             "policy_state": nest.copy(self._policy_state),
-            "unrolls": self._unrolls,
         }
 
     def set_state(self, state: Nest) -> None:
-        self._unrolls = state["unrolls"]
+        self.env.set_state(state["env"])
         self._policy.set_state(state["policy"])
-        if state["env"] is not None:
-            self._env.set_state(state["env"])
-            self._policy_state = self._policy.starting_state(state["policy_state"], self.batch_size)
-        elif self._unrolls:
-            warnings.warn(
-                "The episodes in progress are cut short: this batch cannot save its state.",
-                stacklevel=2,
-            )
-            with contextlib.suppress(NotImplementedError):
-                self._env.seed(self._seed + (self._unrolls + 2) * self.batch_size)
-            self._begin_episodes()
-
-    def close(self) -> None:
-        self._env.close()
+        self._policy_state = self._policy.starting_state(state["policy_state"], self.env.batch_size)
 
 
-def _require_no_wrappers() -> None:
-    """They would apply to evaluation only, so the agent would be scored on another task."""
+def _settings_shared_with_evaluation() -> dict[str, int]:
+    """The time limit bound for Python environments. Other changes to them are refused.
+
+    They would apply to evaluation only, so the agent would be scored on another task.
+    """
+    with gin.config_scope("collect"):
+        bound = gin.get_bindings(suite_gymnasium.load)
     with contextlib.suppress(ValueError):  # Nothing is bound.
-        if gin.query_parameter("drivetrain.train.env_wrappers"):
+        bound["env_wrappers"] = gin.query_parameter("drivetrain.train.env_wrappers")
+    for name in "env_wrappers", "gym_kwargs":
+        if bound.get(name):
             raise JobError(
-                "env_wrappers cannot wrap a TensorFlow environment. "
-                "Bind drivetrain.CompiledCollector.suite = None to use the Python one."
+                f"{name} cannot change a TensorFlow environment. "
+                "Bind drivetrain.CompiledCollector.suite = None to use the Python one.",
+                name,
             )
+    limit = bound.get("max_episode_steps")
+    return {} if limit is None else {"max_episode_steps": limit}

@@ -5,6 +5,7 @@ import importlib.util  # noqa: F401 - Gin uses it to find an `include`, but does
 import re
 import sys
 import tokenize
+import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -80,6 +81,13 @@ def parse(files: Sequence[Path], bindings: Sequence[str]) -> None:
                 gin.parse_config(binding)
     for configurable, name, fault in gin_mistakes.wrong_values():
         raise JobError(f"{_reader.places.get((configurable, name), 'A binding')}: {fault}")
+
+
+def warn_of_idle_bindings() -> None:
+    """Once a job's parts are built, points at bindings that did not reach them."""
+    for configurable, name, fault in gin_mistakes.idle_bindings():
+        place = _reader.places.get((configurable, name), "A binding")
+        warnings.warn(f"{place}: {fault}", stacklevel=2)
 
 
 @contextlib.contextmanager

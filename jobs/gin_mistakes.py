@@ -59,6 +59,29 @@ def wrong_values() -> Iterator[tuple[str, str, str]]:
                 yield selector.rpartition(".")[2], name, f"{selector}.{name} {fault}."
 
 
+def idle_bindings() -> Iterator[tuple[str, str, str]]:
+    """Like `wrong_values`, for bindings of our configurables that every call so far passed over."""
+    config, calls = gin.config._CONFIG, gin.config._OPERATIVE_CONFIG
+    # A reference may bring its scope into use later.
+    scopes = {scope for scope, _ in calls} | {
+        reference.config_key[0] for reference in gin.config.iterate_references(config)
+    }
+    known = {part for scope in scopes for part in scope.split("/")} | {"", "collect", "eval"}
+    for (scope, selector), values in config.items():
+        # Gin notes a call's arguments, less those that the caller passed.
+        noted = [arguments for (_, called), arguments in calls.items() if called == selector]
+        if not noted or not selector.startswith("drivetrain."):
+            continue
+        for name in values:
+            if unknown := [part for part in scope.split("/") if part not in known]:
+                cause = f"nothing has the scope {unknown[0]!r}.{suggestion(unknown[0], known)}"
+            elif selector != "drivetrain.train" and not any(name in some for some in noted):
+                cause = "the job sets it itself."
+            else:
+                continue
+            yield selector.rpartition(".")[2], name, f"{selector}.{name} has no effect: {cause}"
+
+
 def _unbound_macro(value: Any, config: dict[tuple[str, str], Any]) -> str:
     for reference in gin.config.iterate_references(value):
         if reference.config_key[1] == "gin.macro" and reference.config_key not in config:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..agents.agent import AgentFactory
+from ..agents.agent import Agent, AgentFactory
 from ..drivers.evaluation import evaluate
 from ..environments.py_environment import PyEnvironment
 from ..policies.py_policy import PyPolicy
@@ -106,10 +106,10 @@ def train(
         source = (collector or PyCollector)(
             env, functools.partial(load, "collect"), num_envs, env_seed
         )
-        stack.callback(source.close)
-        learner = assembly.build_agent(agent, source, agent_seed)
+        stack.callback(source.env.close)
+        learner = assembly.build_agent(agent, source.env, agent_seed)
         setup_seconds = time.perf_counter() - start
-        eval_seed = env_seed + source.batch_size  # The first that no training row has.
+        eval_seed = env_seed + (source.env.batch_size or 1)  # The first that no training row has.
         load_eval = functools.partial(load, "eval", min(num_envs, eval_episodes), eval_seed)
         load_eval().close()  # So that a mistake in its settings shows before training.
         settings = run_settings.current({"env": env, "seed": seed, **counts, **optional})
@@ -123,6 +123,8 @@ def train(
             run_settings.require_same(saved["settings"], settings, folder.path)
             folder.require_log(saved["log_bytes"])
             plan = _continued(_Plan(**saved["plan"]), steps, schedule_steps, saved["env_steps"])
+            if steps > max(saved["plan"]["steps"], plan.schedule_steps):
+                _warn_of_ended_schedules(learner, plan.schedule_steps)
             if saved["env_steps"] >= steps and (result := folder.read_result()):
                 print(f"{folder.path} has finished. A larger --steps would extend it.")
                 return result
@@ -130,6 +132,7 @@ def train(
         with JobObservers(sources, learner.collect_policy, folder.path, observer_seed) as watching:
             with blamed_on("Cannot start collecting"):
                 source.start(learner, watching.lists, unroll_length)
+            config_files.warn_of_idle_bindings()
             trainer = Trainer(source, learner, watching, setup_seconds)
             header = {"settings": settings, "plan": plan._asdict()}
             header["module_folders"] = [str(Path.cwd()), *config_files.module_folders]
@@ -152,14 +155,18 @@ def _continued(saved: _Plan, steps: int, schedule_steps: int | None, done: int) 
     """The plan of a run that goes on: the saved one, with what may change."""
     if steps < saved.steps and steps <= done:
         raise JobError(f"The run is at step {done:,} already, so it cannot end at {steps:,}.")
-    plan = saved._replace(steps=steps, schedule_steps=schedule_steps or saved.schedule_steps)
-    if steps > max(saved.steps, plan.schedule_steps):
+    return saved._replace(steps=steps, schedule_steps=schedule_steps or saved.schedule_steps)
+
+
+def _warn_of_ended_schedules(agent: Agent, end: int) -> None:
+    anneals = getattr(agent, "anneals", None)  # An agent from elsewhere may not say.
+    if anneals is not False:
+        rate = "the learning rate" if anneals else "an annealed learning rate"
         warnings.warn(
-            f"Schedules still end at step {plan.schedule_steps:,}, and from there an annealed "
-            "learning rate is 0. Bind drivetrain.train.schedule_steps to move their end.",
+            f"Schedules still end at step {end:,}, and from there {rate} is 0. "
+            "Bind drivetrain.train.schedule_steps to move their end.",
             stacklevel=2,
         )
-    return plan
 
 
 def _loop(

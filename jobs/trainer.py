@@ -27,7 +27,7 @@ class Trainer:
     ) -> None:
         self.seconds = seconds
         self._collector, self._agent, self._observers = collector, agent, observers
-        self._statistics = EpisodeStatistics(collector.batch_size)
+        self._statistics = EpisodeStatistics(collector.env.batch_size or 1)
         self._agent_figures: dict[str, float] = {}
 
     @property

@@ -11,6 +11,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from ..specs.cores import count_cores
 from ..specs.nest import Array
 from .programs import FunctionProgram, LiteRtProgram, Program
 from .quiet import silenced_stderr
@@ -92,5 +93,4 @@ def _max_threads() -> int:
     """As many as TensorFlow would use within one op."""
     chosen: int = tf.config.threading.get_intra_op_parallelism_threads()
     variable = os.environ.get("TF_NUM_INTRAOP_THREADS", "")
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return chosen or (int(variable) if variable.isdecimal() else 0) or cores or 1
+    return chosen or (int(variable) if variable.isdecimal() else 0) or count_cores()

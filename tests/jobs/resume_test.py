@@ -8,6 +8,8 @@ import sys
 from pathlib import Path
 
 import gin
+import gymnasium
+import numpy as np
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
@@ -15,6 +17,7 @@ from benchmarks import kills
 from drivetrain.jobs import checkpoints, cli
 from drivetrain.jobs.run_folder import RunFolder
 from drivetrain.recordings.recording import Recording
+from drivetrain.trajectories.time_step import StepType
 from tests import fakes
 
 STORED = Path(__file__).parent / "run_version_1"
@@ -171,3 +174,48 @@ def test_a_run_stored_in_format_version_1_continues(tmp_path):
     log = kills.read_log(folder)
     assert log[: len(done)] == done
     assert log[-1]["env_steps"] >= 200 > done[-1]["env_steps"]
+
+
+def test_extending_warns_only_if_the_learning_rate_anneals(tmp_path, capsys):
+    for steps in (80, 160):
+        assert train(tmp_path, f"--steps={steps}", "--gin_param=PPOAgent.anneal = False") == 0
+    assert "warning" not in capsys.readouterr().err
+
+
+def numpy_cartpoles():
+    return gymnasium.make_vec("CartPole-v1", 128, vectorization_mode="vector_entry_point")
+
+
+@pytest.mark.parametrize("collector", ["PyCollector", "CompiledCollector"])
+def test_episodes_of_a_batch_that_cannot_save_are_recorded_as_cut_short(
+    tmp_path, collector, capsys
+):
+    job = [f"--env={__name__}:numpy_cartpoles", "--observer=recorder"]
+    job += ["--gin_param=import drivetrain.jobs.compiled_collector"]
+    job += [f"--gin_param=train.collector = @drivetrain.{collector}"]
+    assert train(tmp_path, *job, "--steps=4000") == 0
+    saved = checkpoints.load_newest(tmp_path)["collector"]["env"]
+    step_types = saved.get("python", saved)["time_step"][0]
+    assert 0 < np.count_nonzero(step_types == StepType.LAST) < 128
+    assert train(tmp_path, *job, "--steps=7000") == 0
+    assert "are cut short" in capsys.readouterr().err
+    episodes = Recording(tmp_path / "recording").episode_batch()
+    assert np.count_nonzero(episodes.rewards == 0) == np.count_nonzero(step_types != StepType.LAST)
+
+
+@pytest.mark.parametrize(
+    ("binding", "message"),
+    [
+        ("PPOAgent.seed = 3", "drivetrain.PPOAgent.seed has no effect: the job sets it itself"),
+        ("load.batch_size = 3", "drivetrain.load.batch_size has no effect"),
+        ("evl/load.max_episode_steps = 3", "nothing has the scope 'evl'. Did you mean 'eval'?"),
+        ("eval/load.max_episode_steps = 3", None),
+    ],
+)
+def test_a_binding_that_reaches_nothing_is_pointed_out(tmp_path, binding, message, capsys):
+    extra = tmp_path / "extra.gin"
+    extra.write_text(f"\n{binding}\n")
+    assert train(tmp_path / "run", "--steps=40", f"--gin_file={extra}") == 0
+    warned = [line for line in capsys.readouterr().err.splitlines() if "warning" in line]
+    assert len(warned) == bool(message)
+    assert all("extra.gin, line 2" in line and message in line for line in warned)
