@@ -22,7 +22,8 @@ class Successor(PyEnvironmentBaseWrapper):
     The batch's own row waits at FIRST until then. If the batch cannot step chosen rows, and others
     have begun meanwhile, that row's next episode begins at its second observation.
 
-    `get_state` works even if the batch cannot save; `set_state` then warns, and takes over.
+    `get_state` works even if the batch cannot save. If it could not, or cannot be restored,
+    `set_state` warns and takes over.
 
     Args:
         env: The batch, already seeded.
@@ -72,15 +73,20 @@ class Successor(PyEnvironmentBaseWrapper):
 
     def set_state(self, state: Nest) -> None:
         saved, current = TimeStep(*nest.copy(state["time_step"])), self._current_time_step
+        if len(saved.step_type) != self.batch_size:
+            raise ValueError(f"The state has {len(saved.step_type)} rows, not {self.batch_size}.")
         self._seed = int(state["seed"])
+        cause = "this batch cannot save its state."
         if state["env"] is not None:
-            self._env.restore(state["env"])
-            self._lost, self._current_time_step = state["lost"], saved
-        elif not (current and saved.is_first().all() and nest_equal(current, saved)):
-            warnings.warn(
-                "The episodes in progress are cut short: this batch cannot save its state.",
-                stacklevel=2,
-            )
-            self._seed = seed_from(saved, self._seed)  # Not the run's first episodes over again.
-            try_seed(self._env, self._seed)
-            self.take_over(saved)
+            try:
+                self._env.restore(state["env"])
+                self._lost, self._current_time_step = state["lost"], saved
+                return
+            except ValueError as error:  # Such as an episode that plays differently again.
+                cause = str(error)
+        elif current and saved.is_first().all() and nest_equal(current, saved):
+            return
+        warnings.warn(f"The episodes in progress are cut short: {cause}", stacklevel=2)
+        self._seed = seed_from(saved, self._seed)  # Not the run's first episodes over again.
+        try_seed(self._env, self._seed)
+        self.take_over(saved)

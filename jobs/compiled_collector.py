@@ -49,8 +49,7 @@ class CompiledCollector:
         env_name: See `Collector`, as for `load`, `num_envs` and `seed`.
         suite: Builds the training batch as `suite(env_name, batch_size=, seed=)`, as
             `suite_tf.load` does, with `max_episode_steps=` if that is bound for `load`. By default
-            the job's Python batch is bridged into the graph.
-            Evaluation always uses the Python environment.
+            the job's Python batch is bridged into the graph. Evaluation always uses the Python one.
         jit_compile: Whether XLA compiles the driver's loop, unless the batch is bridged.
     """
 

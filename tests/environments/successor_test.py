@@ -76,3 +76,19 @@ def test_before_its_first_step_it_goes_on_exactly():
     original, restored = numpy_cartpoles(), numpy_cartpoles()
     restored.set_state(original.get_state())
     fakes.assert_same(play(restored, 30), play(original, 30))
+
+
+def test_a_batch_that_plays_differently_again_is_cut_short():
+    def cartpoles(gravity):
+        env = Successor(suite_gymnasium.load("CartPole-v1", batch_size=2, seed=0), 0)
+        env.envs[1].gym.unwrapped.gravity = gravity
+        env.reset()
+        return env
+
+    original, restored = cartpoles(9.8), cartpoles(1.6)
+    play(original, 3)
+    with pytest.warns(UserWarning, match="cut short: Playing the saved episode again"):
+        restored.set_state(original.get_state())
+    assert play(restored, 3).step_type.tolist() == [[L, F, M]] * 2
+    with pytest.raises(ValueError, match="has 8 rows, not 2"):
+        restored.set_state(numpy_cartpoles().get_state())
