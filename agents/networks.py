@@ -47,7 +47,12 @@ class Mlp:
             raise TypeError(f"hidden_sizes must be a tuple such as (64, 64), got {hidden_sizes!r}.")
         check_counts(**{f"hidden_sizes[{i}]": size for i, size in enumerate(hidden_sizes)})
         self._hidden_sizes = tuple(hidden_sizes)
-        self._activation = keras.activations.get(activation)
+        try:
+            self._activation = keras.activations.get(activation)
+        except ValueError:
+            raise ValueError(
+                f"activation must be one of Keras's, such as 'relu', got {activation!r}."
+            ) from None
 
     def __call__(self, features: Leaf, *, seed: int) -> tuple[Leaf, list[Leaf], list[Leaf]]:
         seeds = spawn_seeds(seed, len(self._hidden_sizes))

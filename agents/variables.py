@@ -1,5 +1,6 @@
 """An agent's variables as plain arrays."""
 
+import itertools
 from collections.abc import Sequence
 
 import keras
@@ -17,6 +18,9 @@ def set_values(variables: Sequence[keras.Variable], values: Sequence[Array]) -> 
     """The inverse of `get_values`. If any value does not fit, none is assigned."""
     expected, got = ([tuple(x.shape) for x in group] for group in (variables, values))
     if got != expected:
-        raise ValueError(f"The state has variables of shapes {got}, but the agent has {expected}.")
+        theirs, ours = next(
+            pair for pair in itertools.zip_longest(got, expected) if pair[0] != pair[1]
+        )
+        raise ValueError(f"The state has a variable of shape {theirs} where the agent's is {ours}.")
     for variable, value in zip(variables, values, strict=True):
         variable.assign(value)

@@ -6,6 +6,7 @@ Each command is a module whose docstring is its help, with `define_flags(flags)`
 
 import inspect
 import os
+import re
 import sys
 import warnings
 from collections.abc import Sequence
@@ -41,6 +42,7 @@ COMMANDS: dict[str, ModuleType] = {
 }
 
 _PLAIN_ERRORS = JobError, SpecError, FloatingPointError, RecordingError, WorkerError, OSError
+_COLOURS = re.compile(r"\x1b\[[\d;]*m")  # Gymnasium puts them into its warnings.
 _HELP_WORDS = "-h", "--help", "help"
 
 
@@ -70,7 +72,7 @@ def run(argv: Sequence[str]) -> int:
 
 
 def _show_warning(message: Warning | str, *details: object, **more: object) -> None:
-    print(f"drivetrain: warning: {message}", file=sys.stderr)
+    print(f"drivetrain: warning: {_COLOURS.sub('', str(message))}", file=sys.stderr)
 
 
 def _dispatch(argv: list[str]) -> None:

@@ -79,15 +79,20 @@ def parse(files: Sequence[Path], bindings: Sequence[str]) -> None:
             _reader.note(binding, place)
             with _explained(place, binding):
                 gin.parse_config(binding)
-    for configurable, name, fault in gin_mistakes.wrong_values():
-        raise JobError(f"{_reader.places.get((configurable, name), 'A binding')}: {fault}")
+    for mistake in gin_mistakes.wrong_values():
+        raise JobError(_located(mistake))
 
 
 def warn_of_idle_bindings() -> None:
     """Once a job's parts are built, points at bindings that did not reach them."""
-    for configurable, name, fault in gin_mistakes.idle_bindings():
-        place = _reader.places.get((configurable, name), "A binding")
-        warnings.warn(f"{place}: {fault}", stacklevel=2)
+    for mistake in gin_mistakes.idle_bindings():
+        warnings.warn(_located(mistake), stacklevel=2)
+
+
+def _located(mistake: gin_mistakes.Mistake) -> str:
+    scope, selector, name, fault = mistake
+    place = _reader.places.get((scope, selector.rpartition(".")[2], name), "A binding")
+    return f"{place}: {scope}{'/' if scope else ''}{selector}.{name} {fault}"
 
 
 @contextlib.contextmanager
@@ -97,7 +102,7 @@ def pointing_at_bindings() -> Iterator[None]:
         yield
     except JobError as error:
         for setting in error.settings:
-            if places := [place for (_, name), place in _reader.places.items() if name == setting]:
+            if places := [place for (*_, name), place in _reader.places.items() if name == setting]:
                 if not places[-1].startswith("--"):
                     raise JobError(f"{places[-1]}: {error}") from error
                 break

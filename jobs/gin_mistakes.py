@@ -4,8 +4,8 @@ import inspect
 import re
 import types
 import typing
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 import gin
 
@@ -14,6 +14,7 @@ from .errors import suggestion
 _HABITS = {
     r"=\s*-?\d{1,3}(,\d{3})+\s*$": "Write numbers without commas, as in 0.5 or 1_000",
     r"=\s*-?\d+,\d+\S*\s*$": "Write a decimal point, not a comma",
+    r"=\s*[-\d.]+(, +[-\d.]+)+\s*$": "Put several values in brackets, as in (64, 64)",
     r"=\s*(?i:true|false|none|null|yes|no)\s*$": "Write True, False or None, with a capital",
     r"[\u2018\u2019\u201c\u201d]": "Use straight quotes",
     r"[\u00a0\u200b]": "The line holds an invisible or non-breaking space",
@@ -26,6 +27,15 @@ _PLAIN: dict[Any, tuple[tuple[type, ...], str]] = {
     str: ((str,), "text in quotes"),
     type(None): ((type(None),), "None"),
 }
+
+
+class Mistake(NamedTuple):
+    """A binding, and the rest of a sentence that starts with its name."""
+
+    scope: str
+    selector: str
+    parameter: str
+    fault: str
 
 
 def explain(cause: str, line: str) -> str:
@@ -45,22 +55,24 @@ def explain(cause: str, line: str) -> str:
     return "The value is not a Python literal." if "malformed node" in cause else cause
 
 
-def wrong_values() -> Iterator[tuple[str, str, str]]:
-    """The configurable, parameter and fault of each binding that parses but cannot be right."""
+def wrong_values() -> Iterator[Mistake]:
+    """The bindings that parse but cannot be right."""
     config = gin.config._CONFIG
-    for (_, selector), values in config.items():
+    for (scope, selector), values in config.items():
         target = gin.config._REGISTRY.get_match(selector).wrapped
         parameters = inspect.signature(target).parameters
         for name, value in values.items():
             annotation = parameters[name].annotation if name in parameters else None
             ours = selector.startswith("drivetrain.")  # Others' annotations may be loose.
-            fault = _unbound_macro(value, config) or (ours and _wrong_type(value, annotation))
+            fault = _unbound_macro(value, config) or (
+                ours and (_stray_call(value, config) or _wrong_type(value, annotation))
+            )
             if fault:
-                yield selector.rpartition(".")[2], name, f"{selector}.{name} {fault}."
+                yield Mistake(scope, selector, name, f"{fault}.")
 
 
-def idle_bindings() -> Iterator[tuple[str, str, str]]:
-    """Like `wrong_values`, for bindings of our configurables that every call so far passed over."""
+def idle_bindings() -> Iterator[Mistake]:
+    """The bindings of our configurables that every call so far passed over."""
     config, calls = gin.config._CONFIG, gin.config._OPERATIVE_CONFIG
     # A reference may bring its scope into use later.
     scopes = {scope for scope, _ in calls} | {
@@ -74,12 +86,14 @@ def idle_bindings() -> Iterator[tuple[str, str, str]]:
             continue
         for name in values:
             if unknown := [part for part in scope.split("/") if part not in known]:
-                cause = f"nothing has the scope {unknown[0]!r}.{suggestion(unknown[0], known)}"
+                cause = (
+                    f"nothing so far has the scope {unknown[0]!r}.{suggestion(unknown[0], known)}"
+                )
             elif selector != "drivetrain.train" and not any(name in some for some in noted):
                 cause = "the job sets it itself."
             else:
                 continue
-            yield selector.rpartition(".")[2], name, f"{selector}.{name} has no effect: {cause}"
+            yield Mistake(scope, selector, name, f"has no effect: {cause}")
 
 
 def _unbound_macro(value: Any, config: dict[tuple[str, str], Any]) -> str:
@@ -89,17 +103,28 @@ def _unbound_macro(value: Any, config: dict[tuple[str, str], Any]) -> str:
     return ""
 
 
+def _stray_call(value: Any, config: dict[tuple[str, str], Any]) -> str:
+    """`@Name()` where nothing gives `Name` the arguments that it needs."""
+    for reference in gin.config.iterate_references(value):
+        selector = reference.config_key[1]
+        if reference.evaluate and not selector.startswith("gin."):
+            bound = {
+                name for (_, other), names in config.items() if other == selector for name in names
+            }
+            try:
+                inspect.signature(reference.configurable.wrapped).bind(**dict.fromkeys(bound))
+            except TypeError:
+                return f"takes it uncalled: write {repr(reference).removesuffix('()')}"
+    return ""
+
+
 def _wrong_type(value: Any, annotation: Any) -> str:
     is_union = typing.get_origin(annotation) in (typing.Union, types.UnionType)
     options = typing.get_args(annotation) if is_union else (annotation,)
     if isinstance(value, gin.config.ConfigurableReference):
         names = {getattr(option, "__name__", "") for option in options}
-        if (
-            value.evaluate
-            and "AgentFactory" in names
-            and inspect.isclass(value.configurable.wrapped)
-        ):
-            return f"takes the class itself: write {repr(value).removesuffix('()')}"
+        if not value.evaluate and typing.get_origin(annotation) is Sequence:
+            return f"takes a list: write [{value!r}]"
         if not value.evaluate and "Torso" in names and inspect.isclass(value.configurable.wrapped):
             return f"takes an instance: write {value!r}()"
         return ""

@@ -16,7 +16,7 @@ MAX_BYTES = 2**18
 """For a config with all that it includes."""
 MAX_INCLUDE_DEPTH = 16
 
-_BINDING = re.compile(r"\s*(?:\w+/)*(?:\w+\.)*(\w+)\.(\w+)\s*=")
+_BINDING = re.compile(r"\s*((?:\w+/)*)(?:\w+\.)*(\w+)\.(\w+)\s*=")
 _INCLUDE = re.compile(r"""\s*include\s+(['"])(.*?)\1""")
 
 
@@ -27,11 +27,11 @@ class GinReader:
     bundled configs.
 
     Attributes:
-        places: For each `(configurable, parameter)`, where it was last bound.
+        places: For each `(scope, configurable, parameter)`, where it was last bound.
     """
 
     def __init__(self) -> None:
-        self.places: dict[tuple[str, str], str] = {}
+        self.places: dict[tuple[str, str, str], str] = {}
         self._open: list[_Text] = []
         self._bytes_left = MAX_BYTES
 
@@ -48,8 +48,9 @@ class GinReader:
     def note(self, line: str, place: str) -> None:
         """Remembers the place of a line, if it is a binding."""
         if found := _BINDING.match(line):
-            self.places.pop((found[1], found[2]), None)
-            self.places[found[1], found[2]] = place
+            key = found[1].rstrip("/"), found[2], found[3]
+            self.places.pop(key, None)
+            self.places[key] = place
 
     def last_place(self, otherwise: str) -> str:
         """Where the latest binding starts."""
@@ -77,6 +78,8 @@ class GinReader:
             yield self._open[-1]
         finally:
             self._open.pop()
+        if self._open:  # Gin had read one line past the include, and applies that line only now.
+            self._open[-1].note_latest_line()
 
     def _find(self, name: str, asker: str) -> Path:
         folders = [*(text.path.parent for text in self._open[-1:]), Path(), configs.FOLDER]
@@ -104,11 +107,19 @@ class _Text(io.StringIO):
     def readline(self, size: int = -1, /) -> str:  # type: ignore[override]
         line = super().readline(size)
         self._lines.append(line)
-        place = f"{self.name}, line {len(self._lines)}"
         if "\ufffd" in line.partition("#")[0] or "\0" in line:
-            raise JobError(f"{place}: this is not UTF-8 or UTF-16 text. Save the file as UTF-8.")
-        self._reader.note(line, place)
+            raise JobError(
+                f"{self._place}: this is not UTF-8 or UTF-16 text. Save the file as UTF-8."
+            )
+        self.note_latest_line()
         return line
+
+    @property
+    def _place(self) -> str:
+        return f"{self.name}, line {len(self._lines)}"
+
+    def note_latest_line(self) -> None:
+        self._reader.note(self._lines[-1], self._place)
 
     def place_of_include(self, name: str) -> str:
         found = [(n, _INCLUDE.match(line)) for n, line in enumerate(self._lines, 1)]

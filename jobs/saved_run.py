@@ -52,7 +52,7 @@ class SavedRun:
 
         policy = agent.collect_policy
         stream = policy.get_state() if isinstance(policy, KerasPolicy) else None
-        with blamed_on("The saved agent does not fit"):
+        with blamed_on("The saved agent does not fit these observations and actions"):
             agent.set_state(self._checkpoint["agent"])
         if stream is not None:
             policy.set_state(stream)

@@ -72,9 +72,14 @@ def _stack(steps: Sequence[Nest], batched: bool) -> Nest:
 def _stack_leaves(steps: Sequence[Leaf], batched: bool) -> Array:
     if not batched:
         return np.array(steps)[None]
-    first = np.asarray(steps[0])
-    if first.nbytes * len(steps) < _CACHE_BYTES or first.dtype.kind not in "biuf":
-        return np.ascontiguousarray(np.array(steps).swapaxes(0, 1))
+    arrays = [*map(np.asarray, steps)]
+    first = arrays[0]
+    if (
+        first.nbytes * len(steps) < _CACHE_BYTES
+        or first.dtype.kind not in "biuf"
+        or any(x.dtype != first.dtype or x.shape != first.shape for x in arrays)
+    ):
+        return np.ascontiguousarray(np.array(arrays).swapaxes(0, 1))
     stacked = np.empty((len(first), len(steps), *first.shape[1:]), first.dtype)
     padded = np.empty(
         (min(_TILE, len(steps)), len(first) + _PADDING, *first.shape[1:]), first.dtype
@@ -82,10 +87,8 @@ def _stack_leaves(steps: Sequence[Leaf], batched: bool) -> Array:
     tile, target = padded[:, : len(first)], _as_blocks(stacked)
     source = _as_blocks(padded)[:, : len(first)].T
     for start in range(0, len(steps), _TILE):
-        part = steps[start : start + _TILE]
-        for time, step in enumerate(map(np.asarray, part)):
-            if step.shape != first.shape:
-                raise ValueError(f"Cannot stack steps of shapes {first.shape} and {step.shape}.")
+        part = arrays[start : start + _TILE]
+        for time, step in enumerate(part):
             tile[time] = step
         target[:, start : start + _TILE] = source[:, : len(part)]
     return stacked

@@ -53,6 +53,11 @@ def test_another_encoding_matters_only_outside_comments(tmp_path):
         ("PPOAgent.gamma = %GAMMA", "%GAMMA, which is not defined"),
         ("PPOAgent.actor_torso = @Mlp", "write @Mlp()"),
         ("train.agent = @PPOAgent()", "write @PPOAgent"),
+        ("train.collector = @PyCollector()", "write @PyCollector."),
+        ("train.env_wrappers = [@drivetrain.TimeLimit()]", "write @drivetrain.TimeLimit."),
+        ("train.env_wrappers = @drivetrain.TimeLimit", "write [@drivetrain.TimeLimit]"),
+        ("Mlp.hidden_sizes = 64, 64", "in brackets"),
+        ("Mlp.activation = 'rellu'", "such as 'relu', got 'rellu'"),
         ("PPOAgent.gamma = 99", "gamma must be from 0 to 1"),
         ("Mlp.hidden_sizes = 64", "hidden_sizes must be a tuple"),
         ("train.num_envs = 0", "num_envs must be an integer of at least 1"),
@@ -65,7 +70,7 @@ def test_another_encoding_matters_only_outside_comments(tmp_path):
 )
 def test_a_mistake_names_its_file_line_and_cause(tmp_path, capsys, line, cause):
     path = tmp_path / "mine.gin"
-    path.write_text(f"include 'ppo_cartpole.gin'\nimport drivetrain.agents.sac\n{line}\n\n# End.\n")
+    path.write_text(f"import drivetrain.agents.sac\ninclude 'ppo_cartpole.gin'\n{line}\n\n# End.\n")
     assert cli.run(["train", str(path), "--root_dir", str(tmp_path / "run")]) == 1
     (message,) = capsys.readouterr().err.splitlines()
     assert message.startswith(f"drivetrain: {path}, line 3: ")

@@ -208,13 +208,13 @@ def test_episodes_of_a_batch_that_cannot_save_are_recorded_as_cut_short(
     [
         ("PPOAgent.seed = 3", "drivetrain.PPOAgent.seed has no effect: the job sets it itself"),
         ("load.batch_size = 3", "drivetrain.load.batch_size has no effect"),
-        ("evl/load.max_episode_steps = 3", "nothing has the scope 'evl'. Did you mean 'eval'?"),
+        ("evl/load.max_episode_steps = 3", "so far has the scope 'evl'. Did you mean 'eval'?"),
         ("eval/load.max_episode_steps = 3", None),
     ],
 )
 def test_a_binding_that_reaches_nothing_is_pointed_out(tmp_path, binding, message, capsys):
     extra = tmp_path / "extra.gin"
-    extra.write_text(f"\n{binding}\n")
+    extra.write_text(f"\n{binding}\nload.max_episode_steps = 50\n")
     assert train(tmp_path / "run", "--steps=40", f"--gin_file={extra}") == 0
     warned = [line for line in capsys.readouterr().err.splitlines() if "warning" in line]
     assert len(warned) == bool(message)

@@ -33,3 +33,11 @@ def test_transitions_need_not_follow_each_other():
     unroll = recorder.result()
     assert unroll.trajectory.observation.tolist() == [[1, 7]]
     assert unroll.next_time_step.observation.tolist() == [[2, 8]]
+
+
+@pytest.mark.parametrize("length", [3, 400])
+def test_an_info_that_starts_as_an_integer_is_not_rounded(length):
+    recorder, time_step = UnrollRecorder(), restart(np.zeros(64), 64)
+    for value in [0] + [0.5] * length:
+        recorder(Transition(time_step, PolicyStep((), (), np.full(64, value)), time_step))
+    assert recorder.result().trajectory.policy_info[0].tolist() == [0] + [0.5] * length
