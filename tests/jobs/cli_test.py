@@ -58,7 +58,7 @@ def without_timings(folder):
 def finished(tmp_path_factory):
     """A real PPO run in a process of its own: its folder and its output."""
     folder = tmp_path_factory.mktemp("finished")
-    arguments = ["train", "ppo_cartpole", "--steps", "3000", "--seed", "7", "--root_dir", folder]
+    arguments = ["train", "ppo_cartpole", "--steps", "10000", "--seed", "7", "--root_dir", folder]
     quiet_unset = {k: v for k, v in os.environ.items() if k != "TF_CPP_MIN_LOG_LEVEL"}
     process = subprocess.run(
         [*COMMAND, *arguments], capture_output=True, text=True, env=quiet_unset, check=False
@@ -79,7 +79,7 @@ def test_a_run_learns_and_leaves_its_files(finished):
     folder, _ = finished
     result = json.loads((folder / "result.json").read_text())
     log = read_log(folder)
-    assert 3000 <= result["env_steps"] == log[-1]["env_steps"] < 3000 + 256
+    assert 10_000 <= result["env_steps"] == log[-1]["env_steps"] < 10_000 + 256
     assert result["eval_mean_return"] > 50
     assert result["train_seconds"] > 0
     evaluated = [line["env_steps"] for line in log if "eval_mean_return" in line]
