@@ -4,6 +4,7 @@ Both sides' times include building and compiling, and leave out imports and
 evaluation.
 """
 
+import functools
 import itertools
 import time
 
@@ -21,16 +22,21 @@ TRAINING = Case(
 )
 
 
-@TRAINING.contender("Drivetrain")
-def drivetrain_ppo(steps: int) -> Run:
+def drivetrain_ppo(config: str, steps: int) -> Run:
     seeds = itertools.count()
 
     def run() -> Sample:
-        result = train("ppo_cartpole", f"--steps={steps}", seed=next(seeds))
+        result = train(config, f"--steps={steps}", seed=next(seeds))
         notes = {"return": result["eval_mean_return"]}
         return Sample(result["env_steps"], result["train_seconds"], notes)
 
     return run
+
+
+TRAINING.contender("Drivetrain")(functools.partial(drivetrain_ppo, "ppo_cartpole"))
+TRAINING.contender("Drivetrain, compiled collection")(
+    functools.partial(drivetrain_ppo, "ppo_cartpole_compiled")
+)
 
 
 @TRAINING.contender("Stable-Baselines3", SB3, at_least=3.5)
