@@ -7,9 +7,9 @@ from typing import NamedTuple, Self
 class Budget(NamedTuple):
     """Steps and episodes, summed over rows. Infinity stands for no limit."""
 
-    steps: float = math.inf
-    episodes: float = math.inf
-    is_given: bool = False
+    steps: float
+    episodes: float
+    is_given: bool
 
     @classmethod
     def of(cls, max_steps: float | None, max_episodes: float | None) -> Self:

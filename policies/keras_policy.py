@@ -222,7 +222,7 @@ class KerasPolicy(PyPolicy):
 
 
 def _read(variable: tf.Variable) -> Array:
-    """A copy of its value, in a fifth of the time that `variable.numpy()` takes."""
+    """A copy of its value, without the name scope and extra op of `variable.numpy()`."""
     if type(variable).__name__ == "ResourceVariable":  # A distributed one has no single handle.
         variable = tf.raw_ops.ReadVariableOp(resource=variable.handle, dtype=variable.dtype)
     return np.array(variable.numpy())
