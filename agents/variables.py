@@ -1,6 +1,5 @@
 """An agent's variables as plain arrays."""
 
-import itertools
 from collections.abc import Sequence
 
 import keras
@@ -16,11 +15,13 @@ def get_values(variables: Sequence[keras.Variable]) -> list[Array]:
 
 def set_values(variables: Sequence[keras.Variable], values: Sequence[Array]) -> None:
     """The inverse of `get_values`. If any value does not fit, none is assigned."""
-    expected, got = ([tuple(x.shape) for x in group] for group in (variables, values))
-    if got != expected:
-        theirs, ours = next(
-            pair for pair in itertools.zip_longest(got, expected) if pair[0] != pair[1]
-        )
-        raise ValueError(f"The state has a variable of shape {theirs} where the agent's is {ours}.")
+    if len(values) != len(variables):
+        raise ValueError(f"The state has {len(values)} variables, and the agent {len(variables)}.")
+    for variable, value in zip(variables, values, strict=True):
+        if value.shape != tuple(variable.shape):
+            raise ValueError(
+                f"The state has a variable of shape {value.shape} "
+                f"where the agent's is {tuple(variable.shape)}."
+            )
     for variable, value in zip(variables, values, strict=True):
         variable.assign(value)

@@ -91,8 +91,11 @@ def test_the_state_covers_networks_optimiser_and_replay(optimizer, tmp_path):
     stored = next(value for value in state["replay"] if value.shape == (40, 4))
     assert_same(stored.reshape(2, 20, 4)[:, :4], data.trajectory.observation)
 
-    with pytest.raises(ValueError, match="shapes"):
+    count = len(blank["variables"])
+    with pytest.raises(ValueError, match=f"has {count - 1} variables, and the agent {count}"):
         restored.set_state({**blank, "variables": blank["variables"][1:]})
+    with pytest.raises(ValueError, match="variable of shape"):
+        restored.set_state({**blank, "variables": [x[None] for x in blank["variables"]]})
     assert_same(restored.get_state(), state)
     restored.set_state(blank)
     assert_same(restored.get_state(), blank)
