@@ -149,6 +149,8 @@ class Ring:
         frames = self._frames
         observation, action, info, reward, discount = _take(frames[2:], indices)
         ahead = indices + self.rows
+        if n_steps > 1:  # A discounted sum of integers is no integer.
+            reward = nest.map_structure(lambda x: x.astype(np.float32, copy=False), reward)
         for _ in range(1, n_steps):
             going = np.flatnonzero(frames.is_step.take(ahead, mode="wrap"))
             if not len(going):

@@ -68,6 +68,14 @@ def test_n_steps_stop_at_an_episodes_end(end, discount):
     assert tuple(field[index] for field in data.next_time_step) == (L, 4, discount, 12)
 
 
+def test_n_steps_of_integer_rewards_sum_to_a_float():
+    spec = spec_of(reward=ArraySpec((), np.int64))
+    steps = [ts.TimeStep(np.int32(t), np.int64(3), np.float32(1), np.int32(t)) for t in (F, M, L)]
+    buffer = feed(ReplayBuffer(spec, 10, seed=0), *steps)
+    data = buffer.sample_transitions(20, n_steps=2, gamma=0.5).data
+    assert_same(data.next_time_step.reward, np.float32([4.5, 3])[data.time_step.observation])
+
+
 def test_n_steps_agree_with_to_n_step_transition_on_nested_vector_rewards():
     reward_spec = {"a": ArraySpec((2, 3), np.float32), "b": ts.REWARD_SPEC}
     rng = np.random.default_rng(0)
