@@ -9,6 +9,7 @@ from ..specs import nest
 from ..specs.conform import conforming
 from ..specs.nest import Nest
 from ..trajectories.time_step import TimeStep
+from . import unsaved_state
 from .adapt import try_seed
 from .base_wrapper import PyEnvironmentBaseWrapper
 from .episode_replay import MAX_REPLAY_STEPS, episode_so_far, play_again
@@ -22,7 +23,7 @@ class Resumable(PyEnvironmentBaseWrapper):
     An environment's own state is used if it has one. Otherwise each episode gets a seed of its own,
     and `set_state` plays the episode's actions again and compares the observation. Where either way
     fails, a warning says so and the next step ends the episode as cut short, repeating the saved
-    observation with reward 0.
+    observation with reward 0. A warning also names what a wrapper has failed to save.
 
     Args:
         env: The environment, already seeded.
@@ -81,6 +82,8 @@ class Resumable(PyEnvironmentBaseWrapper):
         state = {"seed": self._seed, "episode": self._episode, "time_step": tuple(current or ())}
         if self._lost:
             return state
+        if unsaved := unsaved_state.checksums(self._env):
+            state["unsaved"] = unsaved
         try:
             if self._replays:
                 return state | {
@@ -109,6 +112,8 @@ class Resumable(PyEnvironmentBaseWrapper):
             self._episode = int(state["episode"])
             # Do not play the run's first episodes over again.
             self._reseed(seed_from(saved))
+        else:
+            unsaved_state.warn_of_differences(self._env, state.get("unsaved", {}))
 
     def _play_again(self, state: Nest) -> None:
         if "played" not in state:

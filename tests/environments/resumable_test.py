@@ -1,3 +1,5 @@
+import warnings
+
 import numpy as np
 import pytest
 
@@ -5,7 +7,7 @@ from drivetrain.environments import suite_gymnasium
 from drivetrain.environments.batched_py_environment import BatchedPyEnvironment
 from drivetrain.environments.py_environment import PyEnvironment
 from drivetrain.environments.resumable import Resumable
-from drivetrain.environments.wrappers import TimeLimit
+from drivetrain.environments.wrappers import PyEnvironmentBaseWrapper, TimeLimit
 from drivetrain.specs.array_spec import ArraySpec, BoundedArraySpec
 from drivetrain.trajectories import time_step as ts
 from tests import fakes
@@ -87,3 +89,36 @@ def test_a_lost_gymnasium_row_ends_as_cut_short_beside_a_restored_one():
     (cut,), (uncut,) = play(restored, 1), play(original, 1)
     assert cut.step_type.tolist() == [ts.StepType.LAST, uncut.step_type[1]]
     np.testing.assert_array_equal(cut.observation, [saved.observation[0], uncut.observation[1]])
+
+
+class Bonus(PyEnvironmentBaseWrapper):
+    """Counts steps, and defines no state. One that starts over needs none where episodes replay."""
+
+    def __init__(self, env, starts_over):
+        super().__init__(env)
+        self._scale, self._starts_over, self._count = np.float32(2), starts_over, 0
+
+    def _reset(self):
+        self._count *= not self._starts_over
+        return self._env.reset()
+
+    def _step(self, action):
+        self._count += 1
+        return self._env.step(action)
+
+
+@pytest.mark.parametrize(
+    ("build", "starts_over", "is_lost"),
+    [
+        (lambda: suite_gymnasium.load("CartPole-v1", seed=0), True, True),
+        (Drift, False, True),
+        (Drift, True, False),
+    ],
+)
+def test_what_a_wrapper_fails_to_save_is_named(build, starts_over, is_lost):
+    original, restored = (batch(lambda: Bonus(build(), starts_over)) for _ in range(2))
+    play(original, 8)
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        restored.restore(original.snapshot())
+    named = [": Bonus._count could not be restored" in str(x.message) for x in caught]
+    assert named == [True] * is_lost
