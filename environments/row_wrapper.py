@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..specs import array_ops, nest
+from ..specs import array_ops
 from ..specs.conform import Conformer, conformer, conforming
 from ..specs.nest import Array, Leaf, Nest
 from ..trajectories.time_step import TimeStep
@@ -119,6 +119,4 @@ def choose(rows: Leaf, then: Nest, otherwise: Nest) -> Nest:
     """`then` in `rows` and `otherwise` elsewhere. Only `then` may lack the outer axes."""
     if not rows.ndim:
         return then if rows else otherwise
-    return nest.map_structure(
-        lambda b, a: np.where(array_ops.align(rows, b), a, b), otherwise, then
-    )
+    return array_ops.select(rows, then, otherwise)
