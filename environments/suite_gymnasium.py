@@ -48,10 +48,13 @@ def load(
         **({} if render_mode is None else {"render_mode": render_mode}),
         **(gym_kwargs or {}),
     }
-    rows = [
-        GymnasiumEnvironment(gymnasium.make(name, **arguments), None if seed is None else seed + i)
-        for i in range(batch_size or 1)
-    ]
+    try:
+        envs = [gymnasium.make(name, **arguments) for _ in range(batch_size or 1)]
+    except TypeError as error:
+        if not gym_kwargs:
+            raise
+        raise TypeError(f"gym_kwargs may not fit: {error}") from error
+    rows = [GymnasiumEnvironment(x, None if seed is None else seed + i) for i, x in enumerate(envs)]
     return rows[0] if batch_size is None else BatchedPyEnvironment(rows)
 
 

@@ -1,11 +1,13 @@
 """A run's checkpoints: one file each, named by its step count."""
 
+import contextlib
 import warnings
+from collections.abc import Iterator
 from pathlib import Path
 
 from ..specs.nest import Nest
 from . import nest_file
-from .errors import JobError, blamed_on
+from .errors import JobError, blamed_on, one_line
 
 FOLDER = "checkpoints"
 KEPT = 3
@@ -43,3 +45,16 @@ def load_newest(root_dir: Path) -> Nest | None:
     if paths:
         raise JobError(f"Every checkpoint in {root_dir / FOLDER} is damaged.")
     return None
+
+
+@contextlib.contextmanager
+def restoring(root_dir: Path) -> Iterator[None]:
+    """Explains the errors that arise when a checkpoint is handed to the parts of a job."""
+    try:
+        yield
+    except (LookupError, TypeError, ValueError) as error:
+        cause = f"it lacks {error}." if isinstance(error, KeyError) else one_line(error)
+        raise JobError(
+            f"The checkpoint in {root_dir} does not fit this job, whose code may have changed "
+            f"since it was saved: {cause}"
+        ) from error

@@ -83,7 +83,12 @@ def _players(
         return env, agent.collect_policy if flags.explore else agent.policy
     if flags.explore or flags.env not in (None, source):
         raise JobError(f"--explore and --env need a run's folder, and there is none at {source}.")
-    env = stack.enter_context(load_batch(source, (), 0, "collect", 1, flags.seed))
+    try:
+        env = stack.enter_context(load_batch(source, (), 0, "collect", 1, flags.seed))
+    except JobError as error:
+        if "env" not in error.settings:
+            raise
+        raise JobError(f"{error} There is no run's folder of that name either.") from error
     splitter = splitter_for(env.observation_spec())
     policy = RandomPyPolicy(
         env.time_step_spec(), env.action_spec(), (), (), flags.seed, None, splitter

@@ -115,6 +115,8 @@ def _stray_call(value: Any, config: dict[tuple[str, str], Any]) -> str:
                 inspect.signature(reference.configurable.wrapped).bind(**dict.fromkeys(bound))
             except TypeError:
                 return f"takes it uncalled: write {repr(reference).removesuffix('()')}"
+            except ValueError:
+                continue  # Some built-in callables have no signature.
     return ""
 
 

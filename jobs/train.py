@@ -140,7 +140,8 @@ def train(
             if saved is None:
                 save()  # Before any other file, so that a folder with files can always continue.
             else:
-                trainer.set_state(saved)
+                with checkpoints.restoring(folder.path):
+                    trainer.set_state(saved)
                 print(f"Continuing from step {trainer.env_steps:,}.", flush=True)
             folder.begin(run_settings.as_gin_file(), saved["log_bytes"] if saved else 0)
             del saved

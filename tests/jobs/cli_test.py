@@ -171,8 +171,9 @@ def test_a_mistake_gives_one_line_and_leaves_nothing(arguments, expected, tmp_pa
     assert not (tmp_path / "run").exists()
 
 
-def test_a_mistake_in_a_file_names_its_line(tmp_path, capsys):
-    (tmp_path / "mine.gin").write_text("include 'ppo_base.gin'\ndrivetrain.train.step = 5\n")
+@pytest.mark.parametrize("mistake", ["train.step = 5", "load.gym_kwargs = {'gravity': 3}"])
+def test_a_mistake_in_a_file_names_its_line(mistake, tmp_path, capsys):
+    (tmp_path / "mine.gin").write_text(f"include 'ppo_base.gin'\ndrivetrain.{mistake}\n")
     assert cli.run(["train", str(tmp_path / "mine.gin")]) == 1
     assert "mine.gin, line 2" in capsys.readouterr().err
 

@@ -37,6 +37,11 @@ def test_a_bad_observer_leaves_the_folder_free_for_the_next_try(tmp_path, capsys
     assert len(collect("CartPole-v1", tmp_path, "--episodes", "2")) == 2
 
 
+def test_a_misspelt_source_is_neither_an_environment_nor_a_folder(tmp_path, capsys):
+    assert cli.run(["collect", "runs/misspelt", "--root_dir", str(tmp_path)]) == 1
+    assert "no run's folder of that name either" in capsys.readouterr().err
+
+
 def test_the_example_agent_learns_and_its_run_can_be_recorded(tmp_path):
     run = tmp_path / "run"
     flags = ["--steps=30000", "--observer=recorder", "--gin_param=train.eval_episodes = 4"]

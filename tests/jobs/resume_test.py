@@ -112,6 +112,16 @@ def test_more_steps_extend_a_run_and_schedules_keep_their_end(whole, copy, rebou
     assert (old != new).any() == rebound
 
 
+def test_a_checkpoint_that_does_not_fit_is_refused_and_kept(copy, capsys):
+    saved = checkpoints.load_newest(copy)
+    del saved["collector"]["policy_state"]
+    checkpoints.save(copy, saved["env_steps"], saved)
+    before = contents(copy)
+    assert train(copy, "--steps=600") == 1
+    assert "may have changed since it was saved: it lacks 'policy_state'" in capsys.readouterr().err
+    assert contents(copy) == before
+
+
 def test_a_second_job_on_the_folder_is_refused(copy, capsys):
     with RunFolder(copy):
         assert train(copy, "--steps=600") == 1
