@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import json
+import multiprocessing
 import os
 import subprocess
 import sys
@@ -11,7 +12,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from ..case import Case, Run, Sample
+from ..case import NOISY_REPEATS, Case, Run, Sample
 from .batches import LOOPS_IN_A_MILLISECOND, ROWS, batch_of, synthetic
 
 GUARD = Path(__file__).parents[2] / "tools" / "loopback_only"
@@ -39,10 +40,33 @@ def on_ray(actors: int, rows: int, loops: int, length: int) -> Run:
     return run
 
 
-SLOW = Case("ray_slow", "16 environments of about 1 ms a step, 64x64 policy", "steps", size=64)
+def bare_steps(count: int) -> int:
+    env = synthetic((4,), LOOPS_IN_A_MILLISECOND)
+    env.reset()
+    for _ in range(count):
+        if env.step(0)[3]:
+            env.reset()
+    return count
+
+
+def bare_processes(length: int) -> Run:
+    """The limit for two actors: their steps alone, with a wait for both after each unroll."""
+    pool = multiprocessing.get_context("spawn").Pool(2)
+    halves = [ROWS // 2 * length] * 2
+    return lambda: sum(sum(pool.map(bare_steps, halves, 1)) for _ in range(UNROLLS_IN_A_SAMPLE))
+
+
+SLOW = Case(
+    "ray_slow",
+    "16 environments of about 1 ms a step, 64x64 policy",
+    "steps",
+    size=64,
+    repeats=NOISY_REPEATS,
+)
 slow = ROWS, LOOPS_IN_A_MILLISECOND
 SLOW.contender("Drivetrain, two Ray actors")(functools.partial(on_ray, 2, *slow))
 SLOW.contender("Drivetrain, one Ray actor", at_least=1.6)(functools.partial(on_ray, 1, *slow))
+SLOW.contender("Bare loop in two processes")(bare_processes)
 
 COST = Case("ray_cost", "The learner's cost for each Ray actor of 8 free rows", "steps", size=64)
 for count in (8, 2):
