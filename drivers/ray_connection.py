@@ -4,6 +4,7 @@ import contextlib
 import logging
 import os
 import random
+import sys
 from collections.abc import Iterator
 from types import ModuleType
 
@@ -37,7 +38,7 @@ def connected(address: str | None, cpus: int) -> Iterator[None]:
         yield
     finally:
         _users -= 1
-        if not _users:
+        if not _users and not sys.is_finalizing():  # By then Ray has shut itself down.
             ray.shutdown()
 
 
