@@ -15,6 +15,7 @@ from ..observers.unroll_recorder import UnrollRecorder
 from ..policies.py_policy import PyPolicy
 from ..specs.arguments import checked_count
 from ..specs.configurable import configurable
+from ..specs.heap import keep_freed_memory
 from ..specs.nest import Nest
 from ..trajectories.policy_step import PolicyStep
 from ..trajectories.time_step import StepType, TimeStep
@@ -94,6 +95,7 @@ class PyDriver:
             policy state with which to continue.
         """
         length = checked_count("length", length)
+        keep_freed_memory()
         recorder = UnrollRecorder()
         time_step, policy_state = self._loop(
             time_step, policy_state, recorder.add, math.inf, math.inf, length

@@ -12,6 +12,7 @@ from ..policies.tf_policy import TFPolicy
 from ..specs import nest
 from ..specs.arguments import checked_count
 from ..specs.configurable import configurable
+from ..specs.heap import keep_freed_memory
 from ..specs.nest import Nest
 from ..specs.tf_rows import conform_rows, require_rows, select_rows
 from ..trajectories.policy_step import PolicyStep
@@ -19,6 +20,9 @@ from ..trajectories.time_step import TimeStep
 from ..trajectories.trajectory import Transition, from_transition
 from ..trajectories.unroll import Unroll
 from .budget import Budget
+
+_Entry = Callable[..., Nest]
+"""Takes a time step and a policy state, whose shapes never vary, and then any constants."""
 
 
 class _Carry(NamedTuple):
@@ -83,15 +87,14 @@ class TFDriver:
         self._budget = Budget.of(max_steps, max_episodes)
         self._end_episode_on_boundary = end_episode_on_boundary
         self._jit_compile = jit_compile
-
-        def graph(function: Callable[..., Any], xla: bool = False) -> Any:
-            if disable_tf_function:
-                return function
-            return tf.function(function, autograph=False, jit_compile=xla or None)
-
-        self._run, self._unroll = graph(self._run_graph), graph(self._unroll_graph)
-        self._spend = graph(self._budget_loop, True) if jit_compile else self._budget_loop
-        self._record = graph(self._record_loop, True) if jit_compile else self._record_loop
+        self._run: _Entry = self._run_graph
+        self._unroll: _Entry = self._unroll_graph
+        self._spend, self._record = self._budget_loop, self._record_loop
+        if not disable_tf_function:
+            self._run, self._unroll = _entry_graph(self._run), _entry_graph(self._unroll)
+            if jit_compile:
+                xla = tf.function(autograph=False, jit_compile=True)
+                self._spend, self._record = xla(self._spend), xla(self._record)
 
     def run(self, time_step: TimeStep, policy_state: Nest = ()) -> tuple[TimeStep, Nest]:
         """Steps until a budget is used up; see `PyDriver.run`."""
@@ -104,6 +107,7 @@ class TFDriver:
     ) -> tuple[Unroll, TimeStep, Nest]:
         """Steps every row exactly `length` times; see `PyDriver.unroll`. Each length is traced."""
         length = checked_count("length", length)
+        keep_freed_memory()
         unroll, time_step, state = self._unroll(*self._inputs(time_step, policy_state), length)
         return unroll, time_step, state
 
@@ -208,6 +212,21 @@ class TFDriver:
         if policy.observation_and_action_constraint_splitter is not None:
             had_choice &= policy.has_choice(time_step)
         return _Carry(env_state, next_time_step, next_state, finite, had_choice), step
+
+
+def _entry_graph(function: _Entry) -> _Entry:
+    """A `tf.function` whose eager calls skip the search for a trace, which takes 0.5 ms."""
+    graph = tf.function(function, autograph=False)
+    traces: dict[tuple[int, ...], _Entry] = {}
+
+    def call(time_step: TimeStep, state: Nest, *constants: int) -> Nest:
+        if not tf.executing_eagerly() or tf.config.functions_run_eagerly():
+            return graph(time_step, state, *constants)
+        if constants not in traces:
+            traces[constants] = graph.get_concrete_function(time_step, state, *constants)
+        return traces[constants](time_step, state, *constants)
+
+    return call
 
 
 def _while(condition: Callable[..., tf.Tensor], body: Callable[..., Nest], start: Nest) -> Nest:

@@ -172,6 +172,21 @@ def test_a_seed_fixes_the_steps_however_they_are_run():
     assert not np.allclose(whole(random_cartpole(seed=1)), expected)
 
 
+def test_each_length_is_traced_once_unless_functions_run_eagerly():
+    env, calls = TFEpisodes([[1] * 8]), []
+    driver = TFDriver(env, TFCountingPolicy(), [lambda _: calls.append(tf.executing_eagerly())])
+    for start, length in [(0, 2), (10, 3), (20, 2), (30, 3)]:
+        unroll, _, _ = driver.unroll(env.reset(), np.int32([start]), length)
+        assert unroll.policy_state.numpy().tolist() == [list(range(start, start + length))]
+    assert calls == [False, False]
+    tf.config.run_functions_eagerly(True)
+    try:
+        driver.unroll(env.reset(), (), 2)
+    finally:
+        tf.config.run_functions_eagerly(False)
+    assert calls[2:] == [True, True]
+
+
 @pytest.mark.parametrize("xla", [False, True])
 def test_a_reward_that_is_not_finite_names_its_row(xla):
     env = TFEpisodes([[1, 1], [np.nan, 1]])

@@ -1,0 +1,19 @@
+"""Keeps the memory of one unroll at hand for the next."""
+
+import functools
+
+import numpy as np
+
+_BLOCK_BYTES = 2**24
+
+
+@functools.cache
+def keep_freed_memory() -> None:
+    """Lets glibc keep up to 32 MiB of freed memory in each of its heaps.
+
+    It returns to the system whatever exceeds twice the largest block freed so far (see
+    M_MMAP_THRESHOLD in mallopt(3)). An unroll is many smaller blocks, so each one would fault its
+    pages in anew. Freeing one large block, untouched, moves that limit. Other allocators, and glibc
+    with limits that the user has set, take no notice.
+    """
+    np.empty(_BLOCK_BYTES, np.uint8)
