@@ -163,11 +163,13 @@ class ParallelPyEnvironment(PyEnvironment):
         if len(state) != self._size:
             raise ValueError(f"The state has {len(state)} rows and the batch {self._size}.")
         self._current_time_step = None
-        self._ask(lambda rows: request("set_state", [state[row] for row in rows]))
+        replies = self._ask(lambda rows: request("set_state", [state[row] for row in rows]))
         self._lost = LostRows(self._size)
         if all(snapshot["time_step"] for snapshot in state):
             time_step = self._current_time_step = self._pool.shared.time_step.read()
             self._lost.load(state, time_step)
+        for message in dict.fromkeys(message for reply in replies for message in reply):
+            warnings.warn(message, stacklevel=2)
 
     def close(self) -> None:
         """Closes the environments and ends the workers, by force if that takes over 10 s."""

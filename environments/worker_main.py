@@ -13,6 +13,7 @@ import re
 import signal
 import sys
 import traceback
+import warnings
 from collections.abc import Mapping
 from multiprocessing.connection import Connection
 from typing import Any, NamedTuple
@@ -105,10 +106,13 @@ class Rows:
     def get_state(self) -> Nest:
         return self._batch.get_state()
 
-    def set_state(self, state: Nest) -> None:
-        self._batch.set_state(state)
+    def set_state(self, state: Nest) -> list[str]:
+        """Returns any warnings, for the parent to show."""
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            self._batch.set_state(state)
         if all(snapshot["time_step"] for snapshot in state):
             self._shared.time_step.write(self._batch.current_time_step())
+        return [str(warning.message) for warning in caught or ()]
 
     def answer(self, request: bytes) -> bytes:
         """Serves one request."""

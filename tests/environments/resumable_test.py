@@ -1,3 +1,8 @@
+import collections
+import dataclasses
+import functools
+import logging
+import random
 import warnings
 
 import numpy as np
@@ -5,6 +10,7 @@ import pytest
 
 from drivetrain.environments import suite_gymnasium
 from drivetrain.environments.batched_py_environment import BatchedPyEnvironment
+from drivetrain.environments.parallel_py_environment import ParallelPyEnvironment
 from drivetrain.environments.py_environment import PyEnvironment
 from drivetrain.environments.resumable import Resumable
 from drivetrain.environments.wrappers import PyEnvironmentBaseWrapper, TimeLimit
@@ -122,3 +128,74 @@ def test_what_a_wrapper_fails_to_save_is_named(build, starts_over, is_lost):
         restored.restore(original.snapshot())
     named = [": Bonus._count could not be restored" in str(x.message) for x in caught]
     assert named == [True] * is_lost
+
+
+@dataclasses.dataclass
+class Tally:
+    count: int = 0
+
+
+def cycle():
+    items = [1]
+    items.append(items)
+    return items
+
+
+def holding(value, base=PyEnvironmentBaseWrapper, **methods):
+    """A row with a wrapper that holds `value`, below one of ours."""
+    inner = suite_gymnasium.load("CartPole-v1", seed=0)
+    wrapper = type("Own", (base,), methods)(*(inner, 9) if base is TimeLimit else (inner,))
+    wrapper.held = value
+    return Resumable(TimeLimit(wrapper, 4), 0)
+
+
+def restoring(saved, built, **settings):
+    """The warnings of a row built with one value, which continues from a row with another."""
+    original, restored = holding(saved, **settings), holding(built, **settings)
+    original.step(0), original.step(0)
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        restored.restore(original.snapshot())
+    return [str(warning.message) for warning in caught]
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        np.random.default_rng,
+        np.random.RandomState,
+        random.Random,
+        Tally,
+        lambda n: 2**70 + n,
+        lambda n: [9.0] * n,
+        lambda n: n or None,
+        lambda n: {(n, n): None},
+        lambda n: {"a", "b", n},
+        lambda n: collections.deque([np.full(2, n)]),
+        lambda n: np.array([str(n)], object),
+    ],
+)
+def test_a_change_in_any_plain_data_is_noticed(make):
+    assert restoring(make(1), make(1)) == []
+    for saved, built in [(0, 1), (1, 0)]:
+        (message,) = restoring(make(saved), make(built))
+        assert ": Own.held could not be restored" in message
+
+
+@pytest.mark.parametrize("make", [cycle, object, random.SystemRandom, logging.getLogger])
+def test_other_objects_are_passed_over(make):
+    assert restoring(make(), make()) == []
+
+
+def test_a_subclass_of_a_built_in_wrapper_is_checked_unless_it_defines_get_state():
+    (message,) = restoring(0, 1, base=TimeLimit)
+    assert ": Own.held could not be restored" in message
+    assert restoring(0, 1, base=TimeLimit, get_state=lambda own: TimeLimit.get_state(own)) == []
+
+
+def test_the_warnings_of_workers_are_given_once_in_the_parent():
+    original = BatchedPyEnvironment([holding(0), holding(0)])
+    original.reset()
+    with ParallelPyEnvironment([functools.partial(holding, 1)] * 2, num_workers=2) as restored:
+        with pytest.warns(UserWarning, match="Own.held could not be restored") as caught:
+            restored.restore(original.snapshot())
+        assert len(caught) == 1

@@ -19,6 +19,7 @@ from tf_agents.policies import PyTFEagerPolicy
 from tf_agents.policies.q_policy import QPolicy
 
 from drivetrain.environments import suite_gymnasium
+from drivetrain.environments.resumable import Resumable
 from drivetrain.interop import tf_agents as interop
 from drivetrain.policies.keras_policy import KerasPolicy
 from drivetrain.replay_buffers.replay_buffer import ReplayBuffer
@@ -151,3 +152,15 @@ def test_records_and_specs_go_there_and_back(tensors):
     kind = tf_agents.specs.BoundedTensorSpec if tensors else THEIRS.specs.BoundedArraySpec
     assert isinstance(theirs["box"], kind)
     assert interop.from_tf_agents(theirs) == specs
+
+
+def test_the_count_that_their_time_limit_fails_to_save_is_named():
+    def limited():
+        return Resumable(
+            THEIRS.wrappers.TimeLimit(suite_gymnasium.load("CartPole-v1", seed=0), 9), 0
+        )
+
+    original = limited()
+    original.step(0), original.step(0)
+    with pytest.warns(UserWarning, match="TimeLimit._num_steps could not be restored"):
+        limited().restore(original.snapshot())
