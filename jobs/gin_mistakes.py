@@ -60,10 +60,10 @@ def wrong_values() -> Iterator[Mistake]:
     config = gin.config._CONFIG
     for (scope, selector), values in config.items():
         target = gin.config._REGISTRY.get_match(selector).wrapped
-        parameters = inspect.signature(target).parameters
+        ours = selector.startswith("drivetrain.")  # Others' signatures may be loose, or missing.
+        parameters = dict(inspect.signature(target).parameters) if ours else {}
         for name, value in values.items():
             annotation = parameters[name].annotation if name in parameters else None
-            ours = selector.startswith("drivetrain.")  # Others' annotations may be loose.
             fault = _unbound_macro(value, config) or (
                 ours and (_stray_call(value, config) or _wrong_type(value, annotation))
             )

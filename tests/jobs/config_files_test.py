@@ -30,6 +30,12 @@ def test_files_as_people_save_them(tmp_path, encoding, line_end):
     assert gin.get_bindings("drivetrain.train") == expected
 
 
+def test_a_configurable_without_a_signature_may_be_bound_and_called():
+    gin.external_configurable(dict, "plain_dict")
+    config_files.parse([], ["plain_dict.a = 1", "drivetrain.load.gym_kwargs = @plain_dict()"])
+    assert gin.get_bindings("drivetrain.load") == {"gym_kwargs": {"a": 1}}
+
+
 def test_another_encoding_matters_only_outside_comments(tmp_path):
     path = tmp_path / "main.gin"
     path.write_bytes(
