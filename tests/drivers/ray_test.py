@@ -61,6 +61,17 @@ def test_on_real_ray(guarded):
     assert " skipped" not in result.stdout.splitlines()[-1]
 
 
+def test_a_batch_that_is_left_open_ends_quietly(guarded):
+    script = """
+from drivetrain.drivers.ray_driver import RayBatch
+from tests.fakes import batch_lasting
+env = RayBatch(lambda rows, seed: batch_lasting(2), 1, num_actors=1)
+"""
+    result = guarded("-c", script)
+    assert result.returncode == 0, result.stderr
+    assert "Traceback" not in result.stderr
+
+
 @pytest.fixture
 def without_ray(monkeypatch):
     """Makes importing Ray fail, so that the test cannot start it."""
