@@ -245,6 +245,16 @@ pytest_test(
 )
 
 pytest_test(
+    name = "released_test",
+    srcs = glob(["tests/released/**/*_test.py"]),
+    data = glob([
+        "benchmarks/*.py",
+        "tests/released/*.txt",
+        "tests/released/runs_*/**",
+    ]),
+)
+
+pytest_test(
     name = "replay_buffers_test",
     srcs = glob(["tests/replay_buffers/**/*_test.py"]),
 )

@@ -1,0 +1,58 @@
+"""Runs that a release stored still evaluate, export and extend. They are never written again."""
+
+import json
+import shutil
+from pathlib import Path
+
+import gin
+import numpy as np
+import pytest
+from ai_edge_litert.interpreter import Interpreter
+
+from benchmarks.kills import read_log
+from drivetrain.jobs import checkpoints, cli
+from drivetrain.recordings.audit import audit
+from drivetrain.recordings.recording import Recording
+
+RUNS = sorted(Path(__file__).parent.glob("runs_*/*"))
+
+
+@pytest.fixture(params=RUNS, ids=lambda path: f"{path.parent.name}-{path.name}")
+def folder(request, tmp_path):
+    return shutil.copytree(request.param, tmp_path / "run")
+
+
+def run(*arguments):
+    gin.clear_config()
+    return cli.run([str(argument) for argument in arguments])
+
+
+def extend(folder, steps):
+    return run("train", folder / "operative_config.gin", "--root_dir", folder, "--steps", steps)
+
+
+def test_it_evaluates_and_exports(folder, capsys):
+    assert run("evaluate", folder, "--episodes=2", "--json") == 0
+    scores = json.loads(capsys.readouterr().out)
+    assert scores["env_steps"] == read_log(folder)[-1]["env_steps"]
+    assert np.isfinite(scores["mean_return"])
+    assert run("export", folder) == 0
+    act = Interpreter(str(folder / "export/policy.tflite")).get_signature_runner()
+    inputs = {k: np.zeros(x["shape"], x["dtype"]) for k, x in act.get_input_details().items()}
+    assert np.isfinite(act(**inputs)["action"]).all()
+
+
+def test_it_is_restored_whole_and_extends(folder, capsys):
+    done, stored = read_log(folder), checkpoints.load_newest(folder)
+    assert extend(folder, 200) == 0
+    assert "be restored" not in capsys.readouterr().err  # As a warning would say.
+    log = read_log(folder)
+    assert log[: len(done)] == done
+    assert log[-1]["env_steps"] >= 200
+    assert log[-1]["episodes"] >= done[-1]["episodes"]
+    before, after = (x["agent"]["variables"] for x in (stored, checkpoints.load_newest(folder)))
+    assert not all(map(np.array_equal, before, after))
+    if (folder / "recording").exists():
+        recording = Recording(folder / "recording")
+        assert recording.num_episodes == log[-1]["episodes"]
+        assert audit(recording).problems == []
