@@ -8,14 +8,26 @@ licenses(["notice"])
 
 py_library(
     name = "root",
-    srcs = ["__init__.py"],
+    srcs = [
+        "__init__.py",
+        "_moved.py",
+    ],
     data = ["py.typed"],
+)
+
+py_library(
+    name = "_runtime",
+    srcs = glob(["_runtime/**/*.py"]),
+    deps = [":root"],
 )
 
 py_library(
     name = "specs",
     srcs = glob(["specs/**/*.py"]),
-    deps = [":root"],
+    deps = [
+        ":_runtime",
+        ":root",
+    ],
 )
 
 py_library(
@@ -31,6 +43,7 @@ py_library(
     name = "environments",
     srcs = glob(["environments/**/*.py"]),
     deps = [
+        ":_runtime",
         ":policies",
         ":root",
         ":specs",
@@ -42,6 +55,7 @@ py_library(
     name = "policies",
     srcs = glob(["policies/**/*.py"]),
     deps = [
+        ":_runtime",
         ":root",
         ":specs",
         ":trajectories",
@@ -52,6 +66,7 @@ py_library(
     name = "observers",
     srcs = glob(["observers/**/*.py"]),
     deps = [
+        ":_runtime",
         ":environments",
         ":root",
         ":specs",
@@ -63,6 +78,7 @@ py_library(
     name = "recordings",
     srcs = glob(["recordings/**/*.py"]),
     deps = [
+        ":_runtime",
         ":root",
         ":specs",
         ":trajectories",
@@ -73,6 +89,7 @@ py_library(
     name = "replay_buffers",
     srcs = glob(["replay_buffers/**/*.py"]),
     deps = [
+        ":_runtime",
         ":root",
         ":specs",
         ":trajectories",
@@ -83,6 +100,7 @@ py_library(
     name = "drivers",
     srcs = glob(["drivers/**/*.py"]),
     deps = [
+        ":_runtime",
         ":environments",
         ":observers",
         ":policies",
@@ -96,6 +114,7 @@ py_library(
     name = "agents",
     srcs = glob(["agents/**/*.py"]),
     deps = [
+        ":_runtime",
         ":policies",
         ":replay_buffers",
         ":root",
@@ -108,6 +127,7 @@ py_library(
     name = "interop",
     srcs = glob(["interop/**/*.py"]),
     deps = [
+        ":_runtime",
         ":agents",
         ":environments",
         ":policies",
@@ -129,6 +149,7 @@ py_library(
     name = "jobs",
     srcs = glob(["jobs/**/*.py"]),
     deps = [
+        ":_runtime",
         ":agents",
         ":configs",
         ":drivers",
@@ -147,6 +168,7 @@ py_library(
     name = "library",
     srcs = ["__main__.py"],
     deps = [
+        ":_runtime",
         ":agents",
         ":configs",
         ":drivers",

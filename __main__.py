@@ -1,6 +1,6 @@
 """`python -m drivetrain`."""
 
-from .jobs.cli import main
+from .jobs._commands.cli import main
 
 if __name__ == "__main__":
     main()

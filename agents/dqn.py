@@ -3,19 +3,20 @@
 import keras
 import tensorflow as tf
 
-from ..policies.actor import Actor
+from .._runtime import randomness
+from .._runtime.arguments import check_counts, check_flags, check_range, check_scalar_reward
+from .._runtime.configurable import configurable
+from ..policies._keras.actor import Actor
 from ..policies.distributions import FORBIDDEN, EpsilonGreedy
 from ..policies.py_policy import Splitter
-from ..specs import array_spec, randomness
-from ..specs.arguments import check_counts, check_flags, check_range, check_scalar_reward
+from ..specs import array_spec
 from ..specs.array_spec import ArraySpec, BoundedArraySpec
-from ..specs.configurable import configurable
 from ..specs.nest import Nest
 from ..trajectories.time_step import TimeStep
 from ..trajectories.unroll import Unroll
-from .keras_agent import KerasAgent
+from ._parts.keras_agent import KerasAgent
+from ._parts.off_policy import Minibatch, ReplayLearner, blend
 from .networks import Mlp, Torso, feed_forward_model
-from .off_policy import Minibatch, ReplayLearner, blend
 
 
 @configurable

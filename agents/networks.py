@@ -8,14 +8,14 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from .._runtime.arguments import check_counts
+from .._runtime.configurable import configurable
+from .._runtime.randomness import spawn_seeds
 from ..policies.distributions import Distribution, SquashedGaussian
 from ..specs import array_spec, nest
-from ..specs.arguments import check_counts
 from ..specs.array_spec import ArraySpec, BoundedArraySpec
-from ..specs.configurable import configurable
 from ..specs.nest import Leaf, Nest
-from ..specs.randomness import spawn_seeds
-from .normalization import RunningNormalization
+from ._parts.normalization import RunningNormalization
 
 MAX_ONE_HOT = 1024
 """A scalar integer observation with more values than this is taken as a quantity."""

@@ -7,22 +7,23 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from ..policies.actor import UNSQUASHED_ACTION
+from .._runtime import randomness
+from .._runtime.arguments import check_counts, check_flags, check_range, check_scalar_reward
+from .._runtime.configurable import configurable
+from ..policies._keras.actor import UNSQUASHED_ACTION
 from ..policies.py_policy import Splitter
-from ..specs import nest, randomness
-from ..specs.arguments import check_counts, check_flags, check_range, check_scalar_reward
+from ..specs import nest
 from ..specs.array_spec import as_array_specs
-from ..specs.configurable import configurable
 from ..specs.nest import Array, Nest
 from ..trajectories.masks import make_timestep_mask, masked_mean, masked_normalize
 from ..trajectories.policy_step import LOG_PROBABILITY
 from ..trajectories.returns import generalized_advantages
 from ..trajectories.time_step import TimeStep
 from ..trajectories.unroll import Unroll
-from .actor_critic import ActorCritic
-from .keras_agent import KerasAgent
+from ._parts.actor_critic import ActorCritic
+from ._parts.keras_agent import KerasAgent
+from ._parts.normalization import RewardScaler
 from .networks import Mlp, Torso
-from .normalization import RewardScaler
 
 T = TypeVar("T")
 

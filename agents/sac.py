@@ -6,17 +6,18 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from .._runtime import randomness
+from .._runtime.arguments import check_flags, check_range, check_scalar_reward
+from .._runtime.configurable import configurable
 from ..policies.distributions import SquashedGaussian
-from ..specs import array_spec, randomness
-from ..specs.arguments import check_flags, check_range, check_scalar_reward
+from ..specs import array_spec
 from ..specs.array_spec import ArraySpec, BoundedArraySpec
-from ..specs.configurable import configurable
 from ..specs.nest import Nest
 from ..trajectories.time_step import TimeStep
 from ..trajectories.unroll import Unroll
-from .keras_agent import KerasAgent
+from ._parts.keras_agent import KerasAgent
+from ._parts.off_policy import Minibatch, ReplayLearner, blend
 from .networks import Mlp, Torso, feed_forward_model
-from .off_policy import Minibatch, ReplayLearner, blend
 
 
 @configurable

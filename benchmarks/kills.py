@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from drivetrain.jobs import checkpoints
+from drivetrain.jobs._run_folder import checkpoints
 from drivetrain.specs import nest
 
 OFTEN = ["--gin_param=train.checkpoint_seconds = 0", "--gin_param=train.eval_episodes = 4"]

@@ -4,11 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..environments.foreign import as_py_environment
+from .._runtime.configurable import configurable
+from ..environments._core.pass_through import as_py_environment
 from ..environments.py_environment import PyEnvironment
-from ..observers.episode_totals import EpisodeTotals
+from ..observers._episode_totals import EpisodeTotals
 from ..policies.py_policy import PyPolicy
-from ..specs.configurable import configurable
 from ..specs.nest import Array, Nest
 from ..trajectories.trajectory import Trajectory
 from .py_driver import PyDriver

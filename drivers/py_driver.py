@@ -6,23 +6,23 @@ from typing import Any
 
 import numpy as np
 
-from ..environments.foreign import ForeignPyEnvironment, as_py_environment
-from ..environments.infos import copy_info
+from .._runtime.arguments import checked_count
+from .._runtime.configurable import configurable
+from .._runtime.machine import keep_freed_memory
+from ..environments._core.infos import copy_info
+from ..environments._core.pass_through import ForeignPyEnvironment, as_py_environment
+from ..environments._core.time_step_guard import TimeStepGuard
 from ..environments.py_environment import PyEnvironment
-from ..environments.time_step_guard import TimeStepGuard
-from ..observers.plugins import Observer, checked_observers, name_of, observing
-from ..observers.unroll_recorder import UnrollRecorder
+from ..observers._plugins import Observer, checked_observers, name_of, observing
+from ..observers._unroll_recorder import UnrollRecorder
 from ..policies.py_policy import PyPolicy
-from ..specs.arguments import checked_count
-from ..specs.configurable import configurable
-from ..specs.heap import keep_freed_memory
 from ..specs.nest import Nest
 from ..trajectories.policy_step import PolicyStep
 from ..trajectories.time_step import StepType, TimeStep
 from ..trajectories.trajectory import Trajectory, Transition
 from ..trajectories.unroll import Unroll
-from .budget import Budget
-from .policy_guard import PolicyGuard
+from ._budget import Budget
+from ._policy_guard import PolicyGuard
 
 _LAST = StepType.LAST
 _record = tuple.__new__  # Builds a named tuple in a third of its constructor's time.

@@ -7,21 +7,21 @@ from typing import Any
 
 import numpy as np
 
-from ..environments.parcel import Parcel
-from ..environments.time_step_guard import TimeStepGuard
-from ..observers.plugins import Observer, checked_observers
+from .._runtime.arguments import checked_count
+from .._runtime.configurable import configurable
+from ..environments._core.time_step_guard import TimeStepGuard
+from ..environments._workers.pickling import Pickled
+from ..observers._plugins import Observer, checked_observers
 from ..observers.unroll_playback import play, require_no_infos
 from ..policies.py_policy import PyPolicy
 from ..specs import nest
-from ..specs.arguments import checked_count
-from ..specs.configurable import configurable
 from ..specs.nest import Nest
 from ..trajectories.time_step import TimeStep
 from ..trajectories.unroll import Unroll
-from .budget import Budget
-from .ray_actor import Edition
-from .ray_batch import RayBatch
-from .ray_connection import import_ray
+from ._budget import Budget
+from ._ray.actor import PolicyVersion
+from ._ray.batch import RayBatch
+from ._ray.connection import import_ray
 
 __all__ = ["RayBatch", "RayDriver"]
 
@@ -127,7 +127,7 @@ class RayDriver:
     def _edition(self, rows: int, policy: Any) -> Any:
         """A reference to `policy` in the object store, where it is put only once."""
         if rows not in self._editions or self._editions[rows][0] is not policy:
-            parcel = Parcel(policy, "The policy")
+            parcel = Pickled(policy, "The policy")
             parcel.check()
-            self._editions[rows] = policy, import_ray().put(Edition(uuid.uuid4().hex, parcel))
+            self._editions[rows] = policy, import_ray().put(PolicyVersion(uuid.uuid4().hex, parcel))
         return self._editions[rows][1]

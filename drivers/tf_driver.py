@@ -5,21 +5,21 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
+from .._runtime.arguments import checked_count
+from .._runtime.configurable import configurable
+from .._runtime.machine import keep_freed_memory
 from ..environments.tf_environment import TFEnvironment
-from ..observers.plugins import Observer, checked_observers, name_of, observing
+from ..observers._plugins import Observer, checked_observers, name_of, observing
 from ..observers.unroll_playback import require_no_infos
 from ..policies.tf_policy import TFPolicy
 from ..specs import nest
-from ..specs.arguments import checked_count
-from ..specs.configurable import configurable
-from ..specs.heap import keep_freed_memory
+from ..specs._tf_rows import conform_rows, require_rows, select_rows
 from ..specs.nest import Nest
-from ..specs.tf_rows import conform_rows, require_rows, select_rows
 from ..trajectories.policy_step import PolicyStep
 from ..trajectories.time_step import TimeStep
 from ..trajectories.trajectory import Transition, from_transition
 from ..trajectories.unroll import Unroll
-from .budget import Budget
+from ._budget import Budget
 
 _Entry = Callable[..., Nest]
 """Takes a time step and a policy state, whose shapes never vary, and then any constants."""

@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from .._runtime.configurable import configurable
 from ..specs import nest
 from ..specs.array_spec import as_array_specs
-from ..specs.configurable import configurable
 from ..specs.conform import SpecError, conformer, conforming
 from ..specs.nest import Array, Nest
 from ..trajectories.time_step import TimeStep
-from .foreign import as_py_environment
-from .gymnasium_lockstep import Lockstep
-from .infos import stack_infos
+from ._core.infos import stack_infos
+from ._core.pass_through import as_py_environment
+from ._gymnasium.batch_stepper import BatchStepper
 from .py_environment import PyEnvironment
 
 
@@ -39,8 +39,8 @@ class BatchedPyEnvironment(PyEnvironment):
 
     def _find_step_functions(self) -> None:
         self._step_functions = [env.step_function() for env in self._envs]
-        players = Lockstep.players_behind(self._step_functions)
-        self._lockstep = Lockstep(players, _blame) if players else None
+        players = BatchStepper.players_behind(self._step_functions)
+        self._lockstep = BatchStepper(players, _blame) if players else None
 
     @property
     def envs(self) -> list[PyEnvironment]:

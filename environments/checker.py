@@ -8,21 +8,21 @@ from unittest import mock
 
 import numpy as np
 
+from .._runtime.configurable import configurable
 from ..policies.action_masks import splitter_for
 from ..policies.random_py_policy import RandomPyPolicy
 from ..specs import array_spec, nest
-from ..specs.configurable import configurable
 from ..specs.conform import SpecError
 from ..specs.nest import Array, Leaf, Nest
 from ..trajectories.time_step import StepType, TimeStep
-from .adapt import adapt, try_seed
-from .base_wrapper import PyEnvironmentBaseWrapper
+from ._adapt import adapt, try_seed
+from ._core.pass_through import ForeignPyEnvironment
+from ._dm_env.adapter import DmEnvironment
+from ._gymnasium.adapter import GymnasiumEnvironment
+from ._gymnasium.envpool import is_envpool
 from .batched_py_environment import BatchedPyEnvironment
-from .dm_env_adapter import DmEnvironment
-from .envpool_adapter import is_envpool
-from .foreign import ForeignPyEnvironment
-from .gymnasium_adapter import GymnasiumEnvironment
 from .py_environment import PyEnvironment
+from .wrappers.base import PyEnvironmentBaseWrapper
 
 Kind = Literal["spec", "non-finite", "protocol", "reused array", "seed", "exception"]
 

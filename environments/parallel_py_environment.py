@@ -11,18 +11,18 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from ..specs.arguments import checked_count
-from ..specs.configurable import configurable
+from .._runtime.arguments import checked_count
+from .._runtime.configurable import configurable
+from .._runtime.machine import count_cores
 from ..specs.conform import SpecError, conformer, conforming
-from ..specs.cores import count_cores
 from ..specs.nest import Array, Nest
 from ..trajectories.time_step import TimeStep
+from ._recovery.lost_rows import LostRows, seed_from
+from ._workers.pool import ADVANCE, WorkerPool, request
+from ._workers.process import WorkerError
+from ._workers.shared_batch import KEEP, RESET, STEP
 from .batched_py_environment import check_row_mask
-from .lost_rows import LostRows, seed_from
 from .py_environment import PyEnvironment
-from .shared_batch import KEEP, RESET, STEP
-from .worker_pool import ADVANCE, WorkerPool, request
-from .worker_process import WorkerError
 
 __all__ = ["ParallelPyEnvironment", "WorkerError"]
 

@@ -13,7 +13,7 @@ from ..specs.conform import is_conforming
 from ..specs.nest import Array, Nest
 from ..trajectories import time_step as ts
 from ..trajectories.time_step import TimeStep
-from .time_step_guard import TimeStepGuard
+from ._core.time_step_guard import TimeStepGuard
 
 _LAST = ts.StepType.LAST
 

@@ -4,12 +4,12 @@ from typing import Any
 
 import dm_env
 
-from ..specs.configurable import configurable
-from ..specs.optional import import_optional
-from .dm_env_adapter import DmEnvironment
-from .dm_env_export import ExportedDmEnv
-from .envpool_adapter import is_envpool
-from .foreign import as_py_environment
+from .._runtime.configurable import configurable
+from .._runtime.optional import import_optional
+from ._core.pass_through import as_py_environment
+from ._dm_env.adapter import DmEnvironment
+from ._dm_env.export import ExportedDmEnv
+from ._gymnasium.envpool import is_envpool
 from .py_environment import PyEnvironment
 
 

@@ -6,15 +6,15 @@ from typing import Any
 import gymnasium
 from gymnasium.vector import VectorEnv
 
-from ..specs.configurable import configurable
+from .._runtime.configurable import configurable
+from ._core.pass_through import as_py_environment
+from ._gymnasium.adapter import GymnasiumEnvironment
+from ._gymnasium.envpool import EnvPoolEnvironment, is_envpool
+from ._gymnasium.export import ExportedEnv, ExportedVectorEnv
+from ._gymnasium.old_gym import OldGymEnvironment, takes_seed
+from ._gymnasium.vector import VectorEnvironment
+from ._gymnasium.vector_rows import AsyncRows, SyncRows
 from .batched_py_environment import BatchedPyEnvironment
-from .envpool_adapter import EnvPoolEnvironment, is_envpool
-from .foreign import as_py_environment
-from .gymnasium_adapter import GymnasiumEnvironment
-from .gymnasium_export import ExportedEnv, ExportedVectorEnv
-from .gymnasium_rows import AsyncRows, SyncRows
-from .gymnasium_vector import VectorEnvironment
-from .old_gym import OldGymEnvironment, takes_seed
 from .py_environment import PyEnvironment
 
 

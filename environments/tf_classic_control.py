@@ -5,8 +5,8 @@ import math
 import numpy as np
 import tensorflow as tf
 
+from .._runtime.configurable import configurable
 from ..specs.array_spec import BoundedArraySpec
-from ..specs.configurable import configurable
 from ..specs.nest import Nest
 from ..trajectories.time_step import StepType, TimeStep, time_step_spec
 from .tf_environment import TFEnvironment

@@ -6,13 +6,13 @@ from typing import Self
 
 import tensorflow as tf
 
+from .._runtime.arguments import checked_count
+from .._runtime.tf_noise import NoiseStream
 from ..specs import nest
-from ..specs.arguments import checked_count
+from ..specs._tf_rows import conform_rows, select_rows, zero_rows
 from ..specs.array_spec import as_array_specs
 from ..specs.conform import SpecError
 from ..specs.nest import Nest
-from ..specs.tf_noise import NoiseStream
-from ..specs.tf_rows import conform_rows, select_rows, zero_rows
 from ..trajectories.time_step import StepType, TimeStep
 
 

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from .._runtime.configurable import configurable
 from ..specs import nest
-from ..specs.configurable import configurable
 from ..specs.nest import Array, Nest
 from ..trajectories.time_step import TimeStep
-from .foreign import as_py_environment
+from ._core.pass_through import as_py_environment
 from .tf_environment import TFEnvironment
 
 

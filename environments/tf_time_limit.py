@@ -2,8 +2,8 @@
 
 import tensorflow as tf
 
-from ..specs.arguments import positive_count
-from ..specs.configurable import configurable
+from .._runtime.arguments import positive_count
+from .._runtime.configurable import configurable
 from ..specs.nest import Nest
 from ..trajectories.time_step import StepType, TimeStep
 from .tf_environment import TFEnvironment

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from ..environments.gymnasium_spaces import space_from_spec
-from ..recordings.layout import Steps
+from .._runtime.optional import import_optional
+from ..environments._gymnasium.spaces import space_from_spec
+from ..recordings._format.layout import Steps
 from ..recordings.recording import Recording
 from ..specs import nest
 from ..specs.array_spec import ArraySpec
 from ..specs.nest import Nest
-from ..specs.optional import import_optional
 from ..trajectories.trajectory import Trajectory
 
 _EXTRA = "drivetrain[minari]"

@@ -4,10 +4,10 @@ TF-Agents' Python environments, policies, metrics and replay buffers need nothin
 in our `PyDriver`.
 """
 
-from .tf_agents_agent import TFAgentsAgent
-from .tf_agents_builders import tf_agents_dqn, tf_agents_ppo
-from .tf_agents_records import from_tf_agents, to_tf_agents
-from .tf_agents_views import to_tf_agents_environment, to_tf_agents_policy
+from ._tf_agents.agent import TFAgentsAgent
+from ._tf_agents.builders import tf_agents_dqn, tf_agents_ppo
+from ._tf_agents.records import from_tf_agents, to_tf_agents
+from ._tf_agents.views import to_tf_agents_environment, to_tf_agents_policy
 
 __all__ = [
     "TFAgentsAgent",

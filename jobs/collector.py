@@ -4,13 +4,13 @@ import abc
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol
 
+from .._runtime.configurable import configurable
 from ..agents.agent import Agent
 from ..drivers.py_driver import PyDriver
+from ..environments._recovery.restartable_batch import RestartableBatch
 from ..environments.py_environment import PyEnvironment
-from ..environments.successor import Successor
-from ..observers.plugins import Observer
+from ..observers._plugins import Observer
 from ..policies.py_policy import PyPolicy
-from ..specs.configurable import configurable
 from ..specs.nest import Nest
 from ..trajectories.time_step import TimeStep
 from ..trajectories.unroll import Unroll
@@ -93,7 +93,7 @@ class PyCollector(TakingTurns):
     """Collects with a `PyDriver` in this process."""
 
     def __init__(self, env_name: str, load: Loader, num_envs: int, seed: int) -> None:
-        self.env = Successor(load(num_envs, seed), seed)
+        self.env = RestartableBatch(load(num_envs, seed), seed)
 
     def _new_driver(self, policy: PyPolicy, observers: ObserverLists) -> PyDriver:
         on_trajectory, on_transition, on_info = observers

@@ -7,18 +7,18 @@ from typing import Protocol, runtime_checkable
 import gin
 import tensorflow as tf
 
+from .._runtime.arguments import check_flags
+from .._runtime.configurable import configurable
 from ..agents.agent import Agent
 from ..drivers.tf_driver import TFDriver
 from ..environments import suite_gymnasium
-from ..environments.successor import Successor
+from ..environments._recovery.restartable_batch import RestartableBatch
 from ..environments.tf_environment import TFEnvironment
 from ..environments.tf_py_environment import TFPyEnvironment
 from ..observers import unroll_playback
-from ..observers.plugins import name_of
+from ..observers._plugins import name_of
 from ..policies.tf_keras_policy import TFKerasPolicy
 from ..specs import nest
-from ..specs.arguments import check_flags
-from ..specs.configurable import configurable
 from ..specs.nest import Nest
 from ..trajectories.unroll import Unroll
 from .collector import Loader, ObserverLists
@@ -66,7 +66,7 @@ class CompiledCollector:
         with blamed_on("drivetrain.CompiledCollector"):
             check_flags(jit_compile=jit_compile)
         if suite is None:
-            self.env: TFEnvironment = TFPyEnvironment(Successor(load(num_envs, seed), seed))
+            self.env: TFEnvironment = TFPyEnvironment(RestartableBatch(load(num_envs, seed), seed))
         else:
             shared = _settings_shared_with_evaluation()
             with blamed_on(

@@ -1,10 +1,10 @@
 """Collects a training job's experience in Ray actors."""
 
-from ..drivers.ray_batch import RayBatch
-from ..drivers.ray_connection import import_ray
+from .._runtime.configurable import configurable
+from ..drivers._ray.batch import RayBatch
+from ..drivers._ray.connection import import_ray
 from ..drivers.ray_driver import RayDriver
 from ..policies.py_policy import PyPolicy
-from ..specs.configurable import configurable
 from .collector import Loader, ObserverLists, TakingTurns
 from .errors import JobError, blamed_on
 

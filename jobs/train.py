@@ -11,24 +11,26 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._runtime.arguments import check_counts, check_range
+from .._runtime.configurable import configurable
+from .._runtime.randomness import spawn_seeds
 from ..agents.agent import Agent, AgentFactory
 from ..drivers.evaluation import evaluate
 from ..environments.py_environment import PyEnvironment
 from ..policies.py_policy import PyPolicy
-from ..specs.arguments import check_counts, check_range
-from ..specs.configurable import configurable
 from ..specs.nest import Nest
-from ..specs.randomness import spawn_seeds
-from . import assembly, checkpoints, config_files, run_settings
+from ._gin import config_files, run_settings
+from ._loop import assembly
+from ._loop.environment_names import Wrapper, load_batch
+from ._loop.episode_statistics import summed
+from ._loop.job_observers import JobObservers, Source, resolve
+from ._loop.progress import Progress
+from ._loop.stop_signals import Stopped, StopSignals
+from ._loop.trainer import Trainer
+from ._run_folder import checkpoints
+from ._run_folder.run_folder import RunFolder
 from .collector import Collector, Loader, PyCollector
-from .environment_names import Wrapper, load_batch
-from .episode_statistics import summed
 from .errors import JobError, blamed_on
-from .job_observers import JobObservers, Source, resolve
-from .progress import Progress
-from .run_folder import RunFolder
-from .stop_signals import Stopped, StopSignals
-from .trainer import Trainer
 
 
 class _Plan(NamedTuple):
@@ -214,7 +216,7 @@ def _evaluate(
 ) -> dict[str, float]:
     """Each gets new environments, so that only the policy differs, even after a resume."""
     with load() as env:
-        evaluation = evaluate(assembly.with_an_end(env, max_episode_steps), policy, episodes)
+        evaluation = evaluate(assembly.with_time_limit(env, max_episode_steps), policy, episodes)
     returns = summed(evaluation.returns, (episodes,))
     return {
         "eval_mean_return": float(np.mean(returns, dtype=np.float64)),

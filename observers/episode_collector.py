@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from ..environments.infos import stack_infos
+from .._runtime.configurable import configurable
+from ..environments._core.infos import stack_infos
 from ..specs import nest
-from ..specs.configurable import configurable
 from ..specs.nest import Nest
+from ..trajectories._episodes.cutter import Episode, EpisodeCutter
+from ..trajectories._episodes.sparse_infos import unstack_infos
 from ..trajectories.episode_batch import EpisodeBatch
-from ..trajectories.episode_cutter import Episode, EpisodeCutter
-from ..trajectories.sparse_infos import unstack_infos
 from ..trajectories.trajectory import Transition
 
 _WIRING = (

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from .._runtime.configurable import configurable
 from ..specs import nest
-from ..specs.configurable import configurable
 from ..specs.nest import Leaf, Nest
 from ..trajectories.time_step import StepType
 from ..trajectories.trajectory import Trajectory
-from .episode_totals import EpisodeTotals
+from ._episode_totals import EpisodeTotals
 
 _ONE_STEP = np.float32(1)
 

@@ -3,8 +3,8 @@
 import numpy as np
 import tensorflow as tf
 
-from ..specs.arguments import checked_count
-from ..specs.configurable import configurable
+from .._runtime.arguments import checked_count
+from .._runtime.configurable import configurable
 from ..specs.conform import SpecError
 from ..specs.nest import Nest
 from ..trajectories.time_step import StepType

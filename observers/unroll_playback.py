@@ -11,7 +11,7 @@ from ..trajectories.policy_step import PolicyStep
 from ..trajectories.time_step import TimeStep
 from ..trajectories.trajectory import Transition
 from ..trajectories.unroll import Unroll
-from .plugins import Observer, name_of, observing
+from ._plugins import Observer, name_of, observing
 
 
 def play(

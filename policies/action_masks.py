@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from .._runtime.configurable import configurable
 from ..specs.array_spec import is_bounded
-from ..specs.configurable import configurable
 from ..specs.conform import SpecError
 from ..specs.nest import Array, Leaf, Nest
 from ..trajectories.time_step import StepType

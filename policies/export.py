@@ -9,11 +9,11 @@ from pathlib import Path
 import keras
 import tensorflow as tf
 
+from .._runtime.quiet import silenced_stderr
 from ..specs import nest
 from ..specs.nest import Nest
-from .actor import input_dtype
+from ._keras.actor import input_dtype
 from .keras_policy import KerasPolicy
-from .quiet import silenced_stderr
 
 SAVED_MODEL = "saved_model"
 LITERT = "policy.tflite"

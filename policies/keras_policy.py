@@ -9,20 +9,20 @@ import numpy as np
 import tensorflow as tf
 from absl import logging
 
+from .._runtime.configurable import configurable
 from ..specs import array_spec, nest
 from ..specs.array_spec import ArraySpec, BoundedArraySpec
-from ..specs.configurable import configurable
 from ..specs.conform import conforming
 from ..specs.nest import Array, Nest
-from ..specs.randomness import BlockSampler
 from ..trajectories.policy_step import PolicyStep
 from ..trajectories.time_step import TimeStep
-from .actor import Actor, input_dtype
+from ._block_sampler import BlockSampler
+from ._keras.actor import Actor, input_dtype
+from ._keras.inference import FunctionRunner, LiteRtRunner, Runner
+from ._keras.replica import Replica
+from ._keras.stepper import Stepper, build_stepper
 from .distributions import FORBIDDEN, Distribution
-from .inference import FunctionRunner, LiteRtRunner, Runner
 from .py_policy import PyPolicy, Splitter
-from .replica import Replica
-from .stepper import Stepper, build_stepper
 
 Backend = Literal["auto", "litert", "function"]
 

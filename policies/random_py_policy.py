@@ -5,13 +5,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from .._runtime.configurable import configurable
 from ..specs import array_spec, nest
-from ..specs.configurable import configurable
 from ..specs.conform import SpecError, conforming
 from ..specs.nest import Array, Nest
-from ..specs.randomness import BlockSampler
 from ..trajectories.policy_step import PolicyStep
 from ..trajectories.time_step import TimeStep
+from ._block_sampler import BlockSampler
 from .action_masks import mask_width, require_a_choice
 from .py_policy import PyPolicy, Splitter
 

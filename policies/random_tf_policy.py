@@ -5,9 +5,9 @@ import math
 import numpy as np
 import tensorflow as tf
 
+from .._runtime.configurable import configurable
 from ..specs import array_spec, nest
 from ..specs.array_spec import BoundedArraySpec
-from ..specs.configurable import configurable
 from ..specs.conform import SpecError
 from ..specs.nest import Nest
 from ..trajectories.policy_step import PolicyStep

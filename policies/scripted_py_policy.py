@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from .._runtime.configurable import configurable
 from ..specs import nest
 from ..specs.array_spec import ArraySpec, check_arrays_nest
-from ..specs.configurable import configurable
 from ..specs.conform import SpecError, conformer, conforming
 from ..specs.nest import Nest
 from ..trajectories.policy_step import PolicyStep

@@ -5,12 +5,12 @@ from typing import Self
 import keras
 import tensorflow as tf
 
+from .._runtime.configurable import configurable
 from ..specs.array_spec import as_array_specs
-from ..specs.configurable import configurable
 from ..specs.nest import Nest
 from ..trajectories.policy_step import PolicyStep
 from ..trajectories.time_step import TimeStep
-from .actor import Actor
+from ._keras.actor import Actor
 from .distributions import Categorical, Distribution, Joint, SquashedGaussian
 from .keras_policy import KerasPolicy
 from .py_policy import PyPolicy, Splitter

@@ -4,11 +4,11 @@ import abc
 
 import tensorflow as tf
 
+from .._runtime.tf_noise import NoiseStream
+from ..specs._tf_rows import conform_rows, require_rows, zero_rows
 from ..specs.array_spec import as_array_specs
 from ..specs.conform import SpecError
 from ..specs.nest import Nest
-from ..specs.tf_noise import NoiseStream
-from ..specs.tf_rows import conform_rows, require_rows, zero_rows
 from ..trajectories.policy_step import PolicyStep
 from ..trajectories.time_step import TimeStep
 from ..trajectories.trajectory import Trajectory, from_transition

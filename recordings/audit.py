@@ -10,9 +10,9 @@ from ..specs import nest
 from ..specs.array_spec import BoundedArraySpec, dtype_limits
 from ..specs.nest import Array, Leaf
 from ..trajectories.trajectory import Trajectory
-from . import features
+from ._format import features
+from ._format.layout import Steps
 from .errors import RecordingError
-from .layout import Steps
 from .recording import Recording
 
 

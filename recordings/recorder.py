@@ -6,18 +6,18 @@ from typing import Self
 
 import numpy as np
 
+from .._runtime.configurable import configurable
 from ..specs import nest
 from ..specs.array_spec import as_array_specs
-from ..specs.configurable import configurable
 from ..specs.conform import Conformer, conformer
 from ..specs.nest import Array, Nest
-from ..trajectories.episode_cutter import Episode, EpisodeCutter
+from ..trajectories._episodes.cutter import Episode, EpisodeCutter
 from ..trajectories.trajectory import Trajectory, Transition
-from . import features
-from .description import Shard, shard_name
+from ._format import features
+from ._format.description import Shard, shard_name
+from ._format.layout import Layout, Steps
+from ._format.shard_writer import ShardWriter
 from .errors import RecordingError
-from .layout import Layout, Steps
-from .shard_writer import ShardWriter
 
 
 @configurable

@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 
+from .._runtime.configurable import configurable
 from ..specs import nest
 from ..specs.array_spec import zeros_nest
-from ..specs.configurable import configurable
 from ..specs.nest import Nest
 from ..trajectories.episode_batch import EpisodeBatch
 from ..trajectories.trajectory import Trajectory
-from . import tfrecord
-from .description import Description, Shard
+from ._format import tfrecord
+from ._format.description import Description, Shard
+from ._format.layout import Steps
+from ._windows import window_dataset
 from .errors import RecordingError
-from .layout import Steps
-from .windows import window_dataset
 
 
 @configurable

@@ -6,16 +6,16 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 import numpy.typing as npt
 
-from ..specs import randomness
-from ..specs.arguments import check_counts, checked_number
-from ..specs.configurable import configurable
+from .._runtime import randomness
+from .._runtime.arguments import check_counts, checked_number
+from .._runtime.configurable import configurable
 from ..specs.nest import Array, Nest
 from ..trajectories.trajectory import Trajectory, Transition
 from ..trajectories.unroll import Unroll
-from . import memory, sum_tree
-from .intake import Intake, Steps, steps_spec
-from .ring import Ring, frame_bytes
-from .samplers import PrioritizedSampler, UniformSampler
+from ._storage import memory, sum_tree
+from ._storage.intake import Intake, Steps, steps_spec
+from ._storage.ring import Ring, frame_bytes
+from ._storage.samplers import PrioritizedSampler, UniformSampler
 
 if TYPE_CHECKING:
     import tensorflow as tf
@@ -224,7 +224,7 @@ class ReplayBuffer:
         checked_number("importance_exponent", importance_exponent, 0)
         if length is not None and n_steps != 1:
             raise ValueError("Give length for sequences or n_steps for transitions, not both.")
-        from .dataset import endless_dataset
+        from ._storage.dataset import endless_dataset
 
         def draw() -> Sample:
             if length is not None:

@@ -1,1 +1,1 @@
-"""Array specs, nests, and the plumbing that every other folder shares."""
+"""Array specs, and nests of arrays."""

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
+from .._runtime.configurable import configurable
 from . import nest
-from .configurable import configurable
 from .nest import Array, Leaf, Nest
 
 RandomSource = np.random.Generator | np.random.RandomState

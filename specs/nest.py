@@ -6,7 +6,8 @@ their class or order. To line several nests up, flatten them all by one `Structu
 
 import collections
 import functools
-from collections.abc import Callable, Iterable, Sequence
+from collections import OrderedDict
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -67,3 +68,19 @@ def _copy_leaf(leaf: Leaf) -> Leaf:
     if isinstance(leaf, np.ndarray):
         return leaf.copy()
     return np.array(leaf.numpy())[()] if hasattr(leaf, "numpy") else leaf
+
+
+def untracked(value: Nest) -> Nest:
+    """The same nest in plain containers.
+
+    A `tf.Module` wraps every list, dict and tuple that it is given, to track what they hold. The
+    wrappers turn up in the specs and results of TF-Agents' policies, and would count as leaves.
+    """
+    if not isinstance(value, tuple | list | Mapping):
+        return value
+    value = getattr(value, "__wrapped__", value)
+    if isinstance(value, Mapping):
+        pairs = {key: untracked(item) for key, item in value.items()}
+        return OrderedDict(pairs) if isinstance(value, OrderedDict) else pairs
+    items = [untracked(item) for item in value]
+    return items if isinstance(value, list) else getattr(type(value), "_make", tuple)(items)

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from absl.flags import FlagValues
 
-from drivetrain.jobs import cli
+from drivetrain.jobs._commands import cli
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

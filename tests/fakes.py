@@ -23,8 +23,8 @@ class Episodes(PyEnvironment):
     TF-Agents' tutorial, this one never calls `super().__init__`.
     """
 
-    def __init__(self, *rewards, cut_short=False):
-        self._rewards, self._end = rewards, ts.truncation if cut_short else ts.termination
+    def __init__(self, *rewards, truncated=False):
+        self._rewards, self._end = rewards, ts.truncation if truncated else ts.termination
         self._episode, self._time = -1, 0
         self.actions = []
         self.closed = False
@@ -56,9 +56,9 @@ class Episodes(PyEnvironment):
         self.closed = True
 
 
-def lasting(*lengths, cut_short=False):
+def lasting(*lengths, truncated=False):
     """An environment with episodes of these lengths and a reward of 1 a step."""
-    return Episodes(*([1] * length for length in lengths), cut_short=cut_short)
+    return Episodes(*([1] * length for length in lengths), truncated=truncated)
 
 
 def batch_lasting(*lengths):

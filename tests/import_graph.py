@@ -18,8 +18,8 @@ class Import(NamedTuple):
 
 
 def folder_of(module):
-    """`drivetrain.specs.array_spec` gives `specs`, and the root's own module `__init__`."""
-    return [*module.split("."), "__init__"][1]
+    """`drivetrain.specs.array_spec` gives `specs`, and what the root always loads `__init__`."""
+    return [*module.removesuffix("._moved").split("."), "__init__"][1]
 
 
 def modules(root):

@@ -10,6 +10,7 @@ from tests.import_graph import folder_of
 
 ROWS_FROM_THE_BOTTOM = [
     {"__init__"},  # Runs before any other module, so whatever it imported would load with them all.
+    {"_runtime"},
     {"specs"},
     {"trajectories"},
     {"environments", "policies"},

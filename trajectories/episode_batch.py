@@ -15,9 +15,10 @@ import numpy as np
 
 from ..specs import nest
 from ..specs.nest import Array, Leaf, Nest
-from . import ragged, shapes
-from .episode_streams import find_episodes
-from .sparse_infos import concatenate_infos
+from ._episodes import ragged
+from ._episodes.sparse_infos import concatenate_infos
+from ._episodes.streams import find_episodes
+from ._tensors import shapes
 from .time_step import StepType, TimeStep
 from .trajectory import Trajectory
 from .unroll import Unroll

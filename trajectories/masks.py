@@ -5,9 +5,9 @@ from collections.abc import Callable
 import tensorflow as tf
 
 from ..specs import nest
-from ..specs.array_ops import align
+from ..specs._array_ops import align
 from ..specs.nest import Leaf, Nest
-from .compiled import as_batch_time, as_leading, compiled
+from ._tensors.compiled import as_batch_time, as_leading, compiled
 from .time_step import StepType, TimeStep
 
 

@@ -16,7 +16,7 @@ import tensorflow as tf
 
 from ..specs import nest
 from ..specs.nest import Leaf, Nest
-from .compiled import as_batch_time, as_leading, compiled
+from ._tensors.compiled import as_batch_time, as_leading, compiled
 
 
 def split_and_pad_trajectories(

@@ -18,10 +18,10 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from ..specs import nest
-from ..specs.array_ops import align
+from ..specs._array_ops import align
 from ..specs.nest import Leaf, Nest
-from .compiled import as_batch_time, as_leading, as_tensor, compiled
-from .shapes import check_factors
+from ._tensors.compiled import as_batch_time, as_leading, as_tensor, compiled
+from ._tensors.shapes import check_factors
 from .time_step import StepType
 from .trajectory import Trajectory
 

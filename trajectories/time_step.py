@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..specs import array_ops, conform, nest
+from ..specs import _array_ops, conform, nest
 from ..specs.array_spec import ArraySpec, BoundedArraySpec
 from ..specs.nest import Leaf, Nest
 
@@ -58,7 +58,7 @@ class TimeStep(NamedTuple):
 
 def restart(observation: Nest, batch_size: Leaf = None, reward_spec: Nest = None) -> TimeStep:
     """A FIRST step, with reward 0 in the shape of `reward_spec` and discount 1."""
-    ops = array_ops.ops_for(observation, batch_size)
+    ops = _array_ops.ops_for(observation, batch_size)
     outer: tuple[Leaf, ...] = ()
     if batch_size is not None:
         sizes = ops.convert(batch_size)
@@ -107,8 +107,8 @@ def _later_step(
     if plain and outer is None and type(observation) is np.ndarray:
         return TimeStep(step_type, _scalar_reward(reward), np.float32(discount), observation)
 
-    ops = array_ops.ops_for(observation, reward, discount)
-    if ops is array_ops.NUMPY:
+    ops = _array_ops.ops_for(observation, reward, discount)
+    if ops is _array_ops.NUMPY:
         batched = outer is None or np.size(outer) > 0
         rewards = [
             conform.cast(leaf, _FLOAT32, path, batched=batched, finite=True)

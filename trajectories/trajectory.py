@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..specs import array_ops, nest
+from ..specs import _array_ops, nest
 from ..specs.nest import Leaf, Nest
-from . import shapes
+from ._tensors import shapes
 from .policy_step import PolicyStep
 from .time_step import StepType, TimeStep
 
@@ -102,7 +102,7 @@ def boundary(
 
 
 def _build(*fields: Nest) -> Trajectory:
-    ops = array_ops.ops_for(fields)
+    ops = _array_ops.ops_for(fields)
     given: Trajectory = nest.map_structure(ops.convert, Trajectory(*fields))
     outer = ops.shape(given.discount)
     return given._replace(
@@ -132,7 +132,7 @@ def from_episode(
     observation: Nest, action: Nest, policy_info: Nest, reward: Nest, discount: Leaf = None
 ) -> Trajectory:
     """One episode of T actions, from leaves of shape `[T, ...]`. `discount` defaults to ones."""
-    ops = array_ops.ops_for(observation, action, policy_info, reward, discount)
+    ops = _array_ops.ops_for(observation, action, policy_info, reward, discount)
     counted = ops.convert(nest.flatten(reward)[0] if discount is None else discount)
     if len(counted.shape) == 0:
         raise ValueError("from_episode needs rewards and discounts as arrays with a time axis.")
@@ -161,7 +161,7 @@ def to_transition(trajectory: Trajectory, next_trajectory: Trajectory | None = N
         trajectory: `[B, T]`, which gives `[B, T - 1]`; or any outer axes if the next is given.
         next_trajectory: The steps that follow, with the same outer axes.
     """
-    ops = array_ops.ops_for(trajectory, next_trajectory)
+    ops = _array_ops.ops_for(trajectory, next_trajectory)
     trajectory = nest.map_structure(ops.convert, trajectory)
     if next_trajectory is None:
         _check_window(trajectory)
@@ -195,7 +195,7 @@ def to_n_step_transition(trajectory: Trajectory, gamma: float) -> Transition:
     and NaN.
     """
     shapes.check_factors(1, gamma=gamma)
-    ops = array_ops.ops_for(trajectory, gamma)
+    ops = _array_ops.ops_for(trajectory, gamma)
     trajectory = nest.map_structure(ops.convert, trajectory)
     _check_window(trajectory)
     steps: Trajectory = nest.map_structure(lambda x: x[:, :-1], trajectory)
@@ -205,8 +205,8 @@ def to_n_step_transition(trajectory: Trajectory, gamma: float) -> Transition:
     weight = ops.product_before(ops.convert(gamma, np.float32) * discount)
 
     def total(reward: Leaf) -> Leaf:
-        weighted = array_ops.align(weight, reward) * ops.convert(reward, np.float32)
-        return ops.sum(array_ops.select(real > 0, weighted, ops.zeros_like(weighted)), axis=1)
+        weighted = _array_ops.align(weight, reward) * ops.convert(reward, np.float32)
+        return ops.sum(_array_ops.select(real > 0, weighted, ops.zeros_like(weighted)), axis=1)
 
     start: Trajectory = nest.map_structure(lambda x: x[:, 0], trajectory)
     unknown_reward, unknown_discount = nest.map_structure(

@@ -6,7 +6,7 @@ from drivetrain.agents.ppo import PPOAgent
 from drivetrain.drivers.evaluation import evaluate
 from drivetrain.drivers.py_driver import PyDriver
 from drivetrain.environments.batched_py_environment import BatchedPyEnvironment
-from drivetrain.environments.cue_recall import CueRecall
+from drivetrain.environments.built_in.cue_recall import CueRecall
 
 
 def train(delays, updates, length, cell="gru", **settings):

@@ -5,8 +5,7 @@ import itertools
 import math
 
 import numpy as np
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from drivetrain.drivers.evaluation import evaluate
 from drivetrain.drivers.py_driver import PyDriver
@@ -16,7 +15,7 @@ from drivetrain.trajectories.masks import make_timestep_mask
 from tests import fakes
 from tests.fakes import F, L, M
 
-Row = collections.namedtuple("Row", "episodes cut_short")
+Row = collections.namedtuple("Row", "episodes truncated")
 Step = collections.namedtuple("Step", "type observation count next_type reward discount total")
 
 rewards = st.lists(st.integers(-3, 3), min_size=1, max_size=5)
@@ -26,7 +25,7 @@ budgets = st.tuples(st.none() | st.integers(1, 25), st.none() | st.integers(1, 5
 
 
 def build(batch, prefer_single):
-    envs = [fakes.Episodes(*row.episodes, cut_short=row.cut_short) for row in batch]
+    envs = [fakes.Episodes(*row.episodes, truncated=row.truncated) for row in batch]
     return envs[0] if prefer_single and len(envs) == 1 else BatchedPyEnvironment(envs)
 
 
@@ -35,7 +34,7 @@ def play(row):
     for episode, rewards in enumerate(itertools.cycle(row.episodes)):
         types = [F, *[M] * (len(rewards) - 1), L, F]
         for t, reward in enumerate([*rewards, 0]):
-            discount = int(types[t + 1] != L or row.cut_short)
+            discount = int(types[t + 1] != L or row.truncated)
             yield Step(types[t], 100 * episode + t, t, types[t + 1], reward, discount, sum(rewards))
 
 

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from drivetrain.environments._core.infos import stack_infos
 from drivetrain.environments.batched_py_environment import BatchedPyEnvironment
-from drivetrain.environments.infos import stack_infos
 from drivetrain.specs.array_spec import ArraySpec
 from drivetrain.specs.conform import SpecError
 from drivetrain.trajectories import time_step as ts

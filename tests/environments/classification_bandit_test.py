@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from drivetrain.environments.classification_bandit import ClassificationBandit
+from drivetrain.environments.built_in.classification_bandit import ClassificationBandit
 from tests.fakes import L
 
 

@@ -4,7 +4,7 @@ import itertools
 import numpy as np
 import pytest
 
-from drivetrain.environments.connect_four import ConnectFour
+from drivetrain.environments.built_in.connect_four import ConnectFour
 from drivetrain.policies.action_masks import MaskFromKey
 from drivetrain.policies.random_py_policy import RandomPyPolicy
 from drivetrain.policies.scripted_py_policy import ScriptedPyPolicy

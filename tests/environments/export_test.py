@@ -65,7 +65,7 @@ class TestNestedAsDmEnv(test_utils.EnvironmentTestMixin, unittest.TestCase):
 
 class TestOneStepAsDmEnv(test_utils.EnvironmentTestMixin, unittest.TestCase):
     def make_object_under_test(self):
-        return suite_dm_env.to_dm_env(fakes.lasting(1, cut_short=True))
+        return suite_dm_env.to_dm_env(fakes.lasting(1, truncated=True))
 
 
 class TestCartPoleAsDmEnv(test_utils.EnvironmentTestMixin, unittest.TestCase):
@@ -114,12 +114,12 @@ def test_integer_arrays_are_images_to_see_and_choices_to_make():
     assert env.step(env.action_space.sample())[-1] == {"discount": 0.5}
 
 
-@pytest.mark.parametrize("cut_short", [False, True])
-def test_an_ending_sets_one_flag_and_needs_a_reset(cut_short):
-    env = suite_gymnasium.to_gymnasium(fakes.lasting(1, cut_short=cut_short))
+@pytest.mark.parametrize("truncated", [False, True])
+def test_an_ending_sets_one_flag_and_needs_a_reset(truncated):
+    env = suite_gymnasium.to_gymnasium(fakes.lasting(1, truncated=truncated))
     with pytest.warns(UserWarning, match="The seed has no effect"):
         env.reset(seed=0)
-    assert env.step(0)[:4] == (1, 1.0, not cut_short, cut_short)
+    assert env.step(0)[:4] == (1, 1.0, not truncated, truncated)
     with pytest.raises(gymnasium.error.ResetNeeded):
         env.step(0)
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from drivetrain.environments.firefighting import Firefighting
+from drivetrain.environments.built_in.firefighting import Firefighting
 from tests.fakes import L, M
 
 STREET = [(0, 1), (1, 2), (2, 3)]

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from drivetrain.environments.grid_world import GridWorld
+from drivetrain.environments.built_in.grid_world import GridWorld
 from tests.fakes import L, M
 
 UP, RIGHT, DOWN, LEFT = range(4)

@@ -2,7 +2,9 @@ import gymnasium
 import numpy as np
 import pytest
 
-from drivetrain.environments import episode_replay, gymnasium_player, suite_gymnasium
+from drivetrain.environments import suite_gymnasium
+from drivetrain.environments._gymnasium import stepper
+from drivetrain.environments._recovery import action_log
 from drivetrain.environments.batched_py_environment import BatchedPyEnvironment
 from drivetrain.specs import nest
 from drivetrain.specs.conform import SpecError
@@ -101,7 +103,7 @@ def episode_lengths(env, steps):
 @pytest.mark.parametrize("batch_size", [None, 2])
 @pytest.mark.parametrize("limit", [1, 3, 4, 5, 8, 11])
 def test_the_time_limit_holds_in_episodes_too_long_to_play_again(monkeypatch, batch_size, limit):
-    for module in (episode_replay, gymnasium_player):
+    for module in (action_log, stepper):
         monkeypatch.setattr(module, "MAX_REPLAY_STEPS", 3)
     env = suite_gymnasium.load("Pendulum-v1", batch_size=batch_size, max_episode_steps=limit)
     assert episode_lengths(env, 2 * limit + 1) == [limit, limit]

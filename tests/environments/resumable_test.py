@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 
 from drivetrain.environments import suite_gymnasium
+from drivetrain.environments._recovery.resumable import ResumableEnvironment
 from drivetrain.environments.batched_py_environment import BatchedPyEnvironment
 from drivetrain.environments.parallel_py_environment import ParallelPyEnvironment
 from drivetrain.environments.py_environment import PyEnvironment
-from drivetrain.environments.resumable import Resumable
 from drivetrain.environments.wrappers import PyEnvironmentBaseWrapper, TimeLimit
 from drivetrain.specs.array_spec import ArraySpec, BoundedArraySpec
 from drivetrain.trajectories import time_step as ts
@@ -49,7 +49,7 @@ class UnrulyGym(fakes.GymCounter):
 
 
 def batch(*builders):
-    rows = [Resumable(TimeLimit(build(), 4), row) for row, build in enumerate(builders)]
+    rows = [ResumableEnvironment(TimeLimit(build(), 4), row) for row, build in enumerate(builders)]
     return BatchedPyEnvironment(rows)
 
 
@@ -86,7 +86,9 @@ def test_an_episode_that_cannot_be_restored_ends_as_cut_short(unruly):
 def test_a_lost_gymnasium_row_ends_as_cut_short_beside_a_restored_one():
     def bare_rows():
         envs = UnrulyGym(), fakes.GymCounter()
-        return BatchedPyEnvironment([Resumable(suite_gymnasium.wrap(env), 0) for env in envs])
+        return BatchedPyEnvironment(
+            [ResumableEnvironment(suite_gymnasium.wrap(env), 0) for env in envs]
+        )
 
     original, restored = bare_rows(), bare_rows()
     saved = play(original, 2)[-1]
@@ -146,7 +148,7 @@ def holding(value, base=PyEnvironmentBaseWrapper, **methods):
     inner = suite_gymnasium.load("CartPole-v1", seed=0)
     wrapper = type("Own", (base,), methods)(*(inner, 9) if base is TimeLimit else (inner,))
     wrapper.held = value
-    return Resumable(TimeLimit(wrapper, 4), 0)
+    return ResumableEnvironment(TimeLimit(wrapper, 4), 0)
 
 
 def restoring(saved, built, **settings):

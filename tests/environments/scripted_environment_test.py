@@ -1,6 +1,6 @@
 import pytest
 
-from drivetrain.environments.scripted_environment import ScriptedEnvironment
+from drivetrain.environments.built_in.scripted_environment import ScriptedEnvironment
 from tests.fakes import F, L, M
 
 

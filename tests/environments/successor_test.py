@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 
 from drivetrain.environments import suite_gymnasium
-from drivetrain.environments.base_wrapper import PyEnvironmentBaseWrapper
-from drivetrain.environments.successor import Successor
+from drivetrain.environments._recovery.restartable_batch import RestartableBatch
+from drivetrain.environments.wrappers.base import PyEnvironmentBaseWrapper
 from drivetrain.specs import nest
 from tests import fakes
 
@@ -36,7 +36,7 @@ def lost_at_last_and_mid():
     ],
 )
 def test_rows_at_last_start_and_the_others_are_cut_short(wrap, second_row):
-    env, lost_at = Successor(wrap(fakes.batch_lasting(3, 3)), 0), lost_at_last_and_mid()
+    env, lost_at = RestartableBatch(wrap(fakes.batch_lasting(3, 3)), 0), lost_at_last_and_mid()
     env.take_over(lost_at)
     steps = play(env, 6)
     assert steps.step_type.tolist() == [[F, M, M, L, F, M], second_row]
@@ -46,7 +46,7 @@ def test_rows_at_last_start_and_the_others_are_cut_short(wrap, second_row):
 
 
 def test_the_protocol_holds_when_the_unseen_step_ends_an_episode():
-    env = Successor(AllAtOnce(fakes.batch_lasting(3, 1)), 0)
+    env = RestartableBatch(AllAtOnce(fakes.batch_lasting(3, 1)), 0)
     env.take_over(lost_at_last_and_mid())
     types = play(env, 12).step_type
     np.testing.assert_array_equal(types[:, :-1] == L, types[:, 1:] == F)
@@ -54,7 +54,7 @@ def test_the_protocol_holds_when_the_unseen_step_ends_an_episode():
 
 def numpy_cartpoles():
     vector = gymnasium.make_vec("CartPole-v1", 8, vectorization_mode="vector_entry_point")
-    env = Successor(suite_gymnasium.wrap(vector, seed=0), 0)
+    env = RestartableBatch(suite_gymnasium.wrap(vector, seed=0), 0)
     env.reset()
     return env
 
@@ -80,7 +80,7 @@ def test_before_its_first_step_it_goes_on_exactly():
 
 def test_a_batch_that_plays_differently_again_is_cut_short():
     def cartpoles(gravity):
-        env = Successor(suite_gymnasium.load("CartPole-v1", batch_size=2, seed=0), 0)
+        env = RestartableBatch(suite_gymnasium.load("CartPole-v1", batch_size=2, seed=0), 0)
         env.envs[1].gym.unwrapped.gravity = gravity
         env.reset()
         return env

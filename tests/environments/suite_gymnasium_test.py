@@ -6,7 +6,7 @@ from gymnasium.envs.registration import EnvSpec
 from gymnasium.wrappers import TimeLimit, TransformObservation
 
 from drivetrain.environments import suite_gymnasium
-from drivetrain.environments.gymnasium_spaces import spec_from_space
+from drivetrain.environments._gymnasium.spaces import spec_from_space
 from drivetrain.policies.random_py_policy import RandomPyPolicy
 from drivetrain.specs import nest
 from drivetrain.specs.array_spec import BoundedArraySpec

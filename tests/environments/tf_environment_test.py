@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from drivetrain._runtime.tf_noise import NoiseStream
 from drivetrain.environments import suite_gymnasium, suite_tf
 from drivetrain.environments.tf_classic_control import TFCartPole
 from drivetrain.environments.tf_py_environment import TFPyEnvironment
@@ -10,7 +11,6 @@ from drivetrain.environments.tf_time_limit import TFTimeLimit
 from drivetrain.specs import nest
 from drivetrain.specs.array_spec import sample_spec_nest
 from drivetrain.specs.conform import SpecError
-from drivetrain.specs.tf_noise import NoiseStream
 from tests.fakes import F, L, M, assert_same, lasting
 
 NAMES = "CartPole-v1", "Pendulum-v1"

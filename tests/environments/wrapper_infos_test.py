@@ -3,7 +3,7 @@ import pytest
 
 from drivetrain.environments import wrappers
 from drivetrain.environments.batched_py_environment import BatchedPyEnvironment
-from drivetrain.environments.scripted_environment import ScriptedEnvironment
+from drivetrain.environments.built_in.scripted_environment import ScriptedEnvironment
 
 
 class FailsOnItsThirdStep(wrappers.PyEnvironmentBaseWrapper):

@@ -4,13 +4,13 @@ import pickle
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
+from drivetrain._runtime import randomness
 from drivetrain.environments import wrappers
 from drivetrain.environments.batched_py_environment import BatchedPyEnvironment
 from drivetrain.environments.py_environment import PyEnvironment
-from drivetrain.specs import array_spec, nest, randomness
+from drivetrain.specs import array_spec, nest
 from drivetrain.specs.array_spec import ArraySpec, BoundedArraySpec
 from drivetrain.trajectories.time_step import TimeStep
 from tests.fakes import F, L, M, assert_same

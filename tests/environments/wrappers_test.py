@@ -13,7 +13,7 @@ import pytest
 from drivetrain.drivers.py_driver import PyDriver
 from drivetrain.environments import suite_gymnasium, wrappers
 from drivetrain.environments.batched_py_environment import BatchedPyEnvironment
-from drivetrain.environments.connect_four import ConnectFour
+from drivetrain.environments.built_in.connect_four import ConnectFour
 from drivetrain.policies.action_masks import MaskFromKey
 from drivetrain.policies.random_py_policy import RandomPyPolicy
 from drivetrain.specs.array_spec import ArraySpec, BoundedArraySpec, check_arrays_nest
@@ -215,7 +215,7 @@ def test_totals_outlast_the_end_of_a_run():
 
 @pytest.mark.parametrize(
     ("inner", "truncation"),
-    [(lasting(9), True), (lasting(5), False), (lasting(5, cut_short=True), True)],
+    [(lasting(9), True), (lasting(5), False), (lasting(5, truncated=True), True)],
 )
 def test_episode_length_counts_inner_steps(inner, truncation):
     steps, infos = play(wrappers.EpisodeWrapper(inner, 5, action_repeat=3), 3)

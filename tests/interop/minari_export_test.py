@@ -28,8 +28,8 @@ def test_minari_loads_equal_data(tmp_path):
     rng = np.random.default_rng(0)
     seen = [sample_spec_nest(spec, rng) for _ in range(5)]
     ended = transitions(seen[:3], action=7, info={"value": 0.5}, reward=0.1, discount=0.9)
-    cut_short = transitions(seen[3:], info={"value": 2}, last_discount=1)
-    record(tmp_path / "r", ended, cut_short, spec=data_spec(spec, info={"value": FLOAT}))
+    truncated = transitions(seen[3:], info={"value": 2}, last_discount=1)
+    record(tmp_path / "r", ended, truncated, spec=data_spec(spec, info={"value": FLOAT}))
 
     export_to_minari(tmp_path / "r", "test/noise-v0", description="Noise.")
     dataset = minari.load_dataset("test/noise-v0")

@@ -7,7 +7,7 @@ import sys
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from drivetrain.jobs import cli
+from drivetrain.jobs._commands import cli
 
 COMMAND = [sys.executable, "-m", "drivetrain"]
 USER_MODULE = """
@@ -184,7 +184,7 @@ def test_configs_are_listed_without_tensorflow():
     names = {line.split()[0] for line in process.stdout.splitlines()}
     assert {"ppo_acrobot", "ppo_cartpole", "ppo_pendulum"} <= names
     assert "ppo_base" not in names
-    assert "drivetrain.jobs.cli" in process.stderr
+    assert "drivetrain.jobs._commands.cli" in process.stderr
     assert "tensorflow" not in process.stderr
 
 
@@ -203,7 +203,7 @@ def test_an_include_is_found_in_an_interpreter_that_has_imported_nothing(tmp_pat
 
 def test_jobs_that_start_in_the_same_second_choose_different_folders():
     code = (
-        "import time; from drivetrain.jobs.run_folder import fresh_path;"
+        "import time; from drivetrain.jobs._run_folder.run_folder import fresh_path;"
         "time.strftime = lambda _: 'noon'; print(fresh_path('sweep'))"
     )
     first, second = (subprocess.check_output([sys.executable, "-c", code]) for _ in range(2))

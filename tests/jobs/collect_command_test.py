@@ -4,7 +4,7 @@ from pathlib import Path
 import gin
 import pytest
 
-from drivetrain.jobs import cli
+from drivetrain.jobs._commands import cli
 from drivetrain.recordings.recording import Recording
 
 REINFORCE = str(Path(__file__).parents[2] / "examples" / "reinforce" / "reinforce.gin")

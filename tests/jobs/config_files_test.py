@@ -5,7 +5,8 @@ import gin
 import pytest
 
 from drivetrain import configs
-from drivetrain.jobs import cli, config_files, gin_reader
+from drivetrain.jobs._commands import cli
+from drivetrain.jobs._gin import config_files, reader
 from drivetrain.jobs.errors import JobError
 
 TEXT = """# Réglages, 設定
@@ -87,7 +88,7 @@ def test_a_mistake_names_its_file_line_and_cause(tmp_path, capsys, line, cause):
 @pytest.mark.parametrize(
     ("count", "text", "limit"),
     [
-        (1, "#" * gin_reader.MAX_BYTES + "\n", "at most 262,144 bytes"),
+        (1, "#" * reader.MAX_BYTES + "\n", "at most 262,144 bytes"),
         (20, "include '{}.gin'\n", "at most 16 deep"),
         (15, "include '{0}.gin'\n" * 9, "at most 262,144 bytes"),
         (1, "drivetrain.train.env = " + "[" * 5000 + "]" * 5000, "nested|bracket"),
@@ -105,7 +106,7 @@ def test_limits(tmp_path, count, text, limit):
 def test_every_bundled_config_parses():
     # In a process of its own, where those for TF-Agents can come before TensorFlow.
     paths = sorted(configs.FOLDER.glob("*.gin"), key=lambda path: "tf_agents" not in path.name)
-    script = "import gin, pathlib, sys\nfrom drivetrain.jobs.config_files import parse\n"
+    script = "import gin, pathlib, sys\nfrom drivetrain.jobs._gin.config_files import parse\n"
     script += "for name in sys.argv[1:]: gin.clear_config(); parse([pathlib.Path(name)], [])"
     assert len(paths) > 10
     subprocess.run([sys.executable, "-c", script, *paths], check=True)

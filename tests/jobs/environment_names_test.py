@@ -3,8 +3,8 @@ import json
 import gin
 import pytest
 
-from drivetrain.jobs import cli
-from drivetrain.jobs.environment_names import load_batch
+from drivetrain.jobs._commands import cli
+from drivetrain.jobs._loop.environment_names import load_batch
 from drivetrain.jobs.errors import JobError
 from drivetrain.policies.random_py_policy import RandomPyPolicy
 from tests import fakes

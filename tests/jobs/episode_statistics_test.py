@@ -1,10 +1,9 @@
 import numpy as np
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from drivetrain.drivers.py_driver import PyDriver
 from drivetrain.environments.batched_py_environment import BatchedPyEnvironment
-from drivetrain.jobs.episode_statistics import EpisodeStatistics
+from drivetrain.jobs._loop.episode_statistics import EpisodeStatistics
 from drivetrain.observers import py_metrics
 from tests import fakes
 

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
-from drivetrain.jobs import cli
-from drivetrain.recordings import features
-from drivetrain.recordings.layout import Layout
+from drivetrain.jobs._commands import cli
+from drivetrain.recordings._format import features
+from drivetrain.recordings._format.layout import Layout
+from drivetrain.recordings._format.shard_writer import ShardWriter
 from drivetrain.recordings.recording import Recording
-from drivetrain.recordings.shard_writer import ShardWriter
 from drivetrain.specs import nest
 from drivetrain.specs.array_spec import ArraySpec, BoundedArraySpec
 from tests.recordings.samples import data_spec, record, record_varied, transitions
@@ -24,8 +24,8 @@ def inspect(capsys):
 
 
 def test_a_sound_recording(tmp_path, inspect):
-    cut_short = transitions([0, 1, np.inf, 3], reward=2, last_discount=1)
-    status, lines = inspect(record(tmp_path, transitions([0, 1]), cut_short, spec=SPEC))
+    truncated = transitions([0, 1, np.inf, 3], reward=2, last_discount=1)
+    status, lines = inspect(record(tmp_path, transitions([0, 1]), truncated, spec=SPEC))
     assert status == 0
     assert lines[1:] == [
         "episodes 2: 1 terminated, 1 cut short",

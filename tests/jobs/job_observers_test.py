@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from drivetrain.jobs import cli
+from drivetrain.jobs._commands import cli
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 JOB = ["train", str(EXAMPLES / "reinforce" / "reinforce.gin"), "--steps", "40"]

@@ -4,7 +4,7 @@ import zipfile
 import numpy as np
 import pytest
 
-from drivetrain.jobs import nest_file
+from drivetrain.jobs._run_folder import nest_file
 from drivetrain.observers.episode_collector import EpisodeCollector
 from drivetrain.specs import nest
 from drivetrain.trajectories import time_step as ts

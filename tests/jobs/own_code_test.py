@@ -9,7 +9,8 @@ from pathlib import Path
 import gin
 import pytest
 
-from drivetrain.jobs import checkpoints, cli
+from drivetrain.jobs._commands import cli
+from drivetrain.jobs._run_folder import checkpoints
 from drivetrain.recordings.recording import Recording
 
 STORED = Path(__file__).parent / "run_version_1"

@@ -14,8 +14,9 @@ import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from benchmarks import kills
-from drivetrain.jobs import checkpoints, cli
-from drivetrain.jobs.run_folder import RunFolder
+from drivetrain.jobs._commands import cli
+from drivetrain.jobs._run_folder import checkpoints
+from drivetrain.jobs._run_folder.run_folder import RunFolder
 from drivetrain.recordings.recording import Recording
 from drivetrain.trajectories.time_step import StepType
 from tests import fakes

@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from drivetrain.jobs import cli
-from drivetrain.jobs.evaluate_command import confidence_interval
-from drivetrain.jobs.saved_run import SavedRun
+from drivetrain.jobs._commands import cli
+from drivetrain.jobs._commands.evaluate_command import confidence_interval
+from drivetrain.jobs._run_folder.saved_run import SavedRun
 from tests import fakes
 
 CARTPOLE = Path(__file__).parent / "run_version_1"

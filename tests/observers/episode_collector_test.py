@@ -4,8 +4,7 @@ import sys
 import gin
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from drivetrain.drivers.py_driver import PyDriver
 from drivetrain.environments import suite_gymnasium
@@ -47,7 +46,7 @@ def rewards(collector):
 
 @pytest.mark.parametrize("slot", ["observers", "transition_observers"])
 def test_two_rows_give_two_stored_episodes_when_the_run_stops_on_last(slot):
-    env = BatchedPyEnvironment([Episodes([1, 2]), Episodes([7, 8, 9], cut_short=True)])
+    env = BatchedPyEnvironment([Episodes([1, 2]), Episodes([7, 8, 9], truncated=True)])
     collector = EpisodeCollector()
     slots = {"observers": [], slot: [collector]}
     driver = PyDriver(env, CountingPolicy(), **slots, max_episodes=2, end_episode_on_boundary=False)

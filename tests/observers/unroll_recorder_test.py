@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from drivetrain.observers.unroll_recorder import UnrollRecorder
+from drivetrain.observers._unroll_recorder import UnrollRecorder
 from drivetrain.trajectories.policy_step import PolicyStep
 from drivetrain.trajectories.time_step import restart
 from drivetrain.trajectories.trajectory import Transition

@@ -2,7 +2,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from drivetrain.policies.inference import LiteRtRunner
+from drivetrain.policies._keras.inference import LiteRtRunner
 
 
 def run(program, *arguments):

@@ -7,7 +7,7 @@ import pytest
 from drivetrain.drivers.py_driver import PyDriver
 from drivetrain.environments.batched_py_environment import BatchedPyEnvironment
 from drivetrain.observers.episode_collector import EpisodeCollector
-from drivetrain.recordings import tfrecord
+from drivetrain.recordings._format import tfrecord
 from drivetrain.recordings.errors import RecordingError
 from drivetrain.recordings.recorder import Recorder
 from drivetrain.recordings.recording import Recording
@@ -29,7 +29,7 @@ SPEC = data_spec(info=INTEGER)
 
 
 def three_rows():
-    return BatchedPyEnvironment([lasting(1, 4), Episodes([5, 1]), lasting(7, cut_short=True)])
+    return BatchedPyEnvironment([lasting(1, 4), Episodes([5, 1]), lasting(7, truncated=True)])
 
 
 def stream(env, steps):
@@ -55,7 +55,7 @@ def test_it_holds_what_a_collector_does(tmp_path, env, shard_bytes):
 
 def test_steps_have_the_rlds_fields(tmp_path):
     record(tmp_path, transitions([7, 8, 9], reward=2), transitions([1, 2], last_discount=1))
-    ended, cut_short = Recording(tmp_path).rlds_episodes()
+    ended, truncated = Recording(tmp_path).rlds_episodes()
     assert nest.map_structure(np.ndarray.tolist, ended._asdict()) == {
         "observation": [7, 8, 9],
         "action": [1, 1, 0],
@@ -66,7 +66,7 @@ def test_steps_have_the_rlds_fields(tmp_path):
         "is_last": [False, False, True],
         "is_terminal": [False, False, True],
     }
-    assert cut_short.is_terminal.tolist() == [False, False]
+    assert truncated.is_terminal.tolist() == [False, False]
 
 
 def test_only_flushed_episodes_are_reported(tmp_path):

@@ -10,7 +10,8 @@ import pytest
 from ai_edge_litert.interpreter import Interpreter
 
 from benchmarks.kills import read_log
-from drivetrain.jobs import checkpoints, cli
+from drivetrain.jobs._commands import cli
+from drivetrain.jobs._run_folder import checkpoints
 from drivetrain.recordings.audit import audit
 from drivetrain.recordings.recording import Recording
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from drivetrain.drivers.py_driver import PyDriver
-from drivetrain.replay_buffers import memory
+from drivetrain.replay_buffers._storage import memory
 from drivetrain.replay_buffers.replay_buffer import ReplayBuffer
 from drivetrain.specs import nest
 from drivetrain.specs.array_spec import ArraySpec, sample_spec_nest, zeros_nest

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 
-from drivetrain.observers.unroll_recorder import UnrollRecorder
+from drivetrain.observers._unroll_recorder import UnrollRecorder
 from drivetrain.replay_buffers.replay_buffer import ReplayBuffer
 from drivetrain.specs import nest
 from drivetrain.specs.array_spec import ArraySpec

@@ -1,6 +1,7 @@
 import pytest
 
-from drivetrain.specs.randomness import BlockSampler, spawn_seeds
+from drivetrain._runtime.randomness import spawn_seeds
+from drivetrain.policies._block_sampler import BlockSampler
 
 
 def sampler(seed):

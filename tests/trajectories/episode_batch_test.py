@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import example, given
-from hypothesis import strategies as st
+from hypothesis import example, given, strategies as st
 
 from drivetrain.environments.batched_py_environment import BatchedPyEnvironment
 from drivetrain.specs import nest
@@ -112,9 +111,9 @@ def test_a_batch_survives_the_trip_through_a_trajectory(lengths):
 
 
 @given(LENGTHS, st.booleans())
-def test_a_driver_s_stream_survives_but_for_ignored_actions(lengths, cut_short):
+def test_a_driver_s_stream_survives_but_for_ignored_actions(lengths, truncated):
     window = unroll(
-        lasting(*lengths, cut_short=cut_short), CountingPolicy(), sum(lengths) + len(lengths)
+        lasting(*lengths, truncated=truncated), CountingPolicy(), sum(lengths) + len(lengths)
     )
     stream = nest.map_structure(lambda x: x[0], window.trajectory)
     real = ~stream.is_boundary()

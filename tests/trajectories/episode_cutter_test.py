@@ -3,11 +3,10 @@ import weakref
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from hypothesis.extra import numpy as hnp
 
-from drivetrain.trajectories.episode_cutter import EpisodeCutter
+from drivetrain.trajectories._episodes.cutter import EpisodeCutter
 from tests.fakes import F, L, M, assert_same
 
 

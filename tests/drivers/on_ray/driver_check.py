@@ -7,8 +7,8 @@ import keras
 import numpy as np
 import pytest
 
+from drivetrain.drivers._ray.connection import connected
 from drivetrain.drivers.py_driver import PyDriver
-from drivetrain.drivers.ray_connection import connected
 from drivetrain.drivers.ray_driver import RayBatch, RayDriver
 from drivetrain.environments import suite_gymnasium
 from drivetrain.environments.parallel_py_environment import WorkerError

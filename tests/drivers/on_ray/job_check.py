@@ -6,8 +6,9 @@ import gin
 import numpy as np
 import pytest
 
-from drivetrain.drivers.ray_connection import connected
-from drivetrain.jobs import checkpoints, cli, run_folder
+from drivetrain.drivers._ray.connection import connected
+from drivetrain.jobs._commands import cli
+from drivetrain.jobs._run_folder import checkpoints, run_folder
 from drivetrain.specs import nest
 
 SMALL = "train.unroll_length = 16", "train.eval_episodes = 1", "train.num_envs = 4"

@@ -24,7 +24,7 @@ from drivetrain.interop.tf_agents import (
     to_tf_agents_environment,
     to_tf_agents_policy,
 )
-from drivetrain.jobs import nest_file
+from drivetrain.jobs._run_folder import nest_file
 from tests.fakes import assert_same, unroll
 
 REPLAY = {"replay_capacity": 40, "learning_starts": 12, "batch_size": 4, "gradient_steps": 3}

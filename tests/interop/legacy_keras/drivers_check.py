@@ -11,15 +11,14 @@ import numpy as np
 import pytest
 import tensorflow as tf
 import tf_agents
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 from tf_agents.agents.ppo import ppo_utils
 from tf_agents.networks.q_rnn_network import QRnnNetwork
 from tf_agents.policies import PyTFEagerPolicy
 from tf_agents.policies.q_policy import QPolicy
 
 from drivetrain.environments import suite_gymnasium
-from drivetrain.environments.resumable import Resumable
+from drivetrain.environments._recovery.resumable import ResumableEnvironment
 from drivetrain.interop import tf_agents as interop
 from drivetrain.policies.keras_policy import KerasPolicy
 from drivetrain.replay_buffers.replay_buffer import ReplayBuffer
@@ -33,7 +32,7 @@ budgets = st.tuples(st.integers(0, 12), st.integers(0, 4)).filter(any)
 
 def stream(driver, envs, policies, patterns, batched, budget, on_boundary):
     """All that two runs in a row hand out, in order."""
-    singles = [envs.lasting(*lengths, cut_short=cut) for lengths, cut in patterns]
+    singles = [envs.lasting(*lengths, truncated=cut) for lengths, cut in patterns]
     env = envs.batch(singles) if batched else singles[0]
 
     def act(time_step, _):
@@ -156,7 +155,7 @@ def test_records_and_specs_go_there_and_back(tensors):
 
 def test_the_count_that_their_time_limit_fails_to_save_is_named():
     def limited():
-        return Resumable(
+        return ResumableEnvironment(
             THEIRS.wrappers.TimeLimit(suite_gymnasium.load("CartPole-v1", seed=0), 9), 0
         )
 

@@ -44,7 +44,7 @@ class Library:
             members["get_info"] = lambda _: info()
         return type("Fake", (self.environment.PyEnvironment,), members)(**options)
 
-    def lasting(self, *lengths, cut_short=False, discount=1.0):
+    def lasting(self, *lengths, truncated=False, discount=1.0):
         """Cycles through episodes of these lengths. The reward is 1 plus the action."""
         episodes, clock, left = itertools.cycle(lengths), itertools.count(), 0
 
@@ -59,7 +59,7 @@ class Library:
             observation, reward = np.array(next(clock), np.int32), 1.0 + float(action)
             if left:
                 return self.ts.transition(observation, reward, discount)
-            return (self.ts.truncation if cut_short else self.ts.termination)(observation, reward)
+            return (self.ts.truncation if truncated else self.ts.termination)(observation, reward)
 
         return self.env(reset, step, info=lambda: {"left": np.int64(left)}, handle_auto_reset=True)
 

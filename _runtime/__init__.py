@@ -1,0 +1,1 @@
+"""What any part may need: gin registration, argument checks, optional imports, seeds and files."""

@@ -1,0 +1,74 @@
+"""What our agents share: two policies of one model, and variables that make up the state."""
+
+import abc
+
+import keras
+
+from ...policies.distributions import Distribution
+from ...policies.keras_policy import KerasPolicy
+from ...policies.py_policy import Splitter
+from ...specs.nest import Nest
+from ...trajectories.time_step import TimeStep
+from ..networks import PolicyModel
+from .variables import get_values, set_values
+
+
+class KerasAgent(abc.ABC):
+    """An `Agent`, once a subclass adds `train`.
+
+    Args:
+        time_step_spec: The environment's.
+        action_spec: The environment's.
+        model: What both policies run.
+        seed: Fixes the collecting policy's samples.
+        splitter: Finds the action mask in an observation.
+        exploration: The collecting policy's distribution, if not that of the action spec.
+
+    Attributes:
+        policy: The greedy policy.
+        collect_policy: The one that samples.
+        anneals: Whether the learning rate falls to 0 as the job's schedules end.
+    """
+
+    anneals = False
+
+    def __init__(
+        self,
+        time_step_spec: TimeStep,
+        action_spec: Nest,
+        model: PolicyModel,
+        seed: int,
+        splitter: Splitter | None = None,
+        exploration: Distribution | None = None,
+    ) -> None:
+        self.policy, self.collect_policy = (
+            KerasPolicy(
+                time_step_spec,
+                action_spec,
+                model,
+                greedy=greedy,
+                seed=seed,
+                observation_and_action_constraint_splitter=splitter,
+                policy_state_spec=model.state_spec,
+                distribution=None if greedy else exploration,
+            )
+            for greedy in (True, False)
+        )
+
+    @abc.abstractmethod
+    def _variables(self) -> list[keras.Variable]:
+        """All that training changes: weights, optimisers and normalisers."""
+
+    def get_state(self) -> Nest:
+        """Everything that training changes, random streams and any replay included."""
+        return {
+            "variables": get_values(self._variables()),
+            "collect_policy": self.collect_policy.get_state(),
+        }
+
+    def set_state(self, state: Nest) -> None:
+        """Continues from a result of `get_state`."""
+        set_values(self._variables(), state["variables"])
+        self.collect_policy.set_state(state["collect_policy"])
+        self.collect_policy.refresh()
+        self.policy.refresh()

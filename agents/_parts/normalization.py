@@ -1,0 +1,78 @@
+"""Running statistics that bring observations and rewards to a scale that networks learn well on."""
+
+import keras
+import tensorflow as tf
+
+from ...trajectories.time_step import StepType
+from ...trajectories.trajectory import Trajectory
+
+_CLIP = 10.0
+_EPSILON = 1e-8
+
+
+class RunningNormalization(keras.layers.Layer):  # type: ignore[misc]
+    """Standardises `[B, F]` features by all the data given to `update`, and clips them to ±10.
+
+    The statistics are weights of the layer, so they travel with any model that contains it.
+    """
+
+    def build(self, input_shape: tuple[int, ...]) -> None:
+        features = (input_shape[-1],)
+        self.count = self.add_weight((), "zeros", trainable=False, name="count")
+        self.mean = self.add_weight(features, "zeros", trainable=False, name="mean")
+        self.variance = self.add_weight(features, "ones", trainable=False, name="variance")
+
+    def call(self, features: tf.Tensor) -> tf.Tensor:
+        standard = (features - self.mean) * tf.math.rsqrt(self.variance + _EPSILON)
+        return tf.clip_by_value(standard, -_CLIP, _CLIP)
+
+    def update(self, features: tf.Tensor, mask: tf.Tensor) -> None:
+        """Merges in the rows of `features` where the float `[B]` mask is 1 (Chan et al., 1979)."""
+        added = tf.reduce_sum(mask)
+        weights = tf.math.divide_no_nan(mask, added)[:, None]
+        mean = tf.reduce_sum(weights * features, axis=0)
+        variance = tf.reduce_sum(weights * tf.square(features - mean), axis=0)
+        share = tf.math.divide_no_nan(added, self.count + added)
+        shift = mean - self.mean
+        self.variance.assign(
+            (1 - share) * self.variance + share * (variance + (1 - share) * tf.square(shift))
+        )
+        self.mean.assign_add(share * shift)
+        self.count.assign_add(added)
+
+
+class RewardScaler:
+    """Divides rewards by the running standard deviation of the discounted return so far.
+
+    Attributes:
+        variables: The statistics.
+    """
+
+    def __init__(self, gamma: float) -> None:
+        self._gamma = gamma
+        self._statistics = RunningNormalization()
+        self._statistics.build((1,))
+        self.variables = self._statistics.variables
+
+    def __call__(
+        self, trajectory: Trajectory, mask: tf.Tensor, returns: tf.Tensor
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        """Updates the statistics and scales the rewards.
+
+        Args:
+            trajectory: `[B, T]`.
+            mask: `[B, T]`, 0 at boundaries.
+            returns: `[B]`, each row's discounted return before this window.
+
+        Returns:
+            The scaled rewards `[B, T]`, and `returns` for the next window.
+        """
+        carry = tf.where(tf.equal(trajectory.step_type, StepType.MID), self._gamma, 0.0)
+        so_far = tf.scan(
+            lambda before, now: now[0] * before + now[1],
+            (tf.transpose(carry), tf.transpose(trajectory.reward)),
+            initializer=returns,
+        )
+        self._statistics.update(tf.reshape(so_far, [-1, 1]), tf.reshape(tf.transpose(mask), [-1]))
+        scaled = trajectory.reward * tf.math.rsqrt(self._statistics.variance + _EPSILON)
+        return tf.clip_by_value(scaled, -_CLIP, _CLIP), so_far[-1]

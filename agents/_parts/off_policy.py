@@ -1,0 +1,138 @@
+"""What off-policy agents share: replay, and a compiled loop of gradient steps over it."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from ..._runtime.arguments import check_counts, check_range
+from ...policies.py_policy import PyPolicy
+from ...replay_buffers.replay_buffer import ReplayBuffer
+from ...specs import nest
+from ...specs.nest import Nest
+from ...trajectories.unroll import Unroll
+
+_MIN_PRIORITY = 1e-6
+_MAX_SAMPLE_BYTES = 2**28
+"""One compiled call takes as many minibatches as fit in this; with images that may be few."""
+
+
+class Minibatch(NamedTuple):
+    """N transitions of up to n steps, as `[N, ...]`.
+
+    Attributes:
+        observation: Where each starts.
+        action: The first action.
+        reward: The discounted sum over the steps.
+        discount: The whole factor, γ included, on the value of `next_observation`.
+        next_observation: Where each ends.
+        weight: Importance weights, all 1 without priorities.
+        noise: Whatever random numbers the agent asked for.
+    """
+
+    observation: Nest
+    action: Nest
+    reward: tf.Tensor
+    discount: tf.Tensor
+    next_observation: Nest
+    weight: tf.Tensor
+    noise: Nest
+
+
+GradientStep = Callable[[Minibatch], tuple[dict[str, tf.Tensor], tf.Tensor]]
+"""Updates an agent, and returns scalar figures and each transition's error, `[N]`."""
+
+
+class ReplayLearner:
+    """Stores each unroll, then takes gradient steps on minibatches from all that is stored.
+
+    See `DQNAgent` for the settings. `draw_noise` is given the axes `[K, N]` of K minibatches.
+    """
+
+    def __init__(
+        self,
+        policy: PyPolicy,
+        gradient_step: GradientStep,
+        *,
+        draw_noise: Callable[[tuple[int, int]], Nest] = lambda outer: (),
+        replay_capacity: int,
+        priority_exponent: float,
+        learning_starts: int,
+        batch_size: int,
+        gradient_steps: int,
+        gamma: float,
+        n_steps: int,
+        jit_compile: bool,
+        seed: int,
+    ) -> None:
+        check_range(0, 1, gamma=gamma, priority_exponent=priority_exponent)
+        check_counts(replay_capacity=replay_capacity, batch_size=batch_size, n_steps=n_steps)
+        check_counts(gradient_steps=gradient_steps, learning_starts=learning_starts)
+        if learning_starts > replay_capacity // 2:
+            raise ValueError(
+                f"learning_starts, {learning_starts}, must be at most half of replay_capacity, "
+                f"{replay_capacity}: final observations take room too."
+            )
+        data_spec = policy.trajectory_spec.replace(policy_info=())
+        self.replay = ReplayBuffer(
+            data_spec, replay_capacity, priority_exponent=priority_exponent, seed=seed
+        )
+        self._gradient_step, self._draw_noise = gradient_step, draw_noise
+        self._prioritised = priority_exponent > 0
+        self._learning_starts, self._gamma, self._n_steps = learning_starts, gamma, n_steps
+        sizes = [np.prod(spec.shape) * spec.dtype.itemsize for spec in nest.flatten(data_spec)]
+        fitting = max(1, _MAX_SAMPLE_BYTES // (2 * batch_size * sum(sizes)))
+        divisors = [k for k in range(1, gradient_steps + 1) if gradient_steps % k == 0]
+        self._outer = max(k for k in divisors if k <= fitting), batch_size
+        self._calls = gradient_steps // self._outer[0]
+        self._update = tf.function(self._update_graph, autograph=False, jit_compile=jit_compile)
+        self._figure_names: list[str] = []
+
+    def train(self, unroll: Unroll, progress: float) -> dict[str, float]:
+        """The mean figures of the gradient steps; there are none until enough is stored."""
+        self.replay.add_unroll(
+            unroll._replace(trajectory=unroll.trajectory.replace(policy_info=()))
+        )
+        if len(self.replay) < self._learning_starts:
+            return {}
+        figures = np.mean([self._learn(progress) for _ in range(self._calls)], axis=0)
+        return dict(zip(self._figure_names, figures.tolist(), strict=True))
+
+    def _learn(self, progress: float) -> Nest:
+        (start, step, end), keys, weights = self.replay.sample_transitions(
+            self._outer[0] * self._outer[1],
+            n_steps=self._n_steps,
+            gamma=self._gamma,
+            importance_exponent=0.4 + 0.6 * progress,  # As in Schaul et al. (2016).
+        )
+        discount = np.float32(self._gamma) * end.discount
+        flat = Minibatch(
+            start.observation, step.action, end.reward, discount, end.observation, weights, ()
+        )
+        minibatches = nest.map_structure(lambda x: x.reshape(*self._outer, *x.shape[1:]), flat)
+        figures, errors = self._update(minibatches._replace(noise=self._draw_noise(self._outer)))
+        errors = np.abs(errors.numpy()).ravel()
+        if self._prioritised and np.isfinite(errors).all():
+            self.replay.update_priorities(keys, errors + _MIN_PRIORITY)
+        return figures.numpy()
+
+    def _update_graph(self, minibatches: Minibatch) -> tuple[tf.Tensor, tf.Tensor]:
+        def step(minibatch: Minibatch) -> tuple[tf.Tensor, tf.Tensor]:
+            figures, errors = self._gradient_step(minibatch)
+            self._figure_names = list(figures)
+            return tf.stack(list(figures.values())), errors
+
+        figures, errors = tf.map_fn(
+            step, minibatches, fn_output_signature=(tf.float32, tf.float32), parallel_iterations=1
+        )
+        return tf.reduce_mean(figures, axis=0), errors
+
+
+def blend(
+    targets: Sequence[keras.Variable], sources: Sequence[keras.Variable], share: float | tf.Tensor
+) -> None:
+    """Moves each target a `share` of the way to its source."""
+    for target, source in zip(targets, sources, strict=True):
+        target.assign((1 - share) * target.value + share * source.value)

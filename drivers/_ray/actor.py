@@ -1,0 +1,108 @@
+"""The program of a Ray actor: it holds some rows of a batch and unrolls a policy in them."""
+
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import gin
+
+from ..._runtime.randomness import spawn_seeds
+from ...environments._adapt import adapt
+from ...environments._recovery.restartable_batch import RestartableBatch
+from ...environments._workers.pickling import Pickled
+from ...environments._workers.process_setup import ProcessSetup
+from ...environments.batched_py_environment import BatchedPyEnvironment
+from ...policies._keras.replica import Replica
+from ...specs import nest
+from ...specs.array_spec import as_array_specs
+from ...specs.nest import Array, Nest
+from ...trajectories.time_step import TimeStep
+from ...trajectories.unroll import Unroll
+from ..py_driver import PyDriver
+
+
+class ActorSetup(NamedTuple):
+    """What an actor needs to build environments as the learner's process would."""
+
+    load: Pickled
+    inheritance: ProcessSetup
+    module_folders: list[str]
+
+
+class PolicyVersion(NamedTuple):
+    """A `Replica`, or what builds a policy. An actor unpacks it only if the key is new to it."""
+
+    key: str
+    policy: Pickled
+
+
+class RayActor:
+    """Its public methods are the requests. Ray may hand them arrays that are read-only."""
+
+    def __init__(self) -> None:
+        self._key = ""
+        self._driver: PyDriver | None = None
+        self._saved_policy: Nest = None  # A state that waits for its policy to be built.
+
+    def build(self, blueprint: ActorSetup, rows: int, seed: int, lost_at: TimeStep | None) -> None:
+        """Builds the rows, which go on from `lost_at` if that is given."""
+        sys.path.extend(x for x in blueprint.module_folders if x not in sys.path)
+        blueprint.inheritance.adopt()
+        with gin.config_scope(blueprint.inheritance.gin_scope):
+            env = adapt(blueprint.load(rows, seed))
+        env = env if env.batched else BatchedPyEnvironment([env])
+        if env.batch_size != rows:
+            raise ValueError(
+                f"An actor asked for {rows} rows and got {env.batch_size}. For a batch of fixed "
+                f"size, ask for {env.batch_size} times the number of actors in all."
+            )
+        self._env, self._seed = RestartableBatch(env, seed), seed
+        if lost_at is not None:
+            self._env.take_over(nest.copy(lost_at))
+
+    def specs(self) -> Nest:
+        return as_array_specs((self._env.time_step_spec(), self._env.action_spec()))
+
+    def reset(self) -> TimeStep:
+        return self._env.reset()
+
+    def unroll(
+        self,
+        edition: PolicyVersion,
+        weights: Sequence[Array],
+        noise: Array | None,
+        time_step: TimeStep,
+        policy_state: Nest,
+        length: int,
+    ) -> tuple[Unroll, TimeStep, Nest]:
+        """As `PyDriver.unroll`. See `Replica.supply` for `weights` and `noise`."""
+        if self._driver is None or edition.key != self._key:
+            self._driver, self._key = self._new_driver(edition.policy), edition.key
+        if isinstance(self._driver.policy, Replica):
+            self._driver.policy.supply(weights, noise)
+        return self._driver.unroll(time_step, policy_state, length)
+
+    def _new_driver(self, parcel: Pickled) -> PyDriver:
+        policy = parcel.open()
+        if not isinstance(policy, Replica):
+            seed = spawn_seeds(self._seed, 1)[0]
+            policy = policy(self._env.time_step_spec(), self._env.action_spec(), seed=seed)
+        if self._saved_policy is not None:
+            policy.set_state(self._saved_policy)
+            self._saved_policy = None
+        return PyDriver(self._env, policy, [], None, None, None, None, True)
+
+    def get_state(self) -> Nest:
+        policy = self._driver.policy.get_state() if self._driver else self._saved_policy
+        return {"env": self._env.get_state(), "policy": policy, "seed": self._seed}
+
+    def set_state(self, state: Nest) -> list[str]:
+        """Continues from `get_state`, and returns any warnings for the learner to show."""
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            self._env.set_state(nest.copy(state["env"]))
+        self._driver, self._saved_policy, self._seed = None, state["policy"], int(state["seed"])
+        return [str(warning.message) for warning in caught or ()]
+
+    def close(self) -> None:
+        self._env.close()

@@ -1,0 +1,29 @@
+"""Turns an environment of any supported convention into a `PyEnvironment`."""
+
+import contextlib
+from typing import Any
+
+from . import suite_dm_env, suite_gymnasium
+from ._core.pass_through import as_py_environment
+from .py_environment import PyEnvironment
+
+
+def adapt(env: Any) -> PyEnvironment:
+    """Takes our environments, TF-Agents', dm_env's, and whatever `suite_gymnasium.wrap` takes."""
+    if isinstance(env, PyEnvironment) or hasattr(env, "time_step_spec"):
+        return as_py_environment(env)
+    if hasattr(env, "observation_space"):
+        return suite_gymnasium.wrap(env, seed=None)
+    if hasattr(env, "observation_spec"):
+        return suite_dm_env.wrap(env)
+    raise TypeError(
+        f"Expected a PyEnvironment or a Gymnasium or dm_env environment, got {type(env).__name__}."
+    )
+
+
+def try_seed(env: PyEnvironment, seed: int) -> bool:
+    """Seeds an environment if it offers that, and tells whether it did."""
+    with contextlib.suppress(NotImplementedError):
+        env.seed(seed)
+        return True
+    return False

@@ -1,0 +1,93 @@
+"""What wrappers and the adapter of foreign environments have in common."""
+
+from typing import Any
+
+from ...specs.array_spec import as_array_specs
+from ...specs.nest import Nest
+from ...trajectories.time_step import TimeStep
+from ..py_environment import PyEnvironment
+
+
+class PassThrough(PyEnvironment):
+    """Hands its calls, and lookups of public attributes, to `self._env`."""
+
+    _env: Any
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(f"{type(self).__name__} has no attribute {name!r}.")
+        return getattr(self._env, name)
+
+    @property
+    def batched(self) -> bool:
+        return bool(getattr(self._env, "batched", False))
+
+    @property
+    def batch_size(self) -> int | None:
+        return int(self._env.batch_size) if getattr(self._env, "batched", False) else None
+
+    def observation_spec(self) -> Nest:
+        return as_array_specs(self._env.time_step_spec().observation)
+
+    def action_spec(self) -> Nest:
+        return as_array_specs(self._env.action_spec())
+
+    def reward_spec(self) -> Nest:
+        return as_array_specs(self._env.time_step_spec().reward)
+
+    def _reset(self) -> TimeStep:
+        time_step: TimeStep = self._env.reset()
+        return time_step
+
+    def _step(self, action: Nest) -> TimeStep:
+        time_step: TimeStep = self._env.step(action)
+        return time_step
+
+    def get_info(self) -> Nest:
+        return self._env.get_info()
+
+    def seed(self, seed: int) -> Any:
+        return self._env.seed(seed)
+
+    def render(self, mode: str = "rgb_array") -> Any:
+        return self._env.render(mode)
+
+    def close(self) -> None:
+        self._env.close()
+
+
+class ForeignPyEnvironment(PassThrough):
+    """Gives such an environment, one from TF-Agents for instance, the guarantees of ours."""
+
+    def __init__(self, env: Any) -> None:
+        super().__init__(handle_auto_reset=True)
+        self._env = env
+
+    def continue_from(self, time_step: TimeStep) -> None:
+        """Takes note of a time step that the caller got from the inner environment directly."""
+        self._current_time_step = self._time_step_guard.conform(time_step)
+
+    def get_info(self) -> Nest:
+        try:
+            return self._env.get_info()
+        except NotImplementedError:
+            return {}
+
+    def get_state(self) -> Nest:
+        return self._env.get_state()
+
+    def set_state(self, state: Nest) -> None:
+        self._env.set_state(state)
+
+
+def as_py_environment(env: Any) -> PyEnvironment:
+    """`env` itself if it is a `PyEnvironment`, or else a `ForeignPyEnvironment` around it."""
+    if isinstance(env, PyEnvironment):
+        return env
+    if not all(hasattr(env, name) for name in ("time_step_spec", "action_spec", "reset", "step")):
+        raise TypeError(
+            f"Expected a PyEnvironment, got {type(env).__name__}. "
+            "Wrap a Gymnasium environment with suite_gymnasium.wrap, "
+            "and a dm_env one with suite_dm_env.wrap."
+        )
+    return ForeignPyEnvironment(env)

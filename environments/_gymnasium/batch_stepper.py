@@ -1,0 +1,101 @@
+"""Steps a batch of Gymnasium environments in one loop, without a time step for each row."""
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from typing import Any
+
+import numpy as np
+
+from ...specs.array_spec import ArraySpec
+from ...specs.nest import Array, Nest
+from ...trajectories.time_step import StepType, TimeStep
+from .stepper import GymnasiumStepper
+
+_PLAIN_REWARDS = float, np.float64, int
+_MAX_REWARD = float(np.finfo(np.float32).max)
+
+
+class BatchStepper:
+    """Gives the same as stacking each player's `step`.
+
+    Args:
+        players: With equal specs.
+        blame: Given a row, a context in which to raise that row's error.
+    """
+
+    def __init__(
+        self,
+        players: Sequence[GymnasiumStepper],
+        blame: Callable[[int], AbstractContextManager[None]],
+    ) -> None:
+        self._players, self._blame = players, blame
+        self._spec = players[0].spec.observation
+        self._all_mid = np.full(len(players), StepType.MID)
+        self._all_ones = np.ones(len(players), np.float32)
+
+    @staticmethod
+    def players_behind(step_functions: Sequence[Callable[[Nest], Nest]]) -> list[GymnasiumStepper]:
+        """The player of each row's `step_function` if one loop can step them all, or else none."""
+        owners = [getattr(step, "__self__", None) for step in step_functions]
+        players = [
+            owner for owner in owners if type(owner) is GymnasiumStepper and _is_plain(owner)
+        ]
+        return players if len(players) == len(owners) else []
+
+    def step(self, actions: Array) -> TimeStep:
+        """Takes `[B, ...]` in the dtype of the action spec, and keeps it."""
+        dtype, shape, ndarray = self._spec.dtype, self._spec.shape, np.ndarray
+        step_types, discounts = self._all_mid.copy(), self._all_ones.copy()
+        rewards: list[Any] = []
+        observations: list[bytes] = []
+        # Python's small integers are shared, so keeping them costs nothing.
+        kept, lent = (actions.tolist(), actions) if actions.ndim == 1 else (actions, actions.copy())
+        good_reward: object = 0.0  # Rewards are often constants, which need checking only once.
+        try:
+            for player, action, loan in zip(self._players, kept, lent, strict=True):
+                if player.running:
+                    observation, reward, terminated, truncated, player.info = player.inner.step(
+                        loan
+                    )
+                    taken = player.actions
+                    taken.append(action)
+                    if (
+                        not (terminated or truncated)
+                        and (
+                            reward is good_reward
+                            or (type(reward) in _PLAIN_REWARDS and abs(reward) <= _MAX_REWARD)
+                        )
+                        and type(observation) is ndarray
+                        and observation.dtype is dtype
+                        and observation.shape == shape
+                        and len(taken) < player.attention_at
+                    ):
+                        data, good_reward = observation.tobytes(), reward
+                        player.latest = reward, data
+                        rewards.append(reward)
+                        observations.append(data)
+                        continue
+                    time_step = player.note(observation, reward, terminated, truncated)
+                else:
+                    time_step = player.reset()
+                row = len(rewards)
+                step_types[row], reward, discounts[row], observation = time_step
+                rewards.append(float(reward))
+                observations.append(observation.tobytes())
+        except Exception:
+            with self._blame(len(rewards)):
+                raise
+        stacked = ndarray((len(rewards), *shape), dtype, bytearray().join(observations))
+        return TimeStep(step_types, np.array(rewards, np.float32), discounts, stacked)
+
+
+def _is_plain(player: GymnasiumStepper) -> bool:
+    """Whether it takes an integer or an array, and gives one reward and one array of numbers."""
+    observation = player.spec.observation
+    return (
+        (player.integer_type is not None or bool(getattr(player.action_spec, "shape", ())))
+        and getattr(player.spec.reward, "shape", None) == ()
+        and isinstance(observation, ArraySpec)
+        and min(observation.shape, default=0) > 0
+        and observation.dtype.kind in "biuf"
+    )

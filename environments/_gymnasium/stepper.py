@@ -1,0 +1,165 @@
+"""Plays one Gymnasium environment by the step protocol, and can play an episode again."""
+
+import math
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium.wrappers import OrderEnforcing, TimeLimit
+
+from ..._runtime import randomness
+from ...specs.array_spec import zeros_nest
+from ...specs.conform import conformer
+from ...specs.nest import Nest
+from ...trajectories.time_step import StepType, TimeStep
+from .._recovery.action_log import MAX_REPLAY_STEPS, episode_so_far, play_again
+
+_FIRST, _MID, _LAST = StepType.FIRST, StepType.MID, StepType.LAST
+_ZERO, _ONE = np.float32(0), np.float32(1)
+_record = tuple.__new__  # Builds a named tuple in a third of its constructor's time.
+
+
+class GymnasiumStepper:
+    """The working part of `GymnasiumEnvironment`.
+
+    It stands apart since that class has `__getattr__`, which slows every attribute lookup.
+
+    Attributes:
+        inner: What it steps: the environment, less any wrappers that only count.
+        info: The info that came with the latest time step.
+        next_seed: The seed for the next reset, if any.
+        integer_type: The NumPy type of a discrete action, which needs no copy; otherwise `None`.
+        running: Whether an episode has started and not ended.
+        latest: The latest time step, or the reward and observation bytes of one that is MID.
+        actions: Those of this episode.
+        attention_at: With this many `actions`, a step has to go through `note`.
+    """
+
+    def __init__(self, env: gymnasium.Env[Any, Any], spec: TimeStep, action_spec: Nest) -> None:
+        self.spec, self.action_spec = spec, action_spec
+        self.info: Nest = {}
+        self.next_seed: int | None = None
+        self.running = False
+        self.latest: TimeStep | tuple[float, bytes] | None = None
+        self.actions: list[Nest] = []
+        self.attention_at: float = 0
+        self.inner, self._time_limits = _without_counters(env)
+        self._env, self._core = env, env.unwrapped
+        self._observation = conformer(spec.observation, "observation")
+        self._action = conformer(action_spec, "action")
+        self._reward = conformer(spec.reward, "reward", finite=True)
+        self._no_reward = zeros_nest(spec.reward)
+        self._is_box = isinstance(env.action_space, gymnasium.spaces.Box)
+        is_scalar = getattr(action_spec, "shape", None) == () and not self._is_box
+        self.integer_type = action_spec.dtype.type if is_scalar else None
+        self._float_reward: object = object()
+        self._cast_reward = _ZERO
+        self._episode_seed: int | None = None
+        self._episode_generator = env.np_random.bit_generator.state
+        self._max_steps = math.inf
+        self._forgotten_steps = 0
+
+    @property
+    def time_step(self) -> TimeStep | None:
+        """The latest one, if any."""
+        if self.latest is None or isinstance(self.latest, TimeStep):
+            return self.latest
+        (reward, data), spec = self.latest, self.spec.observation
+        observation = np.frombuffer(data, spec.dtype).reshape(spec.shape).copy()
+        self.latest = TimeStep(_MID, np.float32(reward), _ONE, observation)
+        return self.latest
+
+    @time_step.setter
+    def time_step(self, time_step: TimeStep | None) -> None:
+        self.latest = time_step
+
+    def reset(self) -> TimeStep:
+        """Starts an episode."""
+        self._episode_seed, self.next_seed = self.next_seed, None
+        self._episode_generator = self._core.np_random.bit_generator.state
+        self.actions, self._forgotten_steps = [], 0
+        observation, self.info = self._env.reset(seed=self._episode_seed)
+        self._max_steps = math.inf
+        for limit in self._time_limits:
+            self._max_steps = min(self._max_steps, limit._max_episode_steps)
+        self.attention_at = min(self._max_steps, MAX_REPLAY_STEPS + 1)
+        self.running = True
+        reward = _ZERO if type(self._no_reward) is np.float32 else self._reward(self._no_reward)
+        time_step = self.latest = _record(
+            TimeStep, (_FIRST, reward, _ONE, self._observation(observation))
+        )
+        return time_step
+
+    def step(self, action: Nest) -> TimeStep:
+        """Applies an action, or starts an episode if none is running."""
+        if not self.running:
+            return self.reset()
+        lent = action
+        if type(action) is not self.integer_type:
+            action = self._action(action)
+            lent = np.array(action) if self._is_box else self._action(action)
+        observation, reward, terminated, truncated, self.info = self.inner.step(lent)
+        self.actions.append(action)
+        return self.note(observation, reward, terminated, truncated)
+
+    def note(self, observation: Nest, reward: Nest, terminated: bool, truncated: bool) -> TimeStep:
+        """Makes the latest time step from a result of `inner.step`."""
+        if len(self.actions) >= self.attention_at:
+            truncated = self._count_steps() or truncated
+        if reward is self._float_reward:  # Rewards are often constants, and casting is slow.
+            reward = self._cast_reward
+        elif type(reward) is float:
+            self._cast_reward, self._float_reward = self._reward(reward), reward
+            reward = self._cast_reward
+        else:
+            reward = self._reward(reward)
+        step_type, discount = _MID, _ONE
+        if terminated or truncated:
+            step_type, discount, self.running = _LAST, _ZERO if terminated else _ONE, False
+        time_step = self.latest = _record(
+            TimeStep, (step_type, reward, discount, self._observation(observation))
+        )
+        return time_step
+
+    def _count_steps(self) -> bool:
+        """Drops the actions of an episode too long to play again. Returns whether time is up."""
+        steps = self._forgotten_steps + len(self.actions)
+        if steps > MAX_REPLAY_STEPS:
+            self.actions, self._forgotten_steps = [], steps
+            self.attention_at = min(self._max_steps - steps, MAX_REPLAY_STEPS)
+        return steps >= self._max_steps
+
+    def get_state(self) -> Nest:
+        """How the episode was seeded, its actions so far, and where they led."""
+        steps = self._forgotten_steps + len(self.actions)
+        return episode_so_far([*map(self._action, self.actions)], self.time_step, steps) | {
+            "next_seed": np.int64(-1 if self.next_seed is None else self.next_seed),
+            "episode_seed": np.int64(-1 if self._episode_seed is None else self._episode_seed),
+            "generator": randomness.pack_generator_state(self._episode_generator),
+        }
+
+    def set_state(self, state: Nest) -> None:
+        """Plays the episode of a `get_state` again."""
+        randomness.set_generator_state(self._env.np_random, state["generator"])
+        self._episode_generator = self._env.np_random.bit_generator.state
+        self.latest, self.running = None, False
+        self.actions, self._forgotten_steps = [], 0
+        self.next_seed = _optional_seed(state["episode_seed"])
+        play_again(state, self.reset, self.step)
+        self.next_seed = _optional_seed(state["next_seed"])
+
+
+def _without_counters(env: Any) -> tuple[Any, list[Any]]:
+    """What is under the two wrappers that `gymnasium.make` adds, and the time limits among them.
+
+    They add a twelfth to a cheap step, to count and to check order, which a player does anyway.
+    """
+    limits = []
+    while type(env) in (TimeLimit, OrderEnforcing) and "step" not in vars(env):
+        limits += [env] if type(env) is TimeLimit else []
+        env = env.env
+    return env, limits
+
+
+def _optional_seed(seed: np.int64) -> int | None:
+    return None if seed < 0 else int(seed)

@@ -1,0 +1,125 @@
+"""A vector environment that steps all its rows at once, as a batched `PyEnvironment`."""
+
+import operator
+from typing import Any
+
+import numpy as np
+from gymnasium.vector import AsyncVectorEnv, AutoresetMode, VectorEnv
+
+from ...specs.array_spec import ArraySpec
+from ...specs.conform import conformer, conforming
+from ...specs.nest import Array, Nest
+from ...trajectories.time_step import REWARD_SPEC, TimeStep, restart
+from ..py_environment import PyEnvironment
+from .adapter import check_render_mode
+from .spaces import spec_from_space
+
+AnyVectorEnv = VectorEnv[Any, Any, Any]
+
+_FLAG_SPEC = ArraySpec((), bool)
+
+
+class VectorEnvironment(PyEnvironment):
+    """Adapts any vector environment in NEXT_STEP mode, whose boundaries fall where ours do.
+
+    It offers no `reset_rows`: not every class or wrapper honours `reset_mask`, and none says so.
+    """
+
+    def __init__(self, env: AnyVectorEnv) -> None:
+        super().__init__(handle_auto_reset=False)
+        _require_next_step(env)
+        self._env = env
+        self._rows = rows = int(env.num_envs)
+        self._observation_spec = spec_from_space(env.single_observation_space, "observation")
+        self._action_spec = spec_from_space(env.single_action_space, "action")
+        self._observation = conformer(self._observation_spec, "observation", batch_size=rows)
+        self._action = conformer(self._action_spec, "action", batch_size=rows)
+        self._reward = conformer(REWARD_SPEC, "reward", batch_size=rows, finite=True)
+        self._terminated = conformer(_FLAG_SPEC, "terminated", batch_size=rows)
+        self._truncated = conformer(_FLAG_SPEC, "truncated", batch_size=rows)
+        self._over: Array = np.zeros(rows, bool)
+        self._info: Nest = {}
+        self._next_seed: int | None = None
+
+    @property
+    def gym(self) -> AnyVectorEnv:
+        """The vector environment."""
+        return self._env
+
+    @property
+    def batched(self) -> bool:
+        return True
+
+    @property
+    def batch_size(self) -> int:
+        return self._rows
+
+    def observation_spec(self) -> Nest:
+        return self._observation_spec
+
+    def action_spec(self) -> Nest:
+        return self._action_spec
+
+    @conforming
+    def _reset(self) -> TimeStep:
+        core = self._env.unwrapped
+        if isinstance(core, AsyncVectorEnv) and not core.shared_memory:
+            # Its reset leaves a due auto-reset pending, so take those first. They need no action.
+            for row in np.flatnonzero(self._over):
+                core.parent_pipes[row].send(("step", None))
+                core.parent_pipes[row].recv()
+        observation, self._info = self._env.reset(seed=self._next_seed)
+        self._next_seed, self._over = None, np.zeros(self._rows, bool)
+        return restart(self._observation(observation), self._rows)
+
+    @conforming
+    def _step(self, action: Nest) -> TimeStep:
+        observation, reward, terminated, truncated, self._info = self._env.step(
+            self._action(action)
+        )
+        return self._translate(observation, reward, terminated, truncated, starting=self._over)
+
+    def _translate(
+        self, observation: Nest, reward: Array, terminated: Array, truncated: Array, starting: Array
+    ) -> TimeStep:
+        """Builds the time step, and notes which rows are over. All arguments are `[B, ...]`."""
+        acted = ~starting
+        terminated = self._terminated(terminated) & acted
+        self._over = terminated | (self._truncated(truncated) & acted)
+        reward = self._reward(reward)
+        np.putmask(reward, starting, 0)  # Some repeat the last reward on the step that resets.
+        step_type = np.add(acted, self._over, dtype=np.int32)
+        discount = (~terminated).astype(np.float32)
+        return TimeStep(step_type, reward, discount, self._observation(observation))
+
+    def get_info(self) -> Nest:
+        return self._info
+
+    def seed(self, seed: int) -> None:
+        """Seeds the next `reset`."""
+        self._next_seed = operator.index(seed)
+
+    def render(self, mode: str = "rgb_array") -> Any:
+        """Each row's picture: images as one `[B, ...]` array, anything else as a list."""
+        check_render_mode(self._env.render_mode, mode)
+        pictures = list(self._env.render() or ())
+        return np.stack(pictures) if mode == "rgb_array" else pictures
+
+    def close(self) -> None:
+        self._env.close()
+
+
+def _require_next_step(env: AnyVectorEnv) -> None:
+    name, declared = type(env).__name__, env.metadata.get("autoreset_mode")
+    if declared is None:
+        raise ValueError(
+            f"{name} does not say how it resets. If a finished row restarts on its next step, set "
+            "its metadata['autoreset_mode'] to AutoresetMode.NEXT_STEP."
+        )
+    mode = AutoresetMode(declared)
+    if mode is not AutoresetMode.NEXT_STEP:
+        raise ValueError(
+            f"{name} is in {mode.name} mode and cannot step some rows without the others, so a row "
+            "would move on during its episode boundary. Build it in NEXT_STEP mode, or pass a "
+            "plain SyncVectorEnv or AsyncVectorEnv with any wrappers around its rows."
+        )

@@ -1,0 +1,190 @@
+"""Gymnasium's own two vector classes, driven row by row.
+
+Their `step` moves every row. In SAME_STEP and DISABLED modes that leaves no room for a boundary,
+on which one row restarts while the others act. So each row is adapted as a single environment.
+"""
+
+import contextlib
+import copy
+from collections.abc import Mapping
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
+
+from ...specs import nest
+from ...specs.conform import conforming
+from ...specs.nest import Array, Nest
+from ...trajectories.time_step import TimeStep
+from ..batched_py_environment import BatchedPyEnvironment
+from .adapter import GymnasiumEnvironment
+
+_PROBE_STEPS = 5
+
+
+class _Rows(BatchedPyEnvironment):
+    def __init__(self, vector: Any, rows: list[Any]) -> None:
+        super().__init__([GymnasiumEnvironment(row) for row in rows])
+        self._vector = vector
+
+    @property
+    def gym(self) -> Any:
+        """The vector environment."""
+        return self._vector
+
+    def close(self) -> None:
+        self._vector.close()
+
+
+def _is_plain(env: Any, kind: Any) -> bool:
+    """Whether going around `env` to its rows skips nothing that a subclass or wrapper adds."""
+    methods = {"step", "reset", "step_async", "step_wait", "reset_async", "reset_wait"}
+    return (
+        isinstance(env, kind)
+        and all(getattr(type(env), name, None) is getattr(kind, name, None) for name in methods)
+        and env.observation_mode == "same"
+    )
+
+
+class SyncRows(_Rows):
+    """A `SyncVectorEnv` in any mode."""
+
+    def __init__(self, vector: Any) -> None:
+        super().__init__(vector, vector.envs)
+
+    @staticmethod
+    def accepts(env: Any) -> bool:
+        return _is_plain(env, SyncVectorEnv)
+
+
+class AsyncRows(_Rows):
+    """An `AsyncVectorEnv` in any mode. Its workers still step at the same time."""
+
+    def __init__(self, vector: Any) -> None:
+        if vector.autoreset_mode is AutoresetMode.SAME_STEP:
+            _require_final_observations(vector)
+        self._workers = [_Worker(vector, row) for row in range(vector.num_envs)]
+        super().__init__(vector, self._workers)
+
+    @staticmethod
+    def accepts(env: Any) -> bool:
+        return _is_plain(env, AsyncVectorEnv) and env.worker is None
+
+    @conforming
+    def _step(self, action: Nest) -> TimeStep:
+        return self.step_rows(action, np.ones(self.batch_size, bool))
+
+    def step_rows(self, action: Nest, rows: Array) -> TimeStep:
+        """Has the workers step at once, and then lets each row collect its worker's reply."""
+        actions, running = self._split(action), ~self.current_time_step().is_last()
+        commands = {
+            row: ("step", self._workers[row].lend(actions[row]))
+            for row in self._chosen(rows)
+            if running[row]
+        }
+        for row, reply in _exchange(self._vector, commands).items():
+            self._workers[row].take_step(*reply)
+        return super().step_rows(action, rows)
+
+    def render(self, mode: str = "rgb_array") -> Any:
+        for worker, picture in zip(self._workers, self._vector.render(), strict=True):
+            worker.picture = picture
+        return super().render(mode)
+
+    def get_state(self) -> Nest:
+        raise NotImplementedError("The state of an AsyncVectorEnv's workers cannot be saved.")
+
+    def set_state(self, state: Nest) -> None:
+        raise NotImplementedError("The state of an AsyncVectorEnv's workers cannot be restored.")
+
+
+class _Worker(gymnasium.Env[Any, Any]):
+    """One worker of an `AsyncVectorEnv`, as an environment that never resets by itself."""
+
+    def __init__(self, vector: Any, row: int) -> None:
+        self.observation_space = vector.single_observation_space
+        self.action_space = vector.single_action_space
+        self.render_mode = vector.render_mode
+        self.picture: Any = None
+        self._vector, self._row = vector, row
+        self._result: Any = None
+        self._early_start: tuple[Nest, dict[str, Any]] | None = None  # From a SAME_STEP reset.
+        self._reset_is_due = False  # In NEXT_STEP mode.
+
+    def lend(self, action: Nest) -> Nest:
+        """The action as the environment expects it: a `Box` takes an array, even of shape ()."""
+        return np.array(action) if isinstance(self.action_space, gymnasium.spaces.Box) else action
+
+    def take_step(
+        self, observation: Nest, reward: Any, terminated: bool, truncated: bool, info: Any
+    ) -> None:
+        """Keeps the worker's reply for `step`."""
+        observation, mode = self._fetch(observation), self._vector.autoreset_mode
+        over = terminated or truncated
+        if over and mode is AutoresetMode.SAME_STEP:
+            self._early_start = observation, info
+            observation, info = info.pop("final_obs"), info.pop("final_info")
+        self._reset_is_due = over and mode is AutoresetMode.NEXT_STEP
+        self._result = observation, reward, terminated, truncated, info
+
+    def step(self, action: Nest) -> Any:
+        return self._result
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
+        start, self._early_start = self._early_start, None
+        if self._reset_is_due:  # Without shared memory, only a step clears the worker's own flag.
+            self._reset_is_due, start = False, self._start("step", None)
+        if start is None or seed is not None:
+            start = self._start("reset", {"seed": seed, "options": options})
+        return start
+
+    def render(self) -> Any:
+        return self.picture
+
+    def _start(self, *command: Any) -> tuple[Nest, dict[str, Any]]:
+        observation, *_, info = _exchange(self._vector, {self._row: command})[self._row]
+        return self._fetch(observation), info
+
+    def _fetch(self, sent: Nest) -> Nest:
+        if not self._vector.shared_memory:
+            return sent
+        return nest.map_structure(lambda leaf: leaf[self._row], self._vector.observations)
+
+
+def _exchange(vector: Any, commands: Mapping[int, Any]) -> dict[int, Any]:
+    """Sends commands to some workers, by row, and returns their replies.
+
+    `AsyncVectorEnv` has no method for this, so it takes the messages of Gymnasium's own worker.
+    """
+    vector._assert_is_running()
+    if None in vector.parent_pipes:
+        raise RuntimeError("A worker of this AsyncVectorEnv has failed. Build a new one.")
+    for row, command in commands.items():
+        vector.parent_pipes[row].send(command)
+    replies, succeeded = {}, [True] * vector.num_envs
+    for row in commands:
+        replies[row], succeeded[row] = vector.parent_pipes[row].recv()
+    vector._raise_if_errors(succeeded)
+    return replies
+
+
+def _require_final_observations(vector: Any) -> None:
+    """Tries a spare environment, since a SAME_STEP worker resets before it copies anything."""
+    with vector.env_fns[0]() as env:
+        observation, _ = env.reset(seed=0)
+        actions = copy.deepcopy(env.action_space)
+        actions.seed(0)
+        for _ in range(_PROBE_STEPS):
+            with contextlib.suppress(Exception):  # A random action may be an illegal one.
+                observation, _, terminated, truncated, _ = env.step(actions.sample())
+                if terminated or truncated:
+                    break
+        before = nest.flatten(nest.copy(observation))
+        env.reset()
+        after = nest.flatten(observation)
+        if not all(np.array_equal(a, b, True) for a, b in zip(before, after, strict=True)):
+            raise ValueError(
+                "This environment's reset overwrites its last observation in place, so an "
+                "AsyncVectorEnv in SAME_STEP mode loses it. Use NEXT_STEP or DISABLED mode."
+            )

@@ -1,0 +1,1 @@
+"""Going on after a checkpoint or a crash: episodes are restored, or else truncated."""

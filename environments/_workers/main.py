@@ -1,0 +1,173 @@
+"""The program of a worker process: it holds some rows of a batch and answers requests.
+
+A request is the pickled name and arguments of a method of `Rows`, and the reply its pickled result
+or a `Raised`. The common case skips pickling: an empty request means `advance`, and an empty
+reply `None`.
+"""
+
+import contextlib
+import faulthandler
+import os
+import pickle
+import re
+import signal
+import sys
+import traceback
+import warnings
+from collections.abc import Mapping
+from multiprocessing.connection import Connection
+from typing import Any, NamedTuple
+
+import gin
+
+from ...specs.array_spec import as_array_specs
+from ...specs.conform import SpecError
+from ...specs.nest import Nest
+from .._core.pass_through import as_py_environment
+from ..batched_py_environment import BatchedPyEnvironment
+from ..py_environment import PyEnvironment
+from .pickling import Pickled, dumps
+from .process_setup import ProcessSetup
+from .shared_batch import RESET, STEP, SharedBatch, Specs
+
+
+class Raised(NamedTuple):
+    """An exception in a worker, with its text in case it cannot be unpacked."""
+
+    error: Pickled
+    summary: str
+    traceback: str
+
+
+class Rows:
+    """A worker's environments. Its public methods are the requests."""
+
+    def __init__(self, memory: int) -> None:
+        self._memory = memory
+        self._envs: list[PyEnvironment] = []
+        self._first = 0
+        self._cleanup = contextlib.ExitStack()
+
+    def build(
+        self, inheritance: ProcessSetup, constructors: list[Pickled], first: int
+    ) -> list[Specs]:
+        """Builds the rows from `first` on."""
+        self._first = first
+        inheritance.adopt()
+        for row, constructor in enumerate(constructors, first):
+            with gin.config_scope(inheritance.gin_scope):
+                env = as_py_environment(constructor())
+            self._cleanup.callback(env.close)
+            if env.batched:
+                raise ValueError(f"The environment in row {row} is already batched.")
+            self._envs.append(env)
+        return [as_array_specs(Specs(e.action_spec(), e.time_step_spec())) for e in self._envs]
+
+    def attach(self, specs: Specs, batch_size: int) -> None:
+        """Joins the batch, once the parent has found that all rows agree."""
+        rows = slice(self._first, self._first + len(self._envs))
+        self._batch = BatchedPyEnvironment(self._envs)
+        self._shared = SharedBatch(self._memory, specs, batch_size, rows)
+        self._orders, self._action = self._shared.orders.view(), self._shared.action.view()
+
+    def advance(self) -> None:
+        """Carries out the orders in shared memory."""
+        orders = set(self._orders.tolist())
+        if orders == {STEP}:
+            self._batch.step(self._action)
+        else:
+            if RESET in orders:
+                self._batch.reset_rows(self._orders == RESET)
+            if STEP in orders:
+                self._batch.step_rows(self._action, self._orders == STEP)
+        self._shared.time_step.write(self._batch.current_time_step())
+
+    def start_afresh(self, seed: int) -> None:
+        """Leaves behind any seed that the constructors gave, and resets."""
+        for row, env in enumerate(self._envs):
+            with contextlib.suppress(NotImplementedError):
+                env.seed(seed + row)
+        self._batch.reset()
+
+    def seed(self, seed: int) -> None:
+        self._batch.seed(seed + self._first)
+
+    def get_info(self) -> bytes:
+        """Each row's info, pickled."""
+        infos = [env.get_info() for env in self._envs]
+        try:
+            return dumps(infos)
+        except Exception:
+            return dumps([_picklable(info) for info in infos])
+
+    def render(self, mode: str) -> list[Any]:
+        return [env.render(mode) for env in self._envs]
+
+    def get_state(self) -> Nest:
+        return self._batch.get_state()
+
+    def set_state(self, state: Nest) -> list[str]:
+        """Returns any warnings, for the parent to show."""
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            self._batch.set_state(state)
+        if all(snapshot["time_step"] for snapshot in state):
+            self._shared.time_step.write(self._batch.current_time_step())
+        return [str(warning.message) for warning in caught or ()]
+
+    def answer(self, request: bytes) -> bytes:
+        """Serves one request."""
+        try:
+            name, arguments = pickle.loads(request) if request else ("advance", ())
+            result = getattr(self, name)(*arguments)
+            return b"" if result is None else dumps(result)
+        except Exception as local_error:
+            error = self._renumbered(local_error)
+            summary = f"{type(error).__name__}: {error}".splitlines()[0]
+            text = "".join(traceback.format_exception(error)).rstrip()
+            return dumps(Raised(Pickled(error, "The exception"), summary, text))
+
+    def close(self) -> None:
+        self._cleanup.close()
+
+    def _renumbered(self, error: Exception) -> Exception:
+        """Makes an error name its row in the whole batch, not in this worker's part."""
+        if isinstance(error, SpecError) and error.row is not None:
+            return error.in_row(self._first + error.row).with_traceback(error.__traceback__)
+        notes = getattr(error, "__notes__", [])
+        if notes and (blame := re.fullmatch(r"(Raised by .* in row )(\d+)\.", notes[-1])):
+            notes[-1] = f"{blame[1]}{self._first + int(blame[2])}."
+        return error
+
+
+def _picklable(info: Nest) -> Nest:
+    """`info`, with its `repr` in place of any value that cannot leave this process."""
+    if isinstance(info, Mapping):
+        return {key: _picklable(value) for key, value in info.items()}
+    try:
+        dumps(info)
+    except Exception:
+        return repr(info)
+    return info
+
+
+def _wake_politely() -> None:
+    """Keeps a waking worker from taking the parent's core before it has woken the others."""
+    if sys.platform == "linux":
+        with contextlib.suppress(OSError):
+            if os.sched_getscheduler(0) == os.SCHED_OTHER:
+                os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+
+
+def main(channel: int, memory: int, last_words: int) -> None:
+    """Serves requests until the parent hangs up. The arguments are file descriptors."""
+    for descriptor in (channel, memory, last_words):
+        os.set_inheritable(descriptor, False)
+    # Ctrl-C is the parent's to handle. Unlike SIG_IGN, a handler is not passed on to subprocesses.
+    signal.signal(signal.SIGINT, lambda *_: None)
+    faulthandler.enable(last_words)
+    faulthandler.register(signal.SIGUSR2, last_words, chain=True)
+    _wake_politely()
+    connection = Connection(channel)
+    with contextlib.closing(Rows(memory)) as rows, contextlib.suppress(EOFError, OSError):
+        while True:
+            connection.send_bytes(rows.answer(connection.recv_bytes()))

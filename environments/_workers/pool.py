@@ -1,0 +1,132 @@
+"""The workers of one batch and the memory that they share."""
+
+import contextlib
+import itertools
+import os
+import sys
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from .pickling import Pickled, dumps
+from .process import WORKER_VARIABLE, WorkerError, WorkerProcess
+from .process_setup import ProcessSetup
+from .shared_batch import SharedBatch, Specs, nameless_file
+
+
+def request(name: str, *arguments: Any) -> bytes:
+    """A call of a method of `worker_main.Rows`."""
+    return dumps((name, arguments))
+
+
+ADVANCE = b""
+
+
+class WorkerPool:
+    """Shares rows out among workers, in runs whose lengths differ by at most one.
+
+    What a worker needs is recorded here once, so a replacement is built like the original.
+
+    Attributes:
+        workers: In the order of their rows.
+        specs: Those of every row, after `start`.
+        shared: The whole batch's arrays, after `start`.
+    """
+
+    specs: Specs
+    shared: SharedBatch
+
+    def __init__(self, constructors: Sequence[Callable[[], Any]], num_workers: int) -> None:
+        if os.name != "posix":
+            raise NotImplementedError("Workers need Linux or macOS: use BatchedPyEnvironment.")
+        if WORKER_VARIABLE in os.environ:
+            raise RuntimeError(
+                "A worker cannot start workers. If it imported a module that builds a "
+                "ParallelPyEnvironment at its top level, move that code into a function."
+            )
+        self._constructors = [
+            Pickled(constructor, f"The constructor of row {row}")
+            for row, constructor in enumerate(constructors)
+        ]
+        for parcel in self._constructors:
+            parcel.check()
+        edges = [-(-len(constructors) * i // num_workers) for i in range(num_workers + 1)]
+        self._rows = list(itertools.starmap(range, itertools.pairwise(edges)))
+        self._inheritance = ProcessSetup()
+        self._path, self._folder = list(map(str, sys.path)), str(Path.cwd())
+        self._memory = nameless_file()
+        self.workers: list[WorkerProcess] = []
+
+    def start(self) -> None:
+        """Starts all workers at once and waits until their environments are built."""
+        began = time.monotonic()
+        for number in range(len(self._rows)):
+            self.workers.append(self._spawn(number))
+        for worker in self.workers:
+            self._build(worker)
+        specs = [row for worker in self.workers for row in _result(worker, None)]
+        self.specs = specs[0]
+        self._check(specs, first_row=0)
+        self.shared = SharedBatch(self._memory.fileno(), self.specs, len(specs), slice(None))
+        for worker in self.workers:
+            self._attach(worker)
+        self._start_seconds = time.monotonic() - began
+
+    def replace(self, number: int, seed: int, timeout: float | None) -> None:
+        """Puts a new worker in the place of a failed one, and resets its rows from `seed`."""
+        self.workers[number].stop(grace=1)
+        worker = self.workers[number] = self._spawn(number)
+        self._build(worker)
+        patience = None if timeout is None else max(60, timeout, 10 * self._start_seconds)
+        self._check(_result(worker, patience), worker.rows.start)
+        self._attach(worker)
+        worker.send(request("start_afresh", seed))
+        _result(worker, timeout)
+
+    def close(self, grace: float) -> None:
+        """Ends the workers, by force after `grace` seconds, and frees the memory."""
+        deadline = time.monotonic() + grace
+        try:
+            for worker in self.workers:
+                worker.hang_up()
+            for worker in self.workers:
+                worker.stop(max(0, deadline - time.monotonic()))
+        finally:  # A second Ctrl-C cuts the wait short, but not the rest.
+            for worker in self.workers:
+                worker.stop(grace=0)
+            if hasattr(self, "shared"):
+                self.shared.close()
+            self._memory.close()
+
+    def _spawn(self, number: int) -> WorkerProcess:
+        memory = self._memory.fileno()
+        worker = WorkerProcess(number, self._rows[number], memory, self._path, self._folder)
+        if sys.platform == "linux":
+            # Linux tends to wake workers on one core, and a step is over before it spreads them.
+            cores = sorted(os.sched_getaffinity(0))
+            if len(cores) >= len(self._rows):
+                with contextlib.suppress(OSError):
+                    os.sched_setaffinity(worker.process_id, cores[number :: len(self._rows)])
+        return worker
+
+    def _build(self, worker: WorkerProcess) -> None:
+        constructors = [self._constructors[row] for row in worker.rows]
+        worker.send(request("build", self._inheritance, constructors, worker.rows.start))
+
+    def _attach(self, worker: WorkerProcess) -> None:
+        worker.send(request("attach", self.specs, len(self._constructors)))
+        _result(worker, None)
+
+    def _check(self, rows: Sequence[Specs], first_row: int) -> None:
+        for row, specs in enumerate(rows, first_row):
+            for name, got, expected in zip(Specs._fields, specs, self.specs, strict=True):
+                if got != expected:
+                    raise ValueError(f"Row {row} has the {name} {got}, but row 0 has {expected}.")
+
+
+def _result(worker: WorkerProcess, timeout: float | None) -> Any:
+    result = worker.receive(timeout)
+    if isinstance(result, WorkerError):
+        raise result
+    return result

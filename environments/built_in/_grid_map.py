@@ -1,0 +1,64 @@
+"""Reads the maps of `GridWorld`, as people type and save them."""
+
+import json
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from ...specs.nest import Array
+
+MAX_SIDE = 256
+"""The most rows, and the most columns, that a map may have."""
+
+MAX_FILE_BYTES = 2**20
+
+
+def read_map(path: str | os.PathLike[str], symbols: Sequence[str]) -> Array:
+    """`parse_map` for a file in UTF-8 or UTF-16, with or without a byte-order mark."""
+    with Path(path).open("rb") as file:
+        data = file.read(MAX_FILE_BYTES + 1)
+    if len(data) > MAX_FILE_BYTES:
+        raise ValueError(f"{path}: a map file may hold at most {MAX_FILE_BYTES:,} bytes.")
+    return parse_map(data.decode(json.detect_encoding(data), "replace"), symbols, str(path))
+
+
+def parse_map(text: str, symbols: Sequence[str], source: str) -> Array:
+    """The symbol of each cell, `[H, W]`. Errors name `source`, the line and the column.
+
+    Tabs, spaces around a row, and blank lines around the map are ignored.
+    """
+    lines = text.removeprefix("\ufeff").rstrip().splitlines()
+    rows: list[list[str]] = []
+    for number, line in enumerate(lines, 1):
+        if not rows and not line.strip():
+            continue
+        place = f"{source}, line {number}"
+        rows.append(row := _parse_row(line, symbols, place))
+        if max(len(rows), len(row)) > MAX_SIDE:
+            raise ValueError(f"{place}: a map may have at most {MAX_SIDE} rows and columns.")
+        if len(row) != len(rows[0]):
+            raise ValueError(
+                f"{place}: this row has {len(row)} cells, but the first has {len(rows[0])}."
+            )
+    if not rows:
+        raise ValueError(f"{source}: the map is empty.")
+    return np.array(rows)
+
+
+def _parse_row(line: str, symbols: Sequence[str], place: str) -> list[str]:
+    indent = len(line) - len(line.lstrip())
+    row = []
+    for column, symbol in enumerate(line.strip(), indent + 1):
+        if symbol in symbols:
+            row.append(symbol)
+        elif symbol == "\ufffd":
+            raise ValueError(f"{place}, column {column}: unreadable text. Save the map as UTF-8.")
+        elif symbol != "\t":
+            hint = "Write '.' for floor" if symbol.isspace() else "Add others to `objects`"
+            raise ValueError(
+                f"{place}, column {column}: unknown symbol {symbol!r}. "
+                f"The symbols are {', '.join(map(repr, symbols))}. {hint}."
+            )
+    return row

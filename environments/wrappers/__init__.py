@@ -1,0 +1,27 @@
+"""Every wrapper. Each gives the same data around a batch as around each of its environments."""
+
+from .action_repeat import ActionRepeat
+from .actions import ActionClipWrapper, ActionRescaleWrapper, FlattenActionWrapper
+from .base import PyEnvironmentBaseWrapper
+from .early_endings import EndOnExceptionWrapper, EndOnSuccessWrapper
+from .episode import EpisodeWrapper
+from .history import HistoryWrapper
+from .info_to_observation import InfoToObservationWrapper
+from .observations import FlattenObservationsWrapper, OneHotObservationWrapper
+from .time_limit import TimeLimit
+
+__all__ = [
+    "ActionClipWrapper",
+    "ActionRepeat",
+    "ActionRescaleWrapper",
+    "EndOnExceptionWrapper",
+    "EndOnSuccessWrapper",
+    "EpisodeWrapper",
+    "FlattenActionWrapper",
+    "FlattenObservationsWrapper",
+    "HistoryWrapper",
+    "InfoToObservationWrapper",
+    "OneHotObservationWrapper",
+    "PyEnvironmentBaseWrapper",
+    "TimeLimit",
+]

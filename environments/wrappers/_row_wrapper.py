@@ -1,0 +1,122 @@
+"""The base of wrappers whose logic is written once for one environment and for a batch.
+
+Throughout, `rows` is a bool mask of the *outer shape*: `[B]` on a batch, and a scalar otherwise.
+"""
+
+import copy
+import functools
+from typing import Any
+
+import numpy as np
+
+from ...specs import _array_ops
+from ...specs.conform import Conformer, conformer, conforming
+from ...specs.nest import Array, Leaf, Nest
+from ...trajectories.time_step import TimeStep
+from ..batched_py_environment import check_row_mask
+from ..py_environment import PyEnvironment
+from .base import PyEnvironmentBaseWrapper
+
+
+class RowWrapper(PyEnvironmentBaseWrapper):
+    """Derives `step`, `reset`, `step_rows` and `reset_rows` from two hooks.
+
+    `_move` takes an action to the inner environment, and `_observe` brings its time step back.
+    Whatever a subclass remembers between steps goes in `_memory`, a nest that the state includes.
+    """
+
+    def __init__(self, env: Any) -> None:
+        super().__init__(env, False)
+        self._outer: tuple[int, ...] = (self.batch_size or 0,) if self.batched else ()
+        self._handle_auto_reset = not self._outer  # A batch restarts row by row.
+        self._all_rows: Leaf = np.ones(self._outer, bool)[()]
+        self._memory: Nest = ()
+
+    def _move(self, action: Nest, rows: Leaf) -> TimeStep:
+        """Steps `rows` of the inner environment. The result's other rows are ignored."""
+        if every(rows):
+            return self._env.step(action)
+        return self._env.step_rows(action, rows)
+
+    def _observe(self, time_step: TimeStep, rows: Leaf) -> TimeStep:
+        """Translates a step or reset of `rows`. The other rows' memory must stay as it is."""
+        return time_step
+
+    @conforming
+    def _reset(self) -> TimeStep:
+        return self._observe(self._env.reset(), self._all_rows)
+
+    @conforming
+    def _step(self, action: Nest) -> TimeStep:
+        return self._observe(self._move(action, self._all_rows), self._all_rows)
+
+    def step_rows(self, action: Nest, rows: Array) -> TimeStep:
+        if not self.can_step_rows:
+            return PyEnvironment.step_rows(self, action, rows)
+        rows = check_row_mask(rows, *self._outer)
+        if rows.all():
+            return self.step(action)
+        current = self.current_time_step()
+        return self._update(current, self._move(action, rows), rows) if rows.any() else current
+
+    def reset_rows(self, rows: Array) -> TimeStep:
+        if not self.can_reset_rows:
+            return PyEnvironment.reset_rows(self, rows)
+        rows = check_row_mask(rows, *self._outer)
+        if rows.all():
+            return self.reset()
+        current = self.current_time_step()
+        return self._update(current, self._env.reset_rows(rows), rows) if rows.any() else current
+
+    def _update(self, current: TimeStep, inner: TimeStep, rows: Array) -> TimeStep:
+        time_step: TimeStep = choose(rows, self._observe(inner, rows), current)
+        self._current_time_step = time_step
+        return time_step
+
+    def _require_of_batch(self, is_able: bool, ability: str) -> None:
+        if self.batched and not is_able:
+            raise ValueError(
+                f"{type(self).__name__} needs a batch that can {ability}, and this "
+                f"{type(self._wrapped_env).__name__} cannot. Wrap each environment instead."
+            )
+
+    @functools.cached_property
+    def _conform_action(self) -> Conformer:
+        batch_size = self.batch_size if self.batched else None
+        return conformer(self.action_spec(), "action", batch_size=batch_size)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {k: v for k, v in super().__getstate__().items() if k != "_conform_action"}
+
+    def get_state(self) -> Nest:
+        current = self._current_time_step
+        return {
+            "env": self._env.snapshot(),
+            "memory": copy.deepcopy(self._memory),
+            "time_step": () if current is None else tuple(current),
+        }
+
+    def set_state(self, state: Nest) -> None:
+        self._env.restore(state["env"])
+        self._memory = copy.deepcopy(state["memory"])
+        fields = state["time_step"]
+        self._current_time_step = (
+            self._time_step_guard.conform(TimeStep(*fields)) if fields else None
+        )
+
+
+def some(rows: Leaf) -> bool:
+    """`rows.any()`, but quick for a scalar."""
+    return bool(rows.any() if rows.ndim else rows)
+
+
+def every(rows: Leaf) -> bool:
+    """`rows.all()`, but quick for a scalar."""
+    return bool(rows.all() if rows.ndim else rows)
+
+
+def choose(rows: Leaf, then: Nest, otherwise: Nest) -> Nest:
+    """`then` in `rows` and `otherwise` elsewhere. Only `then` may lack the outer axes."""
+    if not rows.ndim:
+        return then if rows else otherwise
+    return _array_ops.select(rows, then, otherwise)

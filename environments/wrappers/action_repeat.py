@@ -1,0 +1,41 @@
+"""Several inner steps for each action."""
+
+import operator
+from typing import Any
+
+from ..._runtime.arguments import positive_count
+from ..._runtime.configurable import configurable
+from ...specs import nest
+from ...specs.nest import Leaf, Nest
+from ...trajectories.time_step import TimeStep
+from ._row_wrapper import RowWrapper, choose, some
+
+
+@configurable
+class ActionRepeat(RowWrapper):
+    """Applies each action `times` times, or until the episode ends.
+
+    Rewards add up and discounts multiply. The observation and the info are the last inner step's.
+    """
+
+    def __init__(self, env: Any, times: int) -> None:
+        self._times = positive_count("times", times)
+        super().__init__(env)
+        self._require_of_batch(times == 1 or self._env.can_step_rows, "step some rows only")
+
+    def _move(self, action: Nest, rows: Leaf) -> TimeStep:
+        total = super()._move(action, rows)
+        for _ in range(self._times - 1):
+            rows = rows & total.is_mid()
+            if not some(rows):
+                break
+            latest = super()._move(action, rows)
+            reward = nest.map_structure(operator.add, total.reward, latest.reward)
+            discount = total.discount * latest.discount
+            total = TimeStep(
+                latest.step_type,
+                choose(rows, reward, total.reward),
+                choose(rows, discount, total.discount),
+                latest.observation,
+            )
+        return total

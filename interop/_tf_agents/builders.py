@@ -1,0 +1,68 @@
+"""Builds TF-Agents' DQN and PPO with plain networks, for `TFAgentsAgent`.
+
+Only the networks and the optimiser are passed, so TF-Agents' own gin bindings, such as
+`DqnAgent.gamma`, set the rest.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+from ..._runtime.arguments import check_counts, check_range
+from ..._runtime.configurable import configurable
+from .loader import tf, tf_agents
+
+
+@configurable
+def tf_agents_dqn(
+    time_step_spec: Any,
+    action_spec: Any,
+    *,
+    hidden_sizes: Sequence[int] = (128, 128),
+    learning_rate: float = 1e-3,
+    decay_steps: int | None = None,
+) -> Any:
+    """A `DqnAgent` with ReLU layers. Its rate falls to 0 over `decay_steps` updates, if given."""
+    if not all(spec.dtype.is_integer for spec in tf.nest.flatten(action_spec)):
+        raise ValueError(f"tf_agents_dqn needs a discrete action, got {action_spec}.")
+    network = tf_agents.networks.q_network.QNetwork(
+        time_step_spec.observation, action_spec, fc_layer_params=tuple(hidden_sizes)
+    )
+    return tf_agents.agents.DqnAgent(
+        time_step_spec, action_spec, q_network=network, optimizer=_adam(learning_rate, decay_steps)
+    )
+
+
+@configurable
+def tf_agents_ppo(
+    time_step_spec: Any,
+    action_spec: Any,
+    *,
+    hidden_sizes: Sequence[int] = (64, 64),
+    learning_rate: float = 1e-3,
+    decay_steps: int | None = None,
+) -> Any:
+    """A `PPOClipAgent` with tanh layers, for continuous actions. Each epoch is one update."""
+    if not all(spec.dtype.is_floating for spec in tf.nest.flatten(action_spec)):
+        raise ValueError(
+            "tf_agents_ppo needs continuous actions: TF-Agents' discrete head fails on NumPy 2.4. "
+            "Use drivetrain.PPOAgent, or build the agent with a head of your own."
+        )
+    networks, observation = tf_agents.networks, time_step_spec.observation
+    layers = {"fc_layer_params": tuple(hidden_sizes), "activation_fn": tf.tanh}
+    actor = networks.actor_distribution_network.ActorDistributionNetwork
+    return tf_agents.agents.PPOClipAgent(
+        time_step_spec,
+        action_spec,
+        optimizer=_adam(learning_rate, decay_steps),
+        actor_net=actor(observation, action_spec, **layers),
+        value_net=networks.value_network.ValueNetwork(observation, **layers),
+    )
+
+
+def _adam(rate: float, decay_steps: int | None) -> Any:
+    check_range(0, learning_rate=rate)
+    optimizers = tf.keras.optimizers
+    if decay_steps is not None:
+        check_counts(decay_steps=decay_steps)
+        rate = optimizers.schedules.PolynomialDecay(rate, decay_steps, end_learning_rate=0.0)
+    return optimizers.Adam(rate, jit_compile=False)

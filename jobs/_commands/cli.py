@@ -1,0 +1,111 @@
+"""The `drivetrain` command.
+
+Each command is a module whose docstring is its help, with `define_flags(flags)` and
+`run(arguments, flags)`. None imports TensorFlow before it needs to, so that help comes at once.
+"""
+
+import inspect
+import os
+import re
+import sys
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from types import ModuleType
+from typing import NoReturn
+
+from absl import flags as absl_flags
+
+from ...environments.parallel_py_environment import WorkerError
+from ...recordings.errors import RecordingError
+from ...specs.conform import SpecError
+from .._loop.stop_signals import Stopped
+from ..errors import JobError, one_line, suggestion
+from . import (
+    check_command,
+    collect_command,
+    configs_command,
+    evaluate_command,
+    export_command,
+    inspect_command,
+    train_command,
+)
+
+COMMANDS: dict[str, ModuleType] = {
+    "train": train_command,
+    "collect": collect_command,
+    "inspect": inspect_command,
+    "evaluate": evaluate_command,
+    "export": export_command,
+    "check": check_command,
+    "configs": configs_command,
+}
+
+_PLAIN_ERRORS = JobError, SpecError, FloatingPointError, RecordingError, WorkerError, OSError
+_COLOURS = re.compile(r"\x1b\[[\d;]*m")  # Gymnasium puts them into its warnings.
+_HELP_WORDS = "-h", "--help", "help"
+
+
+def main() -> NoReturn:
+    """Runs the command line of this process, and exits."""
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    sys.path.append(str(Path.cwd()))  # So that `module:Id` and gin's `import` find local files.
+    sys.exit(run(sys.argv[1:]))
+
+
+def run(argv: Sequence[str]) -> int:
+    """Runs a command line, given without the program's name, and returns the exit status."""
+    try:
+        with warnings.catch_warnings():
+            if "--traceback" not in argv:
+                warnings.showwarning = _show_warning
+            _dispatch(list(argv))
+    except (*_PLAIN_ERRORS, Stopped) as error:
+        if "--traceback" in argv:
+            raise
+        print(f"drivetrain: {one_line(error)}", file=sys.stderr)
+        return error.exit_status if isinstance(error, Stopped) else 1
+    except KeyboardInterrupt:
+        print("drivetrain: interrupted.", file=sys.stderr)
+        return 130
+    return 0
+
+
+def _show_warning(message: Warning | str, *details: object, **more: object) -> None:
+    print(f"drivetrain: warning: {_COLOURS.sub('', str(message))}", file=sys.stderr)
+
+
+def _dispatch(argv: list[str]) -> None:
+    if not argv or argv[0] in _HELP_WORDS:
+        print(_overview())
+        return
+    name = argv[0]
+    if name not in COMMANDS:
+        hint = suggestion(name, COMMANDS) or f" The commands are {', '.join(COMMANDS)}."
+        raise JobError(f"There is no command {name!r}.{hint}")
+    command, flags = COMMANDS[name], absl_flags.FlagValues()  # type: ignore[no-untyped-call]
+    command.define_flags(flags)
+    absl_flags.DEFINE_bool("traceback", False, "Show where an error arose.", flag_values=flags)
+    if "-h" in argv or "--help" in argv:
+        print(_command_help(command, flags))
+        return
+    try:
+        _, *arguments = flags(argv)
+    except absl_flags.UnrecognizedFlagError as error:
+        hint = suggestion(f"--{error.flagname}", [f"--{flag}" for flag in flags])
+        raise JobError(f"{name} has no flag --{error.flagname}.{hint}") from error
+    except absl_flags.Error as error:
+        raise JobError(one_line(error)) from error
+    command.run(arguments, flags)
+
+
+def _overview() -> str:
+    summaries = {name: str(module.__doc__).partition("\n")[0] for name, module in COMMANDS.items()}
+    lines = [f"  {name:<10}{summary}" for name, summary in summaries.items()]
+    return "\n".join(["Usage: drivetrain COMMAND [--help]", "", *lines])
+
+
+def _command_help(command: ModuleType, flags: absl_flags.FlagValues) -> str:
+    summaries = {name: flags[name].help.partition(";\n")[0] for name in flags}
+    lines = [f"  --{name:<14}{summary}" for name, summary in summaries.items()]
+    return "\n".join([str(inspect.getdoc(command)), "", *lines])

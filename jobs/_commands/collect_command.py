@@ -1,0 +1,98 @@
+"""Records episodes of a random or a trained policy.
+
+Usage: drivetrain collect ENV [FLAG]...        a random policy
+       drivetrain collect RUN_DIR [FLAG]...    the policy that a training run left
+"""
+
+import contextlib
+from pathlib import Path
+from typing import Any
+
+from absl import flags as absl_flags
+
+from ...drivers.py_driver import PyDriver
+from ...environments.py_environment import PyEnvironment
+from ...observers._plugins import Observer
+from ...observers.py_metrics import AverageReturnMetric, EnvironmentSteps, NumberOfEpisodes
+from ...policies.action_masks import splitter_for
+from ...policies.py_policy import PyPolicy
+from ...policies.random_py_policy import RandomPyPolicy
+from ...recordings.recorder import Recorder
+from .._gin import config_files
+from .._loop import assembly, job_observers
+from .._loop.environment_names import load_batch
+from .._loop.episode_statistics import summed
+from .._loop.progress import Progress
+from .._run_folder import run_folder
+from .._run_folder.saved_run import SavedRun
+from ..errors import JobError, blamed_on
+
+
+def define_flags(flags: absl_flags.FlagValues) -> None:
+    """Adds this command's flags."""
+    own: dict[str, Any] = {"flag_values": flags}
+    absl_flags.DEFINE_string(
+        "root_dir", None, "The recording's folder; by default in runs/.", **own
+    )
+    absl_flags.DEFINE_integer("episodes", 100, "How many to record (100).", 1, **own)
+    absl_flags.DEFINE_integer("seed", 0, "Fixes the recording.", 0, **own)
+    absl_flags.DEFINE_string("env", None, "Another environment than the run's own.", **own)
+    absl_flags.DEFINE_bool("explore", False, "Use the run's collect policy, not the greedy.", **own)
+    absl_flags.DEFINE_multi_string("observer", [], "A further observer. Repeatable.", **own)
+    config_files.define_flags(flags)
+
+
+def run(arguments: list[str], flags: absl_flags.FlagValues) -> None:
+    """Plays the episodes one after another, so that none is favoured for being short."""
+    if len(arguments) != 1 and (arguments or not flags.env):
+        raise JobError(f"collect takes one environment or run folder; got {arguments or 'none'}.")
+    source = arguments[0] if arguments else flags.env
+    root_dir = Path(flags.root_dir) if flags.root_dir else run_folder.fresh_path("recording")
+    with contextlib.ExitStack() as stack:
+        env, policy = _players(source, flags, stack)
+        with blamed_on("Cannot record"):
+            recorder = Recorder(root_dir, policy.trajectory_spec)
+        sources = [job_observers.resolve(flags.observer)]
+        extra = stack.enter_context(
+            job_observers.JobObservers(sources, policy, root_dir, flags.seed)
+        )
+        stack.enter_context(recorder)  # Only now, since closing it takes the folder for good.
+        steps, episodes = EnvironmentSteps("steps"), NumberOfEpisodes("episodes")
+        mean_return = AverageReturnMetric("return", float("inf"), None)
+        observers: list[Observer] = [recorder, steps, episodes, mean_return, *extra.lists[0]]
+        driver = PyDriver(env, policy, observers, None, None, None, 1, False)
+        position = env.reset(), ()
+        with Progress(source, flags.episodes, "episodes") as progress:
+            while episodes.result() < flags.episodes:
+                position = driver.run(*position)
+                progress.update(int(episodes.result()), {})
+        for name, value in extra.metrics().items():
+            print(f"{name}: {value:g}")
+    print(
+        f"Recorded {episodes.result():,} episodes, {steps.result():,} steps, with mean return "
+        f"{summed(mean_return.result()):,.5g}, in {root_dir}"
+    )
+
+
+def _players(
+    source: str, flags: absl_flags.FlagValues, stack: contextlib.ExitStack
+) -> tuple[PyEnvironment, PyPolicy]:
+    saved = SavedRun(Path(source)) if Path(source).is_dir() else None
+    config_files.parse_flags(flags)
+    if saved is not None:
+        env = stack.enter_context(saved.environment(flags.env, 1, flags.seed))
+        agent = saved.agent(env, flags.seed)
+        return env, agent.collect_policy if flags.explore else agent.policy
+    if flags.explore or flags.env not in (None, source):
+        raise JobError(f"--explore and --env need a run's folder, and there is none at {source}.")
+    try:
+        env = stack.enter_context(load_batch(source, (), 0, "collect", 1, flags.seed))
+    except JobError as error:
+        if "env" not in error.settings:
+            raise
+        raise JobError(f"{error} There is no run's folder of that name either.") from error
+    splitter = splitter_for(env.observation_spec())
+    policy = RandomPyPolicy(
+        env.time_step_spec(), env.action_spec(), (), (), flags.seed, None, splitter
+    )
+    return assembly.with_time_limit(env, assembly.MAX_EPISODE_STEPS), policy

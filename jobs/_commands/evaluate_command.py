@@ -1,0 +1,74 @@
+"""Scores the policy that a training run left.
+
+Usage: drivetrain evaluate RUN_DIR [FLAG]...
+"""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import gin
+import numpy as np
+from absl import flags as absl_flags
+
+from ...drivers.evaluation import evaluate
+from ...specs.nest import Array
+from .._loop.episode_statistics import summed
+from .._run_folder.run_folder import to_json
+from .._run_folder.saved_run import SavedRun
+from ..errors import JobError, blamed_on
+from . import video
+
+_ROWS = 8
+_RESAMPLES = 2000
+
+
+def define_flags(flags: absl_flags.FlagValues) -> None:
+    """Adds this command's flags."""
+    own: dict[str, Any] = {"flag_values": flags}
+    absl_flags.DEFINE_integer("episodes", 100, "How many to play (100).", 1, **own)
+    absl_flags.DEFINE_integer("seed", 0, "Fixes the episodes.", 0, **own)
+    absl_flags.DEFINE_string("env", None, "Another environment than the run's own.", **own)
+    absl_flags.DEFINE_bool("json", False, "Print the figures as JSON.", **own)
+    absl_flags.DEFINE_string("video", None, "Also film an episode, to a .gif or .mp4 file.", **own)
+
+
+def run(arguments: list[str], flags: absl_flags.FlagValues) -> None:
+    """Prints the mean return of the newest checkpoint's greedy policy, with its uncertainty."""
+    if len(arguments) != 1:
+        raise JobError(f"evaluate takes one run's folder; got {arguments or 'none'}.")
+    if flags.video:
+        video.check_destination(Path(flags.video))
+    saved = SavedRun(Path(arguments[0]))
+    with saved.environment(flags.env, min(_ROWS, flags.episodes), flags.seed) as env:
+        policy = saved.agent(env).policy
+        evaluation = evaluate(env, policy, flags.episodes)
+    returns = summed(evaluation.returns, (flags.episodes,)).astype(np.float64)
+    low, high = confidence_interval(returns)
+    figures = {"env": flags.env or saved.env_name, "env_steps": saved.env_steps}
+    figures |= {
+        "episodes": flags.episodes,
+        "mean_return": returns.mean(),
+        "std_return": returns.std(),
+    }
+    figures |= {"ci95_low": low, "ci95_high": high, "mean_length": evaluation.lengths.mean()}
+    if flags.json:
+        print(to_json(figures))
+    else:
+        interval = f", 95% interval {low:,.5g} to {high:,.5g}" if flags.episodes > 1 else ""
+        print(f"Mean return {returns.mean():,.5g} over {flags.episodes} episodes{interval}.")
+
+    if flags.video:
+        gin.bind_parameter("eval/drivetrain.load.render_mode", "rgb_array")
+        with saved.environment(flags.env, 1, flags.seed) as env, blamed_on("Cannot film"):
+            video.film(env, policy, Path(flags.video))
+
+
+def confidence_interval(values: Array) -> tuple[float, float]:
+    """95% for the mean, by the percentile bootstrap: returns are seldom close to normal."""
+    if len(values) < 2:
+        return math.nan, math.nan
+    generator = np.random.default_rng(0)
+    means = [generator.choice(values, len(values)).mean() for _ in range(_RESAMPLES)]
+    low, high = np.percentile(means, [2.5, 97.5])
+    return float(low), float(high)

@@ -1,0 +1,37 @@
+"""Writes a run's policy as a SavedModel and a .tflite file, which run without Drivetrain.
+
+Usage: drivetrain export RUN_DIR [--output_dir D]
+"""
+
+from pathlib import Path
+from typing import Any
+
+from absl import flags as absl_flags
+
+from .._run_folder.saved_run import SavedRun
+from ..errors import JobError, blamed_on
+
+
+def define_flags(flags: absl_flags.FlagValues) -> None:
+    """Adds this command's flags."""
+    summary = "Where to write; by default RUN_DIR/export."
+    absl_flags.DEFINE_string("output_dir", None, summary, flag_values=flags)
+
+
+def run(arguments: list[str], flags: absl_flags.FlagValues) -> None:
+    """Exports the greedy policy of the newest checkpoint."""
+    if len(arguments) != 1:
+        raise JobError(f"export takes one run's folder; got {arguments or 'none'}.")
+    saved = SavedRun(Path(arguments[0]))
+    with saved.environment(None, 1, 0) as env:
+        policy: Any = saved.agent(env).policy
+
+    from ...policies import export  # Only now: the run's config may have to load TensorFlow first.
+
+    directory = Path(flags.output_dir or Path(arguments[0], "export"))
+    paths = directory / export.SAVED_MODEL, directory / export.LITERT
+    if taken := [path for path in paths if path.exists()]:
+        raise JobError(f"{taken[0]} exists already. Choose another --output_dir.")
+    with blamed_on("Cannot export"):
+        export.export_policy(policy, directory)
+    print(f"Wrote {paths[0]} and {paths[1]}")

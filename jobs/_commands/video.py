@@ -1,0 +1,83 @@
+"""Films one episode."""
+
+import contextlib
+import itertools
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from ..._runtime.optional import import_optional
+from ...drivers.py_driver import PyDriver
+from ...environments.py_environment import PyEnvironment
+from ...policies.py_policy import PyPolicy
+from ..errors import JobError
+
+MAX_FRAMES = 1000
+_IMAGES_PER_SECOND, _TEXTS_PER_SECOND = 30, 3
+_INSTALL = 'pip install "drivetrain[video]"'
+
+
+def check_destination(path: Path) -> None:
+    """Refuses a path that `film` could not write, or should not."""
+    if path.suffix.lower() not in (".gif", ".mp4"):
+        raise JobError(f"--video takes a .gif or .mp4 file, got {path}.")
+    if path.exists():
+        raise JobError(f"{path} exists already.")
+    if not path.parent.is_dir():
+        raise JobError(f"There is no folder {path.parent}.")
+
+
+def film(env: PyEnvironment, policy: PyPolicy, path: Path) -> None:
+    """Saves up to `MAX_FRAMES` of the first row's episode, whether it renders images or text."""
+    try:
+        pictures = list(itertools.islice(_renderings(env, policy), MAX_FRAMES))
+        if isinstance(pictures[0], str):
+            _save(_drawn(pictures), _TEXTS_PER_SECOND, path)
+        else:
+            _save(pictures, _IMAGES_PER_SECOND, path)
+    except gymnasium.error.DependencyNotInstalled as error:
+        raise JobError(f"This environment needs more to render. Run: {_INSTALL}") from error
+    except (NotImplementedError, ModuleNotFoundError) as error:
+        raise JobError(f"Cannot film: {error}") from error
+
+
+def _renderings(env: PyEnvironment, policy: PyPolicy) -> Iterator[Any]:
+    driver = PyDriver(env, policy, [], None, None, 1, None, True)
+    time_step, policy_state = env.reset(), ()
+    yield env.render("rgb_array")[0]
+    while not time_step.is_last()[0]:
+        time_step, policy_state = driver.run(time_step, policy_state)
+        yield env.render("rgb_array")[0]
+
+
+def _drawn(texts: list[str]) -> list[Any]:
+    from matplotlib import font_manager
+    from PIL import Image, ImageDraw, ImageFont
+
+    font = ImageFont.truetype(font_manager.findfont("DejaVu Sans Mono"), 20)
+    ruler = ImageDraw.Draw(Image.new("RGB", (1, 1)))
+    width, height = np.max([ruler.multiline_textbbox((10, 10), t, font)[2:] for t in texts], axis=0)
+    images = [Image.new("RGB", (int(width) + 10, int(height) + 10), "white") for _ in texts]
+    for image, text in zip(images, texts, strict=True):
+        ImageDraw.Draw(image).multiline_text((10, 10), text, "black", font)
+    return images
+
+
+def _save(pictures: list[Any], per_second: int, path: Path) -> None:
+    from PIL import Image
+
+    first, *rest = (Image.fromarray(np.asarray(picture)).convert("RGB") for picture in pictures)
+    if path.suffix.lower() == ".gif":
+        first.save(path, save_all=True, append_images=rest, duration=1000 // per_second, loop=0)
+        return
+    ffmpeg = import_optional("imageio_ffmpeg", "drivetrain[video]")
+    writer = ffmpeg.write_frames(
+        path, first.size, fps=per_second, macro_block_size=2, ffmpeg_log_level="error"
+    )
+    with contextlib.closing(writer):
+        writer.send(None)
+        for image in (first, *rest):
+            writer.send(image.tobytes())

@@ -1,0 +1,127 @@
+"""Finds and parses gin files, and explains their mistakes."""
+
+import contextlib
+import importlib.util  # noqa: F401 - Gin uses it to find an `include`, but does not import it.
+import re
+import sys
+import tokenize
+import warnings
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import gin
+from absl import flags as absl_flags
+
+from ... import configs
+from ..._runtime.quiet import silenced_stderr
+from ..errors import JobError, suggestion
+from . import mistakes
+from .reader import GinReader
+
+module_folders: list[str] = []
+"""The folders of the gin files parsed so far, where their imports may have come from."""
+
+_reader = GinReader()
+_PARSING_ERRORS = (
+    ValueError,
+    KeyError,
+    TypeError,
+    SyntaxError,
+    ImportError,
+    OSError,
+    tokenize.TokenError,
+    RecursionError,
+    MemoryError,
+)
+
+
+def define_flags(flags: absl_flags.FlagValues) -> None:
+    """Adds `--gin_file` and `--gin_param` to a command."""
+    for name, summary in [
+        ("gin_file", "A further gin file."),
+        ("gin_param", "A binding, 'a.b = 1'."),
+    ]:
+        absl_flags.DEFINE_multi_string(name, None, f"{summary} Repeatable.", flag_values=flags)
+
+
+def parse_flags(
+    flags: absl_flags.FlagValues, config: Sequence[Path] = (), overrides: Sequence[str] = ()
+) -> None:
+    """Applies a command's config, its `--gin_file`s, its `--gin_param`s, and then `overrides`."""
+    files = [*config, *map(find_config, flags.gin_file or ())]
+    parse(files, [*(flags.gin_param or ()), *overrides])
+
+
+def find_config(name: str) -> Path:
+    """The file at the path `name`, or else the bundled config of that name."""
+    bundled = configs.FOLDER / f"{name.removesuffix('.gin')}.gin"
+    for path in (Path(name), bundled):
+        if path.is_file():
+            return path
+    neighbours = [str(path) for path in Path(name).parent.glob("*.gin")]
+    hint = suggestion(name, [*configs.bundled(), *neighbours]) or " See `drivetrain configs`."
+    raise JobError(f"There is no file or bundled config {name!r}.{hint}")
+
+
+def parse(files: Sequence[Path], bindings: Sequence[str]) -> None:
+    """Applies gin files and then single bindings. An `import` also finds modules beside `files`."""
+    global _reader
+    _reader = GinReader()
+    for folder in dict.fromkeys(str(path.resolve().parent) for path in files):
+        sys.path.append(folder)
+        module_folders.append(folder)
+    with silenced_stderr(), _reader.installed():  # Configs import TensorFlow.
+        for path in files:
+            with _explained(str(path), ""):
+                gin.parse_config_file(str(path))
+        for binding in bindings:
+            place = f"--gin_param {binding!r}"
+            _reader.note(binding, place)
+            with _explained(place, binding):
+                gin.parse_config(binding)
+    for mistake in mistakes.wrong_values():
+        raise JobError(_located(mistake))
+
+
+def warn_of_idle_bindings() -> None:
+    """Once a job's parts are built, points at bindings that did not reach them."""
+    for mistake in mistakes.idle_bindings():
+        warnings.warn(_located(mistake), stacklevel=2)
+
+
+def _located(mistake: mistakes.Mistake) -> str:
+    scope, selector, name, fault = mistake
+    place = _reader.places.get((scope, selector.rpartition(".")[2], name), "A binding")
+    return f"{place}: {scope}{'/' if scope else ''}{selector}.{name} {fault}"
+
+
+@contextlib.contextmanager
+def pointing_at_bindings() -> Iterator[None]:
+    """Puts the file and line in front of a `JobError` that blames a setting."""
+    try:
+        yield
+    except JobError as error:
+        for setting in error.settings:
+            if places := [place for (*_, name), place in _reader.places.items() if name == setting]:
+                if not places[-1].startswith("--"):
+                    raise JobError(f"{places[-1]}: {error}") from error
+                break
+        raise
+
+
+@contextlib.contextmanager
+def _explained(place: str, line: str) -> Iterator[None]:
+    try:
+        yield
+    except _PARSING_ERRORS as error:
+        cause = error.msg if isinstance(error, SyntaxError) else str(error).partition("\n")[0]
+        if isinstance(error, tokenize.TokenError):
+            cause, place = "A bracket or a quote is never closed", _reader.last_place(place)
+        elif isinstance(error, RecursionError | MemoryError):
+            cause, place = "The value is nested too deeply", _reader.last_place(place)
+        elif found := re.search(r'In file "(.*)", line (\d+)', str(error)):
+            place = f"{found[1]}, line {found[2]}"
+        elif isinstance(error, SyntaxError) and error.filename and not line:
+            place, line = f"{error.filename}, line {error.lineno}", error.text or ""
+        line = line if isinstance(error, SyntaxError) else ""
+        raise JobError(f"{place}: {mistakes.explain(cause.rstrip('.') + '.', line)}") from error

@@ -1,0 +1,40 @@
+"""Builds the parts of a job from its settings."""
+
+import importlib
+
+from ..._runtime.quiet import silenced_stderr
+from ...agents.agent import Agent, AgentFactory
+from ...environments.py_environment import PyEnvironment
+from ...environments.wrappers import TimeLimit
+from ..collector import Batch
+from ..errors import JobError, blamed_on, one_line
+
+MAX_EPISODE_STEPS = 10_000
+"""Where jobs cut short an episode that they must play to its end, unless told otherwise."""
+
+
+def seed_libraries(seed: int) -> None:
+    """Seeds the global generators, which users' own layers and environments may draw from."""
+    with silenced_stderr():
+        importlib.import_module("keras").utils.set_random_seed(seed)
+
+
+def build_agent(factory: AgentFactory | None, env: Batch, seed: int) -> Agent:
+    """Calls `factory` for `env`, and checks that the result is an agent."""
+    if not callable(factory):
+        raise JobError("Bind drivetrain.train.agent to an agent's class: @drivetrain.PPOAgent.")
+    name = getattr(factory, "__name__", repr(factory))
+    try:
+        with blamed_on(f"Cannot build {name}", "agent"):
+            agent = factory(env.time_step_spec(), env.action_spec(), seed=seed)
+    except MemoryError as error:
+        raise JobError(f"Cannot build {name}: {one_line(error)}", "replay_capacity") from error
+    members = "policy", "collect_policy", "train", "get_state", "set_state"
+    if missing := [member for member in members if not hasattr(agent, member)]:
+        raise JobError(f"{name} is not an Agent: it lacks {', '.join(missing)}.")
+    return agent
+
+
+def with_time_limit(env: PyEnvironment, max_episode_steps: int) -> PyEnvironment:
+    """The batch with a time limit, if it can reset single rows."""
+    return TimeLimit(env, max_episode_steps) if env.can_reset_rows else env

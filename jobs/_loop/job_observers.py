@@ -1,0 +1,126 @@
+"""The observers that users attach to a job."""
+
+import contextlib
+import importlib
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+from ...observers import _plugins
+from ...observers._plugins import Observer
+from ...policies.py_policy import PyPolicy
+from ...recordings.recorder import Recorder
+from ...specs.nest import Nest
+from ...trajectories.trajectory import Trajectory
+from ..errors import JobError, blamed_on, one_line, suggestion
+
+Source = str | Callable[..., Any]
+"""An observer, something that makes one, or the name of either; see `plugins`."""
+
+
+def recorder(root_dir: Path, data_spec: Trajectory) -> Observer:
+    """The plugin that records every episode in a job's folder."""
+    return Recorder(root_dir / "recording", data_spec)
+
+
+def resolve(sources: Sequence[Source]) -> list[Callable[..., Any]]:
+    """Looks up the names among `sources`."""
+    if not isinstance(sources, list | tuple):
+        raise JobError(f"Observers come in a list, such as ['recorder']; got {sources!r}.")
+    return [source if callable(source) else _find(str(source)) for source in sources]
+
+
+def _find(name: str) -> Callable[..., Any]:
+    try:
+        return _plugins.find(name)
+    except LookupError as error:
+        module, _, wanted = name.rpartition(":")
+        choices = dir(importlib.import_module(module)) if module else sorted(_plugins.installed())
+        hint = suggestion(wanted, choices) or f" The choices are {', '.join(choices)}."
+        raise JobError(f"There is no observer {name!r}.{hint}") from error
+    except (ImportError, TypeError) as error:
+        raise JobError(f"Cannot load the observer {name!r}: {one_line(error)}") from error
+
+
+class JobObservers:
+    """Builds a job's observers, gathers their metrics and state, and closes them on exit.
+
+    Args:
+        sources: The results of `resolve`, for the driver's three lists of observers.
+        policy: The policy that collects.
+        root_dir: Where the job writes.
+        seed: For observers that take one.
+
+    Attributes:
+        lists: The driver's `observers`, `transition_observers` and `info_observers`.
+    """
+
+    def __init__(
+        self,
+        sources: Sequence[Sequence[Callable[..., Any]]],
+        policy: PyPolicy,
+        root_dir: Path,
+        seed: int,
+    ) -> None:
+        context = {"root_dir": root_dir, "data_spec": policy.trajectory_spec, "seed": seed}
+        self._named: dict[str, Any] = {}
+        with contextlib.ExitStack() as closing:
+            self.lists = [[self._add(one, context, closing) for one in some] for some in sources]
+            self._closing = closing.pop_all()
+
+    def _add(
+        self, source: Callable[..., Any], context: Mapping[str, Any], closing: contextlib.ExitStack
+    ) -> Observer:
+        with blamed_on(f"Cannot build the observer {_plugins.name_of(source)}"):
+            observer = _plugins.build(source, context)
+            name = _plugins.name_of(observer)
+            if hasattr(observer, "close"):
+                closing.callback(_noting(name)(observer.close))
+            _plugins.observed_kind(observer)
+            if hasattr(observer, "get_state") != hasattr(observer, "set_state"):
+                raise TypeError("It needs both get_state and set_state, or neither.")
+        self._named[f"{name}_{len(self._named)}" if name in self._named else name] = observer
+        return observer
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        try:
+            self._closing.close()
+        except Exception as later:
+            if error is None:
+                raise
+            warnings.warn(f"Closing failed too: {one_line(later)}", stacklevel=2)
+
+    def metrics(self) -> dict[str, float]:
+        """Every observer's metrics. A second observer of one name gets its position appended."""
+        figures: dict[str, float] = {}
+        for name, observer in self._named.items():
+            with _noting(name):
+                own = _plugins.metrics_of(observer)
+            figures |= {
+                name + key.removeprefix(_plugins.name_of(observer)): own[key] for key in own
+            }
+        return figures
+
+    def get_state(self) -> Nest:
+        """The state of each observer that has one."""
+        stateful = {name: x for name, x in self._named.items() if hasattr(x, "get_state")}
+        return {name: _noting(name)(observer.get_state)() for name, observer in stateful.items()}
+
+    def set_state(self, state: Nest) -> None:
+        """Continues from a result of `get_state`."""
+        for name, own in state.items():
+            with _noting(name):
+                self._named[name].set_state(own)
+
+
+@contextlib.contextmanager
+def _noting(name: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        error.add_note(f"Raised by the observer {name}.")
+        raise

@@ -1,0 +1,86 @@
+"""All that a training job changes as it goes, and so all that a checkpoint holds."""
+
+import math
+import random
+import time
+
+import numpy as np
+
+from ...agents.agent import Agent
+from ...specs import nest
+from ...specs.nest import Nest
+from ...trajectories.unroll import Unroll
+from ..collector import Collector
+from .episode_statistics import EpisodeStatistics
+from .job_observers import JobObservers
+
+
+class Trainer:
+    """Collects an unroll and learns from it, one `advance` at a time.
+
+    Attributes:
+        seconds: The time spent so far on building, compiling, collecting and learning.
+    """
+
+    def __init__(
+        self, collector: Collector, agent: Agent, observers: JobObservers, seconds: float
+    ) -> None:
+        self.seconds = seconds
+        self._collector, self._agent, self._observers = collector, agent, observers
+        self._statistics = EpisodeStatistics(collector.env.batch_size or 1)
+        self._agent_figures: dict[str, float] = {}
+
+    @property
+    def env_steps(self) -> int:
+        """The steps so far, boundaries not counted."""
+        return self._statistics.env_steps
+
+    def advance(self, schedule_steps: int) -> None:
+        """Collects one unroll and trains on it."""
+        start = time.perf_counter()
+        unroll, figures = self._collector.advance(min(1.0, self.env_steps / schedule_steps))
+        self._agent_figures = {name: float(value) for name, value in (figures or {}).items()}
+        self._statistics.add(unroll.trajectory)
+        self.seconds += time.perf_counter() - start
+        if not math.isfinite(loss := self._agent_figures.get("loss", 0.0)):
+            cause = _non_finite_observation(unroll)
+            raise FloatingPointError(f"The loss became {loss} by step {self.env_steps:,}.{cause}")
+
+    def figures(self) -> dict[str, float]:
+        """A line for the log. Where names clash, the job's own figures win."""
+        own = self._statistics.figures() | {"train_seconds": self.seconds}
+        return own | self._agent_figures | self._observers.metrics() | own
+
+    def get_state(self) -> Nest:
+        """The state of every part, and of the global generators that users' code may draw from."""
+        if hasattr(self._agent.collect_policy, "refresh"):
+            self._agent.collect_policy.refresh()  # Refuses weights that are not finite.
+        python_generator = random.getstate()
+        return {
+            "agent": self._agent.get_state(),
+            "collector": self._collector.get_state(),
+            "observers": self._observers.get_state(),
+            "statistics": self._statistics.get_state(),
+            "seconds": self.seconds,
+            "numpy_generator": np.random.get_state(),  # noqa: NPY002
+            "python_generator": (np.array(python_generator[1]), python_generator[2]),
+        }
+
+    def set_state(self, state: Nest) -> None:
+        """Continues from a result of `get_state`."""
+        self._agent.set_state(state["agent"])
+        self._collector.set_state(state["collector"])
+        self._observers.set_state(state["observers"])
+        self._statistics.set_state(state["statistics"])
+        self.seconds += state["seconds"]
+        np.random.set_state(state["numpy_generator"])  # noqa: NPY002
+        words, spare = state["python_generator"]
+        random.setstate((random.Random.VERSION, tuple(words.tolist()), spare))
+
+
+def _non_finite_observation(unroll: Unroll) -> str:
+    for observation in (unroll.trajectory.observation, unroll.next_time_step.observation):
+        for path, leaf in nest.named_leaves(observation, "observation"):
+            if leaf.dtype.kind == "f" and (places := np.argwhere(~np.isfinite(leaf))).size:
+                return f" The environment gave a non-finite {path} in row {places[0, 0]}."
+    return ""

@@ -1,0 +1,145 @@
+"""The files that a training run leaves."""
+
+import contextlib
+import fcntl
+import itertools
+import json
+import math
+import os
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Self
+
+from ..errors import JobError
+from .event_file import EventFile
+from .learning_curve import draw_learning_curve
+
+CONFIG = "operative_config.gin"
+METRICS = "metrics.jsonl"
+RESULT = "result.json"
+CURVE = "learning_curve.png"
+TENSORBOARD = "tensorboard"
+
+_RESULT_FIGURES = (
+    "env_steps",
+    "train_seconds",
+    "eval_mean_return",
+    "eval_std_return",
+    "eval_mean_length",
+)
+
+
+def fresh_path(name: str) -> Path:
+    """A folder under `runs/` that does not exist yet, and that no other process would choose."""
+    stem = f"{name}-{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}"
+    names = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
+    return next(path for path in map(Path("runs").joinpath, names) if not path.exists())
+
+
+class RunFolder:
+    """Writes a run's files. While it is entered, no other job can enter the same folder."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._closing = contextlib.ExitStack()
+
+    def __enter__(self) -> Self:
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            # The system lifts this lock when the process ends, however it ends.
+            descriptor = os.open(self.path, os.O_RDONLY)
+            self._closing.callback(os.close, descriptor)
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError as error:
+            self._closing.close()
+            cause = "another job is running there" if type(error) is BlockingIOError else error
+            raise JobError(f"Cannot run in {self.path}: {cause}.") from error
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._closing.close()
+
+    def require_unused(self) -> None:
+        """Refuses a folder in which a new run would overwrite something."""
+        for name in (RESULT, METRICS, CONFIG, CURVE, TENSORBOARD):
+            if (self.path / name).exists():
+                raise JobError(
+                    f"{self.path} holds a run's {name} but no checkpoint to continue from. "
+                    "Choose another --root_dir."
+                )
+
+    def require_log(self, log_bytes: int) -> None:
+        """Refuses to continue from a log that is shorter than it was at the checkpoint."""
+        path = self.path / METRICS
+        if (path.stat().st_size if path.exists() else 0) < log_bytes:
+            raise JobError(f"{path} has lost lines since the checkpoint was saved.")
+
+    def begin(self, config: str, log_bytes: int) -> None:
+        """Starts or continues the run, dropping whatever was logged beyond `log_bytes`."""
+        (self.path / RESULT).unlink(missing_ok=True)
+        _write_whole(self.path / CONFIG, config)
+        with (self.path / METRICS).open("ab") as file:
+            file.truncate(log_bytes)
+        events = self.path / TENSORBOARD
+        events.mkdir(exist_ok=True)
+        for old in events.glob("events.out.tfevents.*"):
+            old.unlink()
+        self._events = self._closing.enter_context(contextlib.closing(EventFile(events)))
+        for line in self._read_log():
+            self._events.add(line)
+
+    def log(self, figures: Mapping[str, float]) -> None:
+        """Appends a line to the metrics and TensorBoard's events; it must have `env_steps`."""
+        with (self.path / METRICS).open("a", encoding="utf-8") as file:
+            file.write(to_json(figures) + "\n")
+        self._events.add(figures)
+
+    def sync_log(self) -> int:
+        """Makes the metrics safe from a loss of power, and returns their size in bytes."""
+        if not (self.path / METRICS).exists():
+            return 0
+        with (self.path / METRICS).open("ab") as file:
+            os.fsync(file.fileno())
+            return file.tell()
+
+    def _read_log(self) -> list[dict[str, Any]]:
+        with (self.path / METRICS).open(encoding="utf-8") as file:
+            return [json.loads(line) for line in file]
+
+    def draw_curve(self, title: str) -> None:
+        """Draws the returns logged so far."""
+        draw_learning_curve(self._read_log(), title, self.path / CURVE)
+
+    def finish(self, about: Mapping[str, Any]) -> dict[str, Any]:
+        """Writes the result, from `about` and the log's last line, and announces it."""
+        self.draw_curve(about["env"])
+        last = self._read_log()[-1]
+        result = {**about, **{name: last[name] for name in _RESULT_FIGURES}}
+        _write_whole(self.path / RESULT, to_json(result, indent=2) + "\n")
+        print(
+            f"Mean return {result['eval_mean_return']:,.5g} over {result['eval_episodes']} "
+            f"episodes, after {result['env_steps']:,} steps and {result['train_seconds']:.1f} s. "
+            f"The run is in {self.path}"
+        )
+        return result
+
+    def read_result(self) -> dict[str, Any] | None:
+        """The result, if the run has finished."""
+        path = self.path / RESULT
+        return json.loads(path.read_text(encoding="utf-8")) if path.exists() else None
+
+
+def _write_whole(path: Path, text: str) -> None:
+    partial = path.with_suffix(".partial")
+    partial.write_text(text, encoding="utf-8")
+    partial.replace(path)
+
+
+def to_json(fields: Mapping[str, Any], indent: int | None = None) -> str:
+    """A flat JSON object, in which NaN and the infinities are `null`."""
+    finite = {
+        name: None if isinstance(value, float) and not math.isfinite(value) else value
+        for name, value in fields.items()
+    }
+    return json.dumps(finite, indent=indent, allow_nan=False, ensure_ascii=False)

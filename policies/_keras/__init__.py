@@ -1,0 +1,1 @@
+"""How a Keras model is compiled and run as a policy."""

@@ -1,0 +1,104 @@
+"""Feeds time steps to a compiled policy, and makes policy steps of its results."""
+
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any, cast
+
+import numpy as np
+
+from ...specs import nest
+from ...specs.array_spec import ArraySpec
+from ...specs.conform import conformer
+from ...specs.nest import Array, Nest
+from ...trajectories.policy_step import LOG_PROBABILITY, PolicyStep
+from ...trajectories.time_step import TimeStep
+from ..action_masks import require_a_choice
+from ..py_policy import PyPolicy
+from .programs import Program
+
+Stepper = Callable[[TimeStep, Nest, Array | None], PolicyStep]
+"""Given a time step, the policy's state, and noise `[B, N]` unless the policy is greedy."""
+
+_PLAIN_STEP = nest.structure(PolicyStep(0, (), {LOG_PROBABILITY: 0}))
+_record = tuple.__new__  # Builds a named tuple in a third of its constructor's time.
+
+
+def build_stepper(
+    policy: PyPolicy, program: Program, batch_size: int | None, *, masked: bool
+) -> Stepper:
+    """Does ahead whatever can be, since a small model takes less time than a walk over a nest.
+
+    Args:
+        policy: Gives the specs and the initial state.
+        program: Takes the leaves of the observation and of the state, then any noise. Gives the
+            leaves of the policy step, then if `masked` whether each row had a choice.
+        batch_size: B, or `None` for unbatched time steps and a program of one row.
+        masked: Whether the policy has an action mask.
+    """
+    observation_spec, state_spec = policy.time_step_spec.observation, policy.policy_state_spec
+    inputs = iter(program.inputs)
+    write_observation = _writer(observation_spec, inputs, "observation", batch_size)
+    write_state = _writer(state_spec, inputs, "policy_state", batch_size)
+    noise_input: Any = next(inputs, None)
+    results = nest.structure(policy.policy_step_spec)
+    readers = [_reader(output, batch_size) for output in program.outputs]
+    leaf_readers, run = readers[: results.num_leaves], program.run
+    recurrent = bool(nest.flatten(state_spec))
+
+    def step(time_step: TimeStep, state: Nest, noise: Array | None) -> PolicyStep:
+        write_observation(time_step.observation)
+        if recurrent:
+            fresh = type(state) is tuple and not state
+            write_state(policy.get_initial_state(batch_size) if fresh else state)
+        if noise is not None:
+            noise_input[...] = noise
+        run()
+        if masked:
+            require_a_choice(readers[results.num_leaves](), time_step.step_type)
+        return cast(PolicyStep, results.unflatten([read() for read in leaf_readers]))
+
+    if masked or results != _PLAIN_STEP:
+        return step
+    read_action, read_log_probability = leaf_readers
+
+    def plain_step(time_step: TimeStep, state: Nest, noise: Array | None) -> PolicyStep:
+        """`step` for one discrete action, without memory or mask."""
+        write_observation(time_step.observation)
+        if noise is not None:
+            noise_input[...] = noise
+        run()
+        return _record(PolicyStep, (read_action(), (), {LOG_PROBABILITY: read_log_probability()}))
+
+    return plain_step
+
+
+def _writer(
+    spec: Nest, inputs: Iterator[Array], name: str, batch_size: int | None
+) -> Callable[[Nest], None]:
+    """Takes an input for each leaf of `spec`. The result checks a value and writes it to them."""
+    targets = [next(inputs) for _ in nest.flatten(spec)]
+    taken = nest.pack_as(spec, [ArraySpec(x.shape[1:], x.dtype, None) for x in targets])
+    conform = conformer(taken, name, batch_size=batch_size)
+    structure = nest.structure(taken)
+
+    def write_leaves(value: Nest) -> None:
+        for target, leaf in zip(targets, structure.flatten_up_to(conform(value)), strict=True):
+            target[...] = leaf
+
+    if not structure.is_leaf():
+        return write_leaves
+    only = targets[0] if batch_size is not None else targets[0][0, ...]
+    dtype, shape = only.dtype, only.shape
+
+    def write_array(value: Nest) -> None:
+        fits = type(value) is np.ndarray and value.dtype is dtype and value.shape == shape
+        only[...] = value if fits else conform(value)
+
+    return write_array
+
+
+def _reader(output: Array, batch_size: int | None) -> Callable[[], Nest]:
+    """A function that copies an output, or its only row."""
+    if batch_size is not None:
+        return output.copy
+    return functools.partial(output.__getitem__, 0) if output.ndim == 1 else output[0].copy

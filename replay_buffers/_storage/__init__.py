@@ -1,0 +1,1 @@
+"""The ring of frames behind replay, and how it is written and sampled."""

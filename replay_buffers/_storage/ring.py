@@ -1,0 +1,217 @@
+"""The storage: for each row, a ring of frames that holds every observation once.
+
+A frame is an observation and, if an action was taken on it, that step. A step's next observation
+is in the row's next frame. So every unbroken run of steps closes with a frame that is no step:
+
+    observation   10   11   12   50   51   70   71
+    step type      F    M    L    F    M    F    M
+    is a step      x    x    .    x    .    x    .
+                             end       reset     head
+
+Whatever walks along a row only while it finds steps crosses neither an episode's end, nor a reset,
+nor the write position. Boundaries need no frame, so each row has its own head.
+
+The n-th frame that a row ever wrote has the *key* `n * rows + row`, and lies at the *index*
+`key % size`. The next frame is `rows` further on, and the frames in use are a prefix of the arrays.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ...specs import nest
+from ...specs.nest import Array, Leaf, Nest
+from ...trajectories.policy_step import PolicyStep
+from ...trajectories.time_step import StepType, TimeStep
+from ...trajectories.trajectory import Transition
+from .intake import Steps
+
+_FIRST, _MID, _LAST = int(StepType.FIRST), int(StepType.MID), int(StepType.LAST)
+
+
+class _Frames(NamedTuple):
+    is_step: Leaf
+    step_type: Leaf
+    observation: Nest
+    action: Nest
+    policy_info: Nest
+    reward: Nest
+    discount: Leaf
+
+
+def _allocate(spec: Steps, size: int) -> _Frames:
+    stored = spec.observation, spec.action, spec.policy_info, spec.reward, spec.discount
+    arrays = nest.map_structure(lambda s: np.zeros((size, *s.shape), s.dtype), stored)
+    return _Frames(np.zeros(size, bool), np.zeros(size, np.int8), *arrays)
+
+
+def frame_bytes(spec: Steps) -> int:
+    """The memory that one frame takes."""
+    return sum(x.itemsize * math.prod(x.shape[1:]) for x in nest.flatten(_allocate(spec, 0)))
+
+
+class Ring:
+    """Keeps each row's head and the `capacity // rows` frames before it. There may be 0 rows.
+
+    Attributes:
+        size: The length of the arrays.
+        filled: The length of their prefix in use.
+        steps: How many frames are steps.
+    """
+
+    def __init__(self, spec: Steps, capacity: int, rows: int) -> None:
+        if capacity < rows:
+            raise ValueError(f"A capacity of {capacity} cannot hold a step of each of {rows} rows.")
+        self.rows = rows
+        self.size = (capacity // rows + 1) * rows if rows else 0
+        self.filled = self.steps = 0
+        self._frames = _allocate(spec, self.size)
+        self._heads = np.arange(-rows, 0, dtype=np.int64)  # The key of each row's newest frame.
+
+    def write(self, block: Steps) -> tuple[Array, Array]:
+        """Appends `[B, T]` steps. Returns the indices of the new frames, and of the new steps."""
+        frames = self._frames
+        real = (block.step_type != _LAST) & (block.next_step_type != _FIRST)
+        opens = real & ~self._continues(block, real)
+        advance = np.cumsum(np.add(real, opens, dtype=np.int64), axis=1)
+        next_keys = self._heads[:, None] + self.rows * advance
+        keys = next_keys - self.rows
+
+        # A long block laps the ring. Only what survives is written, so no index comes up twice.
+        lapped = next_keys[:, -1:] - self.size
+        kept, next_kept = real & (keys > lapped), real & (next_keys > lapped)
+        opens &= kept
+        at, open_at, next_at = keys[kept], keys[opens], next_keys[next_kept]
+        at, open_at, next_at = at % self.size, open_at % self.size, next_at % self.size
+        new = np.concatenate([open_at, next_at])
+
+        self.steps += len(at) - int(np.count_nonzero(frames.is_step[new]))
+        frames.is_step[new] = False
+        frames.is_step[at] = True
+        seen = frames.step_type, frames.observation
+        _put(seen, open_at, (block.step_type, block.observation), opens)
+        _put(seen, next_at, (block.next_step_type, block.next_observation), next_kept)
+        done = frames.action, frames.policy_info, frames.reward, frames.discount
+        _put(done, at, (block.action, block.policy_info, block.reward, block.discount), kept)
+        self._move_heads(next_keys[:, -1].copy())
+        return new, at
+
+    def _continues(self, block: Steps, real: Array) -> Array:
+        """`[B, T]`: whether a step starts from the very time step that the one before led to."""
+        heads = self._heads % self.size
+        continues: Array = block.step_type == _MID
+        continues[:, 0] &= self._frames.step_type[heads] == _MID
+        continues[:, 1:] &= real[:, :-1] & (block.next_step_type[:, :-1] == _MID)
+
+        def compare(stored: Array, observed: Array, led_to: Array) -> None:
+            continues[:, :1] &= _same(observed[:, :1], stored[heads, None])
+            if observed.shape[1] > 1:
+                continues[:, 1:] &= _same(observed[:, 1:], led_to[:, :-1])
+
+        observations = self._frames.observation, block.observation, block.next_observation
+        nest.map_structure(compare, *observations)
+        return continues
+
+    def _move_heads(self, heads: Array) -> None:
+        self._heads = heads
+        self.filled = min(self.size, int(heads.max(initial=-1)) + 1)
+
+    def starts(self, indices: Array, length: int) -> Array:
+        """Those of `indices` at which `length` steps in a row begin."""
+        is_step = self._frames.is_step
+        for ahead in range(length):
+            if not len(indices):
+                break
+            indices = indices[is_step.take(indices + ahead * self.rows, mode="wrap")]
+        return indices
+
+    def in_order(self) -> Array:
+        """The indices of all steps, row by row, oldest first."""
+        indices = self.starts(np.arange(self.filled), 1)
+        order = np.lexsort((self.keys(indices), indices % max(self.rows, 1)))
+        return indices[order]
+
+    def keys(self, indices: Array) -> Array:
+        """The keys of the frames now at `indices`."""
+        heads = self._heads if self.rows == 1 else self._heads.take(indices % max(self.rows, 1))
+        keys: Array = heads - (heads - indices) % max(self.size, 1)
+        return keys
+
+    def holds(self, keys: Array) -> Array:
+        """Whether each key is that of a step that has not been overwritten."""
+        indices = keys % self.size
+        held: Array = (self.keys(indices) == keys) & self._frames.is_step[indices]
+        return held
+
+    def read(self, indices: Array, n_steps: int = 1, gamma: float = 1.0) -> Transition:
+        """From each step at `indices`, up to `n_steps`, folded as by `to_n_step_transition`."""
+        frames = self._frames
+        observation, action, info, reward, discount = _take(frames[2:], indices)
+        ahead = indices + self.rows
+        if n_steps > 1:  # A discounted sum of integers is no integer.
+            reward = nest.map_structure(lambda x: x.astype(np.float32, copy=False), reward)
+        for _ in range(1, n_steps):
+            going = np.flatnonzero(frames.is_step.take(ahead, mode="wrap"))
+            if not len(going):
+                break
+            next_reward, next_discount = _take((frames.reward, frames.discount), ahead[going])
+            weight = np.float32(gamma) * discount[going]
+            for total, more in zip(nest.flatten(reward), nest.flatten(next_reward), strict=True):
+                total[going] += (weight * more.T).T
+            discount[going] = weight * next_discount
+            ahead[going] += self.rows
+
+        step_type = _take(frames.step_type, indices).astype(np.int32)
+        next_step_type = _take(frames.step_type, ahead).astype(np.int32)
+        unknown = nest.map_structure(lambda x: np.zeros(x.shape, x.dtype), (reward, discount))
+        return Transition(
+            TimeStep(step_type, unknown[0], unknown[1], observation),
+            PolicyStep(action, (), info),
+            TimeStep(next_step_type, reward, discount, _take(frames.observation, ahead)),
+        )
+
+    def get_state(self) -> Nest:
+        """Each row's head, and a copy of the frames in use."""
+        frames = nest.map_structure(lambda x: x[: self.filled].copy(), self._frames._asdict())
+        return {"heads": self._heads.copy(), "frames": frames}
+
+    def set_state(self, state: Nest) -> None:
+        """Fills a new ring of the same specs and size from a result of `get_state`."""
+        self._move_heads(np.array(state["heads"], np.int64))
+        for name, field in self._frames._asdict().items():
+            try:
+                saved = nest.structure(field).flatten_up_to(state["frames"][name])
+            except ValueError as error:
+                raise ValueError(f"The saved {name} has another structure: {error}") from None
+            leaves = nest.named_leaves(field, name)
+            for (path, array), value in zip(leaves, map(np.asarray, saved), strict=True):
+                used = array[: self.filled]
+                if (value.shape, value.dtype) != (used.shape, used.dtype):
+                    raise ValueError(
+                        f"The saved {path} is {value.dtype}{list(value.shape)}, "
+                        f"but this buffer needs {used.dtype}{list(used.shape)}."
+                    )
+                used[...] = value
+        self.steps = int(np.count_nonzero(self._frames.is_step))
+
+
+def _take(arrays: Nest, indices: Array) -> Nest:
+    return nest.map_structure(lambda x: x.take(indices, axis=0, mode="wrap"), arrays)
+
+
+def _put(arrays: Nest, indices: Array, block: Nest, chosen: Array) -> None:
+    def put(array: Array, values: Array) -> None:
+        array[indices] = values[chosen]
+
+    if len(indices):
+        nest.map_structure(put, arrays, block)
+
+
+def _same(these: Array, those: Array) -> Array:
+    """Compares `[B, T, ...]` arrays to `[B, T]`; NaN equals NaN."""
+    same = these == those
+    if these.dtype.kind == "f" and not same.all():
+        same |= np.isnan(these) & np.isnan(those)
+    equal: Array = same.all(axis=tuple(range(2, same.ndim)))
+    return equal

@@ -1,0 +1,1 @@
+"""Finding, cutting, summing and joining episodes."""

@@ -1,0 +1,144 @@
+"""Cuts a stream of steps, single or batched, into whole episodes."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ...specs import nest
+from ...specs.nest import Array, Leaf, Nest
+from .._tensors import shapes
+from ..time_step import StepType
+
+_FIRST, _MID, _LAST = int(StepType.FIRST), int(StepType.MID), int(StepType.LAST)
+
+_Chunk = list[Array]
+"""The leaves of some consecutive steps of one row."""
+
+
+class Episode(NamedTuple):
+    """One whole episode. It shares no memory with the stream.
+
+    Attributes:
+        row: The row that played it; 0 in an unbatched stream.
+        steps: What was added with each of its L steps, `[L, ...]`.
+        last_observation: The observation that its last step led to.
+    """
+
+    row: int
+    steps: Nest
+    last_observation: Nest
+
+
+class EpisodeCutter:
+    """Follows each row from FIRST to LAST, and hands over each episode as it ends.
+
+    It holds the steps of unfinished episodes and nothing else. It drops boundaries, an episode
+    whose start it did not see, and one that gave way to another FIRST before its end.
+    """
+
+    def __init__(self) -> None:
+        self._rows = 0
+        self._structure = nest.structure(())
+        self._unfinished: dict[int, list[_Chunk]] = {}
+
+    def add(
+        self, step_type: Leaf, next_step_type: Leaf, steps: Nest, next_observation: Nest
+    ) -> list[Episode]:
+        """Takes the stream's next steps, and returns the episodes they end, by row and then time.
+
+        Args:
+            step_type: One step, `[]` or `[B]`, or a window of them, `[B, T]`. Every other leaf
+                starts with the same axes.
+            next_step_type: The step type that each action led to.
+            steps: Whatever is to be kept of each step.
+            next_observation: The observation that each action led to.
+        """
+        outer = np.shape(step_type)
+        if len(outer) > 2:
+            raise ValueError(f"step_type must be [], [B] or [B, T], but has shape {list(outer)}.")
+        rows, width = (*outer, 1, 1)[:2]
+        types = np.ravel(step_type)
+        [next_types] = _flat_leaves(np.asarray(next_step_type), "next_step_type", outer)
+        leaves = _flat_leaves(steps, "steps", outer)
+        observed = _flat_leaves(next_observation, "next_observation", outer)
+        if not types.size:
+            return []
+        self._expect(rows, nest.structure(steps), types[::width])
+
+        ended = []
+        for start, stop, opens_with, closes_with in _pieces(types, next_types, width):
+            row = start // width
+            chunks = self._unfinished.pop(row, None)
+            if opens_with == _FIRST:
+                chunks = []
+            if chunks is None or opens_with == _LAST or closes_with == _FIRST:
+                continue
+            chunks.append([leaf[start:stop].copy() for leaf in leaves])
+            if closes_with == _LAST:
+                final = nest.copy(nest.pack_as(next_observation, [x[stop - 1] for x in observed]))
+                ended.append(Episode(row, self._join(chunks), final))
+            else:
+                self._unfinished[row] = chunks
+        return ended
+
+    def _expect(self, rows: int, structure: nest.Structure, step_type: Array) -> None:
+        if rows == self._rows and structure == self._structure:
+            return
+        if self._unfinished and np.any(step_type != _FIRST):
+            change = (
+                f"batch size changed from {self._rows} to {rows}"
+                if rows != self._rows
+                else f"steps' structure changed from {self._structure} to {structure}"
+            )
+            raise ValueError(
+                f"The {change} in mid-episode. Give each environment its own observer."
+            )
+        self._rows, self._structure, self._unfinished = rows, structure, {}
+
+    def _join(self, chunks: list[_Chunk]) -> Nest:
+        return self._structure.unflatten(map(np.concatenate, zip(*chunks, strict=True)))
+
+    def get_state(self) -> Nest:
+        """The batch size, the `rows` that are in mid-episode, and their `steps` so far."""
+        return {
+            "batch_size": np.int64(self._rows),
+            "rows": np.array(list(self._unfinished), np.int64),
+            "steps": [self._join(chunks) for chunks in self._unfinished.values()],
+        }
+
+    def set_state(self, state: Nest) -> None:
+        """Continues from a result of `get_state`."""
+        steps = nest.map_structure(np.array, state["steps"])
+        pairs = zip(state["rows"], steps, strict=True)
+        self._unfinished = {int(row): [nest.flatten(so_far)] for row, so_far in pairs}
+        self._rows = int(state["batch_size"])
+        self._structure = nest.structure(steps[0] if steps else ())
+
+
+def _flat_leaves(values: Nest, name: str, outer: tuple[int, ...]) -> list[Array]:
+    """The leaves of `values`, with their `outer` axes merged into one."""
+    leaves = [np.asarray(leaf) for leaf in nest.flatten(values)]
+    if not outer:
+        return [leaf[None] for leaf in leaves]
+    if any(leaf.shape[: len(outer)] != outer for leaf in leaves):
+        shapes.check_leading(nest.pack_as(values, leaves), name, outer, "step_type")
+    return [leaf.reshape(math.prod(outer), *leaf.shape[len(outer) :]) for leaf in leaves]
+
+
+def _pieces(types: Array, next_types: Array, width: int) -> Iterator[tuple[int, int, int, int]]:
+    """Divides `[B * width]` steps into runs that stay within one row and one episode.
+
+    Gives each run's start and stop, its first step type, and its last next step type.
+    """
+    if width == 1:  # Each step is a run; this spares observers the array work below.
+        return zip(itertools.count(), itertools.count(1), types.tolist(), next_types.tolist())
+    opens = types != _MID
+    opens[1:] |= next_types[:-1] != _MID
+    opens[::width] = True
+    starts = opens.nonzero()[0].tolist()
+    stops = [*starts[1:], len(types)]
+    closing = next_types[np.subtract(stops, 1)]
+    return zip(starts, stops, types[opens].tolist(), closing.tolist(), strict=True)

@@ -1,0 +1,1 @@
+"""How the ops check their `[batch, time]` arguments, and how they are compiled."""
