@@ -7,9 +7,9 @@ import numpy as np
 from .._runtime.configurable import configurable
 from ..environments._core.pass_through import as_py_environment
 from ..environments.py_environment import PyEnvironment
-from ..observers._episode_totals import EpisodeTotals
 from ..policies.py_policy import PyPolicy
 from ..specs.nest import Array, Nest
+from ..trajectories._episodes.totals import EpisodeTotals
 from ..trajectories.trajectory import Trajectory
 from .py_driver import PyDriver
 

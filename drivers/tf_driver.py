@@ -13,7 +13,8 @@ from ..observers._plugins import Observer, checked_observers, name_of, observing
 from ..observers.unroll_playback import require_no_infos
 from ..policies.tf_policy import TFPolicy
 from ..specs import nest
-from ..specs._tf_rows import conform_rows, require_rows, select_rows
+from ..specs._array_ops import select
+from ..specs._tf_rows import conform_rows, require_rows
 from ..specs.nest import Nest
 from ..trajectories.policy_step import PolicyStep
 from ..trajectories.time_step import TimeStep
@@ -203,7 +204,7 @@ class TFDriver:
         _trace(self._on_transition, Transition(time_step, step, next_time_step))
         _trace(self._on_trajectory, from_transition(time_step, step, next_time_step))
 
-        next_state = select_rows(time_step.is_last(), policy.starting_state((), rows), next_state)
+        next_state = select(time_step.is_last(), policy.starting_state((), rows), next_state)
         for reward in nest.flatten(next_time_step.reward):
             if reward.dtype.is_floating:
                 finite &= tf.reduce_all(

@@ -1,6 +1,5 @@
 """Turns an environment of any supported convention into a `PyEnvironment`."""
 
-import contextlib
 from typing import Any
 
 from . import suite_dm_env, suite_gymnasium
@@ -19,11 +18,3 @@ def adapt(env: Any) -> PyEnvironment:
     raise TypeError(
         f"Expected a PyEnvironment or a Gymnasium or dm_env environment, got {type(env).__name__}."
     )
-
-
-def try_seed(env: PyEnvironment, seed: int) -> bool:
-    """Seeds an environment if it offers that, and tells whether it did."""
-    with contextlib.suppress(NotImplementedError):
-        env.seed(seed)
-        return True
-    return False

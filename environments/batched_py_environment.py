@@ -12,24 +12,32 @@ from ..specs.array_spec import as_array_specs
 from ..specs.conform import SpecError, conformer, conforming
 from ..specs.nest import Array, Nest
 from ..trajectories.time_step import TimeStep
+from ._core.fixed_specs import FixedBatch, check_same_specs, stack_pictures
 from ._core.infos import stack_infos
 from ._core.pass_through import as_py_environment
+from ._core.rows import check_row_mask
 from ._gymnasium.batch_stepper import BatchStepper
 from .py_environment import PyEnvironment
 
 
 @configurable
-class BatchedPyEnvironment(PyEnvironment):
+class BatchedPyEnvironment(FixedBatch):
     """A batch in which each row gives the same data as its environment would alone.
 
     Args:
         envs: Separate, unbatched environments with equal specs. Closing the batch closes them.
     """
 
+    can_step_rows = can_reset_rows = True
+
     def __init__(self, envs: Sequence[PyEnvironment]) -> None:
-        super().__init__(handle_auto_reset=False)
+        super().__init__(len(envs))
         self._envs = [as_py_environment(env) for env in envs]
-        _check_rows(self._envs)
+        if batches := [row for row, env in enumerate(self._envs) if env.batched]:
+            raise ValueError(f"The environment in row {batches[0]} is already batched.")
+        specs = [(env.action_spec(), env.time_step_spec()) for env in self._envs]
+        check_same_specs(specs, specs[0])
+        self._action_spec, (_, self._reward_spec, _, self._observation_spec) = specs[0]
         if len({id(env) for env in envs}) < len(envs):
             raise ValueError("The same environment stands in several rows: build one for each.")
         self._find_step_functions()
@@ -39,38 +47,13 @@ class BatchedPyEnvironment(PyEnvironment):
 
     def _find_step_functions(self) -> None:
         self._step_functions = [env.step_function() for env in self._envs]
-        players = BatchStepper.players_behind(self._step_functions)
-        self._lockstep = BatchStepper(players, _blame) if players else None
+        steppers = BatchStepper.steppers_behind(self._step_functions)
+        self._batch_stepper = BatchStepper(steppers, _blame) if steppers else None
 
     @property
     def envs(self) -> list[PyEnvironment]:
         """The environment of each row."""
         return self._envs
-
-    @property
-    def batched(self) -> bool:
-        return True
-
-    @property
-    def batch_size(self) -> int:
-        return len(self._envs)
-
-    @property
-    def can_step_rows(self) -> bool:
-        return True
-
-    @property
-    def can_reset_rows(self) -> bool:
-        return True
-
-    def observation_spec(self) -> Nest:
-        return self._envs[0].observation_spec()
-
-    def action_spec(self) -> Nest:
-        return self._envs[0].action_spec()
-
-    def reward_spec(self) -> Nest:
-        return self._envs[0].time_step_spec().reward
 
     @conforming
     def _reset(self) -> TimeStep:
@@ -78,8 +61,8 @@ class BatchedPyEnvironment(PyEnvironment):
 
     @conforming
     def _step(self, action: Nest) -> TimeStep:
-        if self._lockstep:
-            return self._lockstep.step(self._conform_action(action))
+        if self._batch_stepper:
+            return self._batch_stepper.step(self._conform_action(action))
         actions = self._split(action)
         steps: list[TimeStep] = []
         try:
@@ -128,8 +111,7 @@ class BatchedPyEnvironment(PyEnvironment):
 
     def render(self, mode: str = "rgb_array") -> Any:
         """Each row's picture: images as one `[B, ...]` array, anything else as a list."""
-        pictures = [env.render(mode) for env in self._envs]
-        return np.stack(pictures) if isinstance(pictures[0], np.ndarray) else pictures
+        return stack_pictures([env.render(mode) for env in self._envs])
 
     def get_state(self) -> Nest:
         return [env.snapshot() for env in self._envs]
@@ -148,28 +130,6 @@ class BatchedPyEnvironment(PyEnvironment):
         with contextlib.ExitStack() as stack:  # Closes them all, even if one raises.
             for env in self._envs:
                 stack.callback(env.close)
-
-
-def check_row_mask(rows: Array, batch_size: int) -> Array:
-    """The `rows` argument of `step_rows` or `reset_rows`, as a bool `[B]` array."""
-    mask = np.asarray(rows)
-    if mask.dtype != bool or mask.shape != (batch_size,):
-        raise ValueError(
-            f"rows must be a bool mask of shape ({batch_size},), got {mask.dtype} {mask.shape}."
-        )
-    return mask
-
-
-def _check_rows(envs: Sequence[PyEnvironment]) -> None:
-    if not envs:
-        raise ValueError("A batch needs at least one environment.")
-    for row, env in enumerate(envs):
-        if env.batched:
-            raise ValueError(f"The environment in row {row} is already batched.")
-        for name in ("action_spec", "time_step_spec"):
-            expected, got = getattr(envs[0], name)(), getattr(env, name)()
-            if got != expected:
-                raise ValueError(f"Row {row} has the {name} {got}, but row 0 has {expected}.")
 
 
 def _stack(steps: Sequence[TimeStep]) -> TimeStep:

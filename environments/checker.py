@@ -15,8 +15,9 @@ from ..specs import array_spec, nest
 from ..specs.conform import SpecError
 from ..specs.nest import Array, Leaf, Nest
 from ..trajectories.time_step import StepType, TimeStep
-from ._adapt import adapt, try_seed
+from ._adapt import adapt
 from ._core.pass_through import ForeignPyEnvironment
+from ._core.seeding import try_seed
 from ._dm_env.adapter import DmEnvironment
 from ._gymnasium.adapter import GymnasiumEnvironment
 from ._gymnasium.envpool import is_envpool
@@ -196,7 +197,7 @@ def _sources(env: PyEnvironment) -> Iterator[PyEnvironment]:
 def _own_methods(env: Any) -> list[tuple[Any, str]]:
     """The attributes through which `env` calls the reset and the step that the user wrote."""
     if isinstance(env, GymnasiumEnvironment):
-        return [(env.gym, "reset"), (env._player.inner, "step")]
+        return [(env.gym, "reset"), (env._stepper.inner, "step")]
     if isinstance(env, DmEnvironment | ForeignPyEnvironment):
         return [(env._env, "reset"), (env._env, "step")]
     if hasattr(type(env), "gym"):

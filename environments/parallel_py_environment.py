@@ -17,11 +17,13 @@ from .._runtime.machine import count_cores
 from ..specs.conform import SpecError, conformer, conforming
 from ..specs.nest import Array, Nest
 from ..trajectories.time_step import TimeStep
-from ._recovery.lost_rows import LostRows, seed_from
+from ._core.fixed_specs import FixedBatch, stack_pictures
+from ._core.rows import check_row_mask
+from ._core.seeding import seed_from
+from ._workers.lost_rows import LostRows
 from ._workers.pool import ADVANCE, WorkerPool, request
 from ._workers.process import WorkerError
 from ._workers.shared_batch import KEEP, RESET, STEP
-from .batched_py_environment import check_row_mask
 from .py_environment import PyEnvironment
 
 __all__ = ["ParallelPyEnvironment", "WorkerError"]
@@ -31,7 +33,7 @@ _ABORT_SECONDS = 1
 
 
 @configurable
-class ParallelPyEnvironment(PyEnvironment):
+class ParallelPyEnvironment(FixedBatch):
     """A batch that gives the same data as `BatchedPyEnvironment`, using several processes.
 
     Workers are fresh interpreters that never run the main script. They get this process's
@@ -51,6 +53,8 @@ class ParallelPyEnvironment(PyEnvironment):
         max_restarts: How many times in all a failed worker is replaced.
     """
 
+    can_step_rows = can_reset_rows = True
+
     def __init__(
         self,
         env_constructors: Sequence[Callable[[], PyEnvironment]],
@@ -59,17 +63,17 @@ class ParallelPyEnvironment(PyEnvironment):
         step_timeout: float | None = None,
         max_restarts: int = 0,
     ) -> None:
-        super().__init__(handle_auto_reset=False)
         constructors = _checked_constructors(env_constructors)
-        num_workers = count_cores() if num_workers is None else num_workers
-        checked_count("num_workers", num_workers)
-        checked_count("max_restarts", max_restarts, minimum=0)
+        super().__init__(len(constructors))
+        num_workers = checked_count(
+            "num_workers", count_cores() if num_workers is None else num_workers
+        )
         if step_timeout is not None and not (
             isinstance(step_timeout, numbers.Real) and 0 < step_timeout <= math.inf
         ):
             raise ValueError(f"step_timeout must be positive or None, got {step_timeout!r}.")
-        self._size = len(constructors)
-        self._timeout, self._max_restarts = step_timeout, max_restarts
+        self._timeout = step_timeout
+        self._max_restarts = checked_count("max_restarts", max_restarts, minimum=0)
         self._restarts = 0
         self._seed: int | None = None
         self._lost = LostRows(self._size)
@@ -81,37 +85,13 @@ class ParallelPyEnvironment(PyEnvironment):
             self._pool.start()
         except BaseException as error:
             self._abort(error)
+        self._action_spec, (_, self._reward_spec, _, self._observation_spec) = self._pool.specs
         self._conform_action = conformer(self.action_spec(), "action", batch_size=self._size)
 
     @property
     def num_workers(self) -> int:
         """How many processes step the rows."""
         return len(self._pool.workers)
-
-    @property
-    def batched(self) -> bool:
-        return True
-
-    @property
-    def batch_size(self) -> int:
-        return self._size
-
-    @property
-    def can_step_rows(self) -> bool:
-        return True
-
-    @property
-    def can_reset_rows(self) -> bool:
-        return True
-
-    def observation_spec(self) -> Nest:
-        return self._pool.specs.time_step_spec.observation
-
-    def action_spec(self) -> Nest:
-        return self._pool.specs.action_spec
-
-    def reward_spec(self) -> Nest:
-        return self._pool.specs.time_step_spec.reward
 
     @conforming
     def _reset(self) -> TimeStep:
@@ -149,8 +129,8 @@ class ParallelPyEnvironment(PyEnvironment):
 
     def render(self, mode: str = "rgb_array") -> Any:
         """Each row's picture: images as one `[B, ...]` array, anything else as a list."""
-        pictures = [row for reply in self._ask(lambda _: request("render", mode)) for row in reply]
-        return np.stack(pictures) if isinstance(pictures[0], np.ndarray) else pictures
+        replies = self._ask(lambda _: request("render", mode))
+        return stack_pictures([row for reply in replies for row in reply])
 
     def get_state(self) -> Nest:
         """A snapshot of each row, which fits any number of workers, and `BatchedPyEnvironment`."""
@@ -270,8 +250,6 @@ def _checked_constructors(constructors: Any) -> list[Callable[[], PyEnvironment]
     if callable(constructors):
         raise TypeError("env_constructors needs one function for each row, as in [make] * 8.")
     rows = list(constructors)
-    if not rows:
-        raise ValueError("A batch needs at least one environment.")
     for row, constructor in enumerate(rows):
         if not callable(constructor):
             raise TypeError(

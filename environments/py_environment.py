@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from .._runtime.closing import Closeable
 from ..specs import nest
 from ..specs.conform import is_conforming
 from ..specs.nest import Array, Nest
@@ -18,7 +19,7 @@ from ._core.time_step_guard import TimeStepGuard
 _LAST = ts.StepType.LAST
 
 
-class PyEnvironment(abc.ABC):
+class PyEnvironment(Closeable, abc.ABC):
     """An environment written in Python, alone or as a batch of rows.
 
     Implement `observation_spec`, `action_spec`, `_reset` and `_step`. Callers use `reset` and
@@ -161,26 +162,18 @@ class PyEnvironment(abc.ABC):
 
     def snapshot(self) -> Nest:
         """A copy of `get_state()` with the current time step, for `restore`."""
-        current = self._current_time_step
-        time_step = () if current is None else tuple(current)
+        time_step = tuple(self._current_time_step or ())
         return {"state": copy.deepcopy(self.get_state()), "time_step": time_step}
 
     def restore(self, snapshot: Nest) -> None:
         """Continues from a `snapshot` of an environment that was built in the same way."""
         self.set_state(copy.deepcopy(snapshot["state"]))
-        fields = snapshot["time_step"]
+        self._restore_time_step(snapshot["time_step"])
+
+    def _restore_time_step(self, fields: Nest) -> None:
         self._current_time_step = (
             self._time_step_guard.conform(TimeStep(*fields)) if fields else None
         )
-
-    def close(self) -> None:
-        """Frees what the environment holds."""
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
 
     def __getstate__(self) -> dict[str, Any]:
         return {k: v for k, v in vars(self).items() if k not in ("_time_step_guard", "_safe_step")}

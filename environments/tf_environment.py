@@ -2,21 +2,22 @@
 
 import abc
 import functools
-from typing import Self
 
 import tensorflow as tf
 
 from .._runtime.arguments import checked_count
+from .._runtime.closing import Closeable
 from .._runtime.tf_noise import NoiseStream
 from ..specs import nest
-from ..specs._tf_rows import conform_rows, select_rows, zero_rows
+from ..specs._array_ops import select
+from ..specs._tf_rows import conform_rows, zero_rows
 from ..specs.array_spec import as_array_specs
 from ..specs.conform import SpecError
 from ..specs.nest import Nest
 from ..trajectories.time_step import StepType, TimeStep
 
 
-class TFEnvironment(abc.ABC):
+class TFEnvironment(Closeable, abc.ABC):
     """A batch of environments written in TensorFlow ops.
 
     Implement `_reset` and `_step` as pure functions of all B rows. This class keeps the state
@@ -101,7 +102,7 @@ class TFEnvironment(abc.ABC):
         """`step` as a pure function."""
         state, stepped = self._step(state, action, noise)
         later = state, self.conform(stepped)
-        state, time_step = select_rows(time_step.is_last(), self._first(noise), later)
+        state, time_step = select(time_step.is_last(), self._first(noise), later)
         return state, time_step
 
     def write(self, state: Nest, time_step: TimeStep) -> None:
@@ -132,15 +133,6 @@ class TFEnvironment(abc.ABC):
             raise SpecError("state", f"shapes {expected}", f"shapes {got}")
         self.write(*nest.pack_as(self._variables, values))
         self.noise.set_state(state["noise"])
-
-    def close(self) -> None:
-        """Frees what the environment holds."""
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
 
     def _first(self, noise: tf.Tensor) -> tuple[Nest, TimeStep]:
         state, observation = self._reset(noise)

@@ -9,9 +9,9 @@ import numpy as np
 from .._runtime.configurable import configurable
 from ..specs import nest
 from ..specs.nest import Leaf, Nest
+from ..trajectories._episodes.totals import EpisodeTotals
 from ..trajectories.time_step import StepType
 from ..trajectories.trajectory import Trajectory
-from ._episode_totals import EpisodeTotals
 
 _ONE_STEP = np.float32(1)
 

@@ -5,8 +5,10 @@ import tensorflow as tf
 
 from .._runtime.arguments import checked_count
 from .._runtime.configurable import configurable
+from ..specs._array_ops import TensorOps
 from ..specs.conform import SpecError
 from ..specs.nest import Nest
+from ..trajectories._episodes.totals import running_total
 from ..trajectories.time_step import StepType
 from ..trajectories.trajectory import Trajectory
 
@@ -23,10 +25,9 @@ class TFEpisodeTotals:
         if self.totals.shape != shape:
             expected = f"one number for each of batch_size={self.totals.shape[0]} rows"
             raise SpecError("value", expected, str(shape))
-        zero = tf.zeros_like(self.totals)
-        earlier = tf.where(trajectory.step_type == StepType.FIRST, zero, self.totals)
-        totals = earlier + tf.cast(value, tf.float64)
-        totals = tf.where(trajectory.step_type == StepType.LAST, zero, totals)
+        keeps, adds = trajectory.step_type == StepType.MID, trajectory.step_type != StepType.LAST
+        keeps, adds, value = map(tf.convert_to_tensor, (keeps, adds, tf.cast(value, tf.float64)))
+        totals = running_total(self.totals, value, keeps, adds, TensorOps())
         self.totals.assign(totals)
         return totals
 

@@ -2,10 +2,10 @@
 
 import os
 from pathlib import Path
-from typing import Self
 
 import numpy as np
 
+from .._runtime.closing import Closeable
 from .._runtime.configurable import configurable
 from ..specs import nest
 from ..specs.array_spec import as_array_specs
@@ -21,7 +21,7 @@ from .errors import RecordingError
 
 
 @configurable
-class Recorder:
+class Recorder(Closeable):
     """A transition observer that writes whole episodes, single or batched, as they end.
 
     It drops an episode whose start it did not see, one that `env.reset()` abandoned, and those in
@@ -136,12 +136,6 @@ class Recorder:
         self._start()
         self.flush()
         self._writer.release()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
 
     def get_state(self) -> Nest:
         """Flushes, and gives how far the recording goes and the episodes in progress."""

@@ -39,18 +39,6 @@ def _conform(spec: ArraySpec, value: Leaf, path: str, rows: int) -> tf.Tensor:
     return tensor if tensor.shape.is_fully_defined() else tf.ensure_shape(tensor, shape)
 
 
-def select_rows(rows: tf.Tensor, chosen: Nest, others: Nest) -> Nest:
-    """`chosen` where the bool `[B]` `rows` is set, and `others` elsewhere."""
-
-    def select(one: tf.Tensor, other: tf.Tensor) -> tf.Tensor:
-        rank = len(other.shape)
-        return tf.where(
-            rows if rank == 1 else tf.reshape(rows, [-1] + [1] * (rank - 1)), one, other
-        )
-
-    return nest.map_structure(select, chosen, others)
-
-
 def zero_rows(specs: Nest, rows: int) -> Nest:
     """Zeros `[rows, ...]` for each spec."""
     return nest.map_structure(lambda spec: tf.zeros((rows, *spec.shape), spec.dtype), specs)

@@ -59,6 +59,12 @@ def stack(nests: Sequence[Nest], axis: int = 0) -> Nest:
     return map_structure(lambda *leaves: np.stack(leaves, axis), *nests)
 
 
+def equal(one: Nest, other: Nest) -> bool:
+    """Whether two like nests of arrays hold the same values, NaN included."""
+    pairs = zip(flatten(one), flatten(other), strict=True)
+    return all(np.array_equal(a, b, np.asarray(a).dtype.kind == "f") for a, b in pairs)
+
+
 def copy(nest: Nest) -> Nest:
     """A copy that shares no memory with `nest`, in which eager tensors become arrays."""
     return map_structure(_copy_leaf, nest)

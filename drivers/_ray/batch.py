@@ -8,12 +8,14 @@ import time
 import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
 from ..._runtime.arguments import check_counts, check_range
+from ..._runtime.closing import Closeable
 from ..._runtime.configurable import configurable
+from ..._runtime.randomness import spawn_seeds
 from ...environments._workers.pickling import Pickled
 from ...environments._workers.process_setup import ProcessSetup
 from ...environments.parallel_py_environment import WorkerError
@@ -28,7 +30,7 @@ _STEPS_TO_RECOVER = 3  # A replacement cuts an episode short, crosses the bounda
 
 
 @configurable
-class RayBatch:
+class RayBatch(Closeable):
     """Environments for a `RayDriver`, shared out among actors in blocks of rows.
 
     An actor that dies, loses its node or times out is replaced, with a warning. Whatever it had
@@ -140,12 +142,6 @@ class RayBatch:
         """Closes the environments and ends the actors, and Ray if it was started for them."""
         self._cleanup.close()
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
-
     def _unroll(
         self, policies: Sequence[tuple[Any, ...]], time_step: TimeStep, state: Nest, length: int
     ) -> Nest:
@@ -245,8 +241,7 @@ class RayBatch:
         self.restarts += 1
         self._restarts_in_a_row[index] += 1
         self._steps_delivered[index] = 0
-        seed = np.random.SeedSequence([self._seed, self.restarts]).generate_state(1)[0] >> 2
-        self._start(index, int(seed))
+        self._start(index, spawn_seeds([self._seed, self.restarts], 1)[0] // 2)
 
     def _stop_actors(self) -> None:
         actors, self._actors = self._actors, {}

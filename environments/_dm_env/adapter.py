@@ -13,13 +13,13 @@ from ...specs.array_spec import ArraySpec, as_array_specs
 from ...specs.conform import SpecError, conformer, conforming
 from ...specs.nest import Nest
 from ...trajectories.time_step import StepType, TimeStep
-from .._recovery.action_log import MAX_REPLAY_STEPS, episode_so_far, play_again
-from ..py_environment import PyEnvironment
+from .._core.fixed_specs import FixedSpecs
+from .._recovery.action_log import ActionLog, play_again
 
 MAX_EMPTY_EPISODES = 100
 
 
-class DmEnvironment(PyEnvironment):
+class DmEnvironment(FixedSpecs):
     """Casts rewards and discounts to float32, resets after LAST, and skips empty episodes.
 
     dm_env has neither seeds nor snapshots. For bsuite and dm_control, whose generators we know,
@@ -32,7 +32,6 @@ class DmEnvironment(PyEnvironment):
         self._env = env
         self._observation_spec = _our_specs(env.observation_spec())
         self._action_spec = _our_specs(env.action_spec())
-        self._reward_spec = super().reward_spec()
         if hasattr(env, "reward_spec"):
             self._reward_spec = nest.map_structure(
                 lambda s: ArraySpec(s.shape, np.float32, s.name), _our_specs(env.reward_spec())
@@ -41,21 +40,12 @@ class DmEnvironment(PyEnvironment):
         self._generators = _known_generators(env)
         self._next_seed: int | None = None
         self._episode_generators = self._generator_states()
-        self._episode_actions: list[Nest] = []
+        self._log = ActionLog()
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
         return getattr(self._env, name)
-
-    def observation_spec(self) -> Nest:
-        return self._observation_spec
-
-    def action_spec(self) -> Nest:
-        return self._action_spec
-
-    def reward_spec(self) -> Nest:
-        return self._reward_spec
 
     @conforming
     def _reset(self) -> TimeStep:
@@ -64,7 +54,8 @@ class DmEnvironment(PyEnvironment):
             for generator in self._generators or ():
                 generator.seed([low, high] if high else low)
             self._next_seed = None
-        self._episode_generators, self._episode_actions = self._generator_states(), []
+        self._episode_generators = self._generator_states()
+        self._log.clear()
         for _ in range(MAX_EMPTY_EPISODES):
             time_step = self._env.reset()
             if getattr(time_step, "step_type", None) != StepType.LAST:
@@ -77,8 +68,8 @@ class DmEnvironment(PyEnvironment):
     @conforming
     def _step(self, action: Nest) -> TimeStep:
         action = self._action(action)
-        if self._generators is not None and len(self._episode_actions) <= MAX_REPLAY_STEPS:
-            self._episode_actions.append(self._action(action))
+        if self._generators is not None:
+            self._log.add(self._action(action))
         time_step = self._time_step_guard.after(self.current_time_step(), self._env.step(action))
         if not 0 <= time_step.discount <= 1:
             raise SpecError("discount", "a value from 0 to 1", str(time_step.discount))
@@ -106,10 +97,9 @@ class DmEnvironment(PyEnvironment):
         return [tuple(map(np.array, g.get_state(legacy=True)))[1:] for g in self._generators or ()]
 
     def get_state(self) -> Nest:
-        actions, current = self._episode_actions, self._current_time_step
         if self._generators is None:
             raise NotImplementedError(f"The state of {type(self._env).__name__} cannot be saved.")
-        return episode_so_far(actions, current, len(actions)) | {
+        return self._log.saved(self._current_time_step) | {
             "next_seed": np.int64(-1 if self._next_seed is None else self._next_seed),
             "generators": self._episode_generators,
         }
@@ -120,7 +110,8 @@ class DmEnvironment(PyEnvironment):
         for generator, saved in zip(self._generators, state["generators"], strict=True):
             key, position, has_gauss, gauss = saved
             generator.set_state(("MT19937", key, int(position), int(has_gauss), float(gauss)))
-        self._episode_generators, self._episode_actions = self._generator_states(), []
+        self._episode_generators = self._generator_states()
+        self._log.clear()
         self._next_seed = self._current_time_step = None
         play_again(state, self.reset, self.step)
         self._next_seed = None if state["next_seed"] < 0 else int(state["next_seed"])

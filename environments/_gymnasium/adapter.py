@@ -11,13 +11,13 @@ from ...specs import nest
 from ...specs.array_spec import ArraySpec
 from ...specs.conform import conforming
 from ...specs.nest import Nest
-from ...trajectories.time_step import REWARD_SPEC, TimeStep
-from ..py_environment import PyEnvironment
+from ...trajectories.time_step import TimeStep
+from .._core.fixed_specs import FixedSpecs
 from .spaces import spec_from_space
 from .stepper import GymnasiumStepper
 
 
-class GymnasiumEnvironment(PyEnvironment):
+class GymnasiumEnvironment(FixedSpecs):
     """Translates Gymnasium's two end flags to step types and discounts.
 
     A `reward_space` on the environment, as in multi-objective tasks, gives vector rewards. Unknown
@@ -32,13 +32,12 @@ class GymnasiumEnvironment(PyEnvironment):
         self._env = env
         self._observation_spec = spec_from_space(env.observation_space, "observation")
         self._action_spec = spec_from_space(env.action_space, "action")
-        self._reward_spec = REWARD_SPEC
         if env.has_wrapper_attr("reward_space"):
             rewards = spec_from_space(env.get_wrapper_attr("reward_space"), "reward")
             self._reward_spec = nest.map_structure(
                 lambda spec: ArraySpec(spec.shape, np.float32, spec.name), rewards
             )
-        self._player = GymnasiumStepper(env, self.time_step_spec(), self._action_spec)
+        self._stepper = GymnasiumStepper(env, self.time_step_spec(), self._action_spec)
         if seed is not None:
             self.seed(seed)
 
@@ -52,51 +51,42 @@ class GymnasiumEnvironment(PyEnvironment):
             raise AttributeError(name)
         return self._env.get_wrapper_attr(name)
 
-    def observation_spec(self) -> Nest:
-        return self._observation_spec
-
-    def action_spec(self) -> Nest:
-        return self._action_spec
-
-    def reward_spec(self) -> Nest:
-        return self._reward_spec
-
     @conforming
     def _reset(self) -> TimeStep:
-        return self._player.reset()
+        return self._stepper.reset()
 
     @conforming
     def _step(self, action: Nest) -> TimeStep:
-        return self._player.step(action)
+        return self._stepper.step(action)
 
     def step_function(self) -> Callable[[Nest], TimeStep]:
         unchanged = type(self) is GymnasiumEnvironment and not {"step", "reset"} & set(vars(self))
-        return self._player.step if unchanged else self.step
+        return self._stepper.step if unchanged else self.step
 
     @property
     def _current_time_step(self) -> TimeStep | None:
-        return self._player.time_step
+        return self._stepper.time_step
 
     @_current_time_step.setter
     def _current_time_step(self, time_step: TimeStep | None) -> None:
-        self._player.time_step = time_step
+        self._stepper.time_step = time_step
 
     def get_info(self) -> Nest:
-        return self._player.info
+        return self._stepper.info
 
     def seed(self, seed: int) -> None:
         """Seeds the next reset; later episodes go on from the same generator."""
-        self._player.next_seed = operator.index(seed)  # Gymnasium refuses NumPy's integers.
+        self._stepper.next_seed = operator.index(seed)  # Gymnasium refuses NumPy's integers.
 
     def render(self, mode: str = "rgb_array") -> Any:
         check_render_mode(self._env.render_mode, mode)
         return self._env.render()
 
     def get_state(self) -> Nest:
-        return self._player.get_state()
+        return self._stepper.get_state()
 
     def set_state(self, state: Nest) -> None:
-        self._player.set_state(state)
+        self._stepper.set_state(state)
 
     def close(self) -> None:
         self._env.close()

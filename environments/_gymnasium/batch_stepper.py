@@ -16,31 +16,31 @@ _MAX_REWARD = float(np.finfo(np.float32).max)
 
 
 class BatchStepper:
-    """Gives the same as stacking each player's `step`.
+    """Gives the same as stacking each stepper's `step`.
 
     Args:
-        players: With equal specs.
+        steppers: With equal specs.
         blame: Given a row, a context in which to raise that row's error.
     """
 
     def __init__(
         self,
-        players: Sequence[GymnasiumStepper],
+        steppers: Sequence[GymnasiumStepper],
         blame: Callable[[int], AbstractContextManager[None]],
     ) -> None:
-        self._players, self._blame = players, blame
-        self._spec = players[0].spec.observation
-        self._all_mid = np.full(len(players), StepType.MID)
-        self._all_ones = np.ones(len(players), np.float32)
+        self._steppers, self._blame = steppers, blame
+        self._spec = steppers[0].spec.observation
+        self._all_mid = np.full(len(steppers), StepType.MID)
+        self._all_ones = np.ones(len(steppers), np.float32)
 
     @staticmethod
-    def players_behind(step_functions: Sequence[Callable[[Nest], Nest]]) -> list[GymnasiumStepper]:
-        """The player of each row's `step_function` if one loop can step them all, or else none."""
+    def steppers_behind(step_functions: Sequence[Callable[[Nest], Nest]]) -> list[GymnasiumStepper]:
+        """The stepper of each row's `step_function` if one loop can step them all, or else none."""
         owners = [getattr(step, "__self__", None) for step in step_functions]
-        players = [
+        steppers = [
             owner for owner in owners if type(owner) is GymnasiumStepper and _is_plain(owner)
         ]
-        return players if len(players) == len(owners) else []
+        return steppers if len(steppers) == len(owners) else []
 
     def step(self, actions: Array) -> TimeStep:
         """Takes `[B, ...]` in the dtype of the action spec, and keeps it."""
@@ -52,12 +52,12 @@ class BatchStepper:
         kept, lent = (actions.tolist(), actions) if actions.ndim == 1 else (actions, actions.copy())
         good_reward: object = 0.0  # Rewards are often constants, which need checking only once.
         try:
-            for player, action, loan in zip(self._players, kept, lent, strict=True):
-                if player.running:
-                    observation, reward, terminated, truncated, player.info = player.inner.step(
+            for stepper, action, loan in zip(self._steppers, kept, lent, strict=True):
+                if stepper.running:
+                    observation, reward, terminated, truncated, stepper.info = stepper.inner.step(
                         loan
                     )
-                    taken = player.actions
+                    taken = stepper.actions
                     taken.append(action)
                     if (
                         not (terminated or truncated)
@@ -68,16 +68,16 @@ class BatchStepper:
                         and type(observation) is ndarray
                         and observation.dtype is dtype
                         and observation.shape == shape
-                        and len(taken) < player.attention_at
+                        and len(taken) < stepper.attention_at
                     ):
                         data, good_reward = observation.tobytes(), reward
-                        player.latest = reward, data
+                        stepper.latest = reward, data
                         rewards.append(reward)
                         observations.append(data)
                         continue
-                    time_step = player.note(observation, reward, terminated, truncated)
+                    time_step = stepper.note(observation, reward, terminated, truncated)
                 else:
-                    time_step = player.reset()
+                    time_step = stepper.reset()
                 row = len(rewards)
                 step_types[row], reward, discounts[row], observation = time_step
                 rewards.append(float(reward))
@@ -89,12 +89,12 @@ class BatchStepper:
         return TimeStep(step_types, np.array(rewards, np.float32), discounts, stacked)
 
 
-def _is_plain(player: GymnasiumStepper) -> bool:
+def _is_plain(stepper: GymnasiumStepper) -> bool:
     """Whether it takes an integer or an array, and gives one reward and one array of numbers."""
-    observation = player.spec.observation
+    observation = stepper.spec.observation
     return (
-        (player.integer_type is not None or bool(getattr(player.action_spec, "shape", ())))
-        and getattr(player.spec.reward, "shape", None) == ()
+        (stepper.integer_type is not None or bool(getattr(stepper.action_spec, "shape", ())))
+        and getattr(stepper.spec.reward, "shape", None) == ()
         and isinstance(observation, ArraySpec)
         and min(observation.shape, default=0) > 0
         and observation.dtype.kind in "biuf"

@@ -8,7 +8,7 @@ from ...specs import nest
 from ...specs.array_spec import BoundedArraySpec, is_continuous
 from ...specs.nest import Array, Nest
 from ...trajectories.time_step import TimeStep
-from ..batched_py_environment import check_row_mask
+from .._core.rows import check_row_mask
 from .adapter import check_render_mode
 from .vector import VectorEnvironment
 
@@ -21,6 +21,8 @@ def is_envpool(env: object) -> bool:
 class EnvPoolEnvironment(VectorEnvironment):
     """A pool with the Gymnasium API. It steps and resets chosen rows, by their ids."""
 
+    can_step_rows = can_reset_rows = True
+
     def __init__(self, pool: Any) -> None:
         if pool.is_async:
             raise ValueError(
@@ -32,16 +34,8 @@ class EnvPoolEnvironment(VectorEnvironment):
         self._pool = pool
         self._observation_spec = nest.map_structure(_mend_bounds, self._observation_spec)
 
-    @property
-    def can_step_rows(self) -> bool:
-        return True
-
-    @property
-    def can_reset_rows(self) -> bool:
-        return True
-
     def step_rows(self, action: Nest, rows: Array) -> TimeStep:
-        rows, current = check_row_mask(rows, self._rows), self.current_time_step()
+        rows, current = check_row_mask(rows, self._size), self.current_time_step()
         if not rows.any():
             return current
         action = nest.map_structure(lambda leaf: leaf[rows], self._action(action))
@@ -49,7 +43,7 @@ class EnvPoolEnvironment(VectorEnvironment):
         return self._merge(results, info, starting=self._over & rows)
 
     def reset_rows(self, rows: Array) -> TimeStep:
-        rows = check_row_mask(rows, self._rows)
+        rows = check_row_mask(rows, self._size)
         if rows.all():
             return self.reset()
         current = self.current_time_step()

@@ -1,4 +1,4 @@
-"""Plays one Gymnasium environment by the step protocol, and can play an episode again."""
+"""Steps one Gymnasium environment by the step protocol, and can replay an episode."""
 
 import math
 from typing import Any
@@ -12,7 +12,7 @@ from ...specs.array_spec import zeros_nest
 from ...specs.conform import conformer
 from ...specs.nest import Nest
 from ...trajectories.time_step import StepType, TimeStep
-from .._recovery.action_log import MAX_REPLAY_STEPS, episode_so_far, play_again
+from .._recovery.action_log import MAX_REPLAY_STEPS, ActionLog, play_again
 
 _FIRST, _MID, _LAST = StepType.FIRST, StepType.MID, StepType.LAST
 _ZERO, _ONE = np.float32(0), np.float32(1)
@@ -41,7 +41,8 @@ class GymnasiumStepper:
         self.next_seed: int | None = None
         self.running = False
         self.latest: TimeStep | tuple[float, bytes] | None = None
-        self.actions: list[Nest] = []
+        self._log = ActionLog()
+        self.actions = self._log.actions
         self.attention_at: float = 0
         self.inner, self._time_limits = _without_counters(env)
         self._env, self._core = env, env.unwrapped
@@ -57,7 +58,6 @@ class GymnasiumStepper:
         self._episode_seed: int | None = None
         self._episode_generator = env.np_random.bit_generator.state
         self._max_steps = math.inf
-        self._forgotten_steps = 0
 
     @property
     def time_step(self) -> TimeStep | None:
@@ -77,7 +77,7 @@ class GymnasiumStepper:
         """Starts an episode."""
         self._episode_seed, self.next_seed = self.next_seed, None
         self._episode_generator = self._core.np_random.bit_generator.state
-        self.actions, self._forgotten_steps = [], 0
+        self._log.clear()
         observation, self.info = self._env.reset(seed=self._episode_seed)
         self._max_steps = math.inf
         for limit in self._time_limits:
@@ -123,16 +123,14 @@ class GymnasiumStepper:
 
     def _count_steps(self) -> bool:
         """Drops the actions of an episode too long to play again. Returns whether time is up."""
-        steps = self._forgotten_steps + len(self.actions)
-        if steps > MAX_REPLAY_STEPS:
-            self.actions, self._forgotten_steps = [], steps
-            self.attention_at = min(self._max_steps - steps, MAX_REPLAY_STEPS)
-        return steps >= self._max_steps
+        self._log.trim()
+        steps_left = self._max_steps - self._log.dropped
+        self.attention_at = min(steps_left, MAX_REPLAY_STEPS + 1)
+        return len(self.actions) >= steps_left
 
     def get_state(self) -> Nest:
         """How the episode was seeded, its actions so far, and where they led."""
-        steps = self._forgotten_steps + len(self.actions)
-        return episode_so_far([*map(self._action, self.actions)], self.time_step, steps) | {
+        return self._log.saved(self.time_step, self._action) | {
             "next_seed": np.int64(-1 if self.next_seed is None else self.next_seed),
             "episode_seed": np.int64(-1 if self._episode_seed is None else self._episode_seed),
             "generator": randomness.pack_generator_state(self._episode_generator),
@@ -143,7 +141,7 @@ class GymnasiumStepper:
         randomness.set_generator_state(self._env.np_random, state["generator"])
         self._episode_generator = self._env.np_random.bit_generator.state
         self.latest, self.running = None, False
-        self.actions, self._forgotten_steps = [], 0
+        self._log.clear()
         self.next_seed = _optional_seed(state["episode_seed"])
         play_again(state, self.reset, self.step)
         self.next_seed = _optional_seed(state["next_seed"])
@@ -152,7 +150,7 @@ class GymnasiumStepper:
 def _without_counters(env: Any) -> tuple[Any, list[Any]]:
     """What is under the two wrappers that `gymnasium.make` adds, and the time limits among them.
 
-    They add a twelfth to a cheap step, to count and to check order, which a player does anyway.
+    They add a twelfth to a cheap step, to count and to check order, which a stepper does anyway.
     """
     limits = []
     while type(env) in (TimeLimit, OrderEnforcing) and "step" not in vars(env):

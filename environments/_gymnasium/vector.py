@@ -10,26 +10,26 @@ from ...specs.array_spec import ArraySpec
 from ...specs.conform import conformer, conforming
 from ...specs.nest import Array, Nest
 from ...trajectories.time_step import REWARD_SPEC, TimeStep, restart
-from ..py_environment import PyEnvironment
+from .._core.fixed_specs import FixedBatch
 from .adapter import check_render_mode
 from .spaces import spec_from_space
+from .vector_rows import ask_workers
 
 AnyVectorEnv = VectorEnv[Any, Any, Any]
 
 _FLAG_SPEC = ArraySpec((), bool)
 
 
-class VectorEnvironment(PyEnvironment):
+class VectorEnvironment(FixedBatch):
     """Adapts any vector environment in NEXT_STEP mode, whose boundaries fall where ours do.
 
     It offers no `reset_rows`: not every class or wrapper honours `reset_mask`, and none says so.
     """
 
     def __init__(self, env: AnyVectorEnv) -> None:
-        super().__init__(handle_auto_reset=False)
+        super().__init__(rows := int(env.num_envs))
         _require_next_step(env)
         self._env = env
-        self._rows = rows = int(env.num_envs)
         self._observation_spec = spec_from_space(env.single_observation_space, "observation")
         self._action_spec = spec_from_space(env.single_action_space, "action")
         self._observation = conformer(self._observation_spec, "observation", batch_size=rows)
@@ -46,31 +46,15 @@ class VectorEnvironment(PyEnvironment):
         """The vector environment."""
         return self._env
 
-    @property
-    def batched(self) -> bool:
-        return True
-
-    @property
-    def batch_size(self) -> int:
-        return self._rows
-
-    def observation_spec(self) -> Nest:
-        return self._observation_spec
-
-    def action_spec(self) -> Nest:
-        return self._action_spec
-
     @conforming
     def _reset(self) -> TimeStep:
         core = self._env.unwrapped
         if isinstance(core, AsyncVectorEnv) and not core.shared_memory:
             # Its reset leaves a due auto-reset pending, so take those first. They need no action.
-            for row in np.flatnonzero(self._over):
-                core.parent_pipes[row].send(("step", None))
-                core.parent_pipes[row].recv()
+            ask_workers(core, dict.fromkeys(np.flatnonzero(self._over).tolist(), ("step", None)))
         observation, self._info = self._env.reset(seed=self._next_seed)
-        self._next_seed, self._over = None, np.zeros(self._rows, bool)
-        return restart(self._observation(observation), self._rows)
+        self._next_seed, self._over = None, np.zeros(self._size, bool)
+        return restart(self._observation(observation), self._size)
 
     @conforming
     def _step(self, action: Nest) -> TimeStep:

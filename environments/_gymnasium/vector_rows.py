@@ -83,7 +83,7 @@ class AsyncRows(_Rows):
             for row in self._chosen(rows)
             if running[row]
         }
-        for row, reply in _exchange(self._vector, commands).items():
+        for row, reply in ask_workers(self._vector, commands).items():
             self._workers[row].take_step(*reply)
         return super().step_rows(action, rows)
 
@@ -143,7 +143,7 @@ class _Worker(gymnasium.Env[Any, Any]):
         return self.picture
 
     def _start(self, *command: Any) -> tuple[Nest, dict[str, Any]]:
-        observation, *_, info = _exchange(self._vector, {self._row: command})[self._row]
+        observation, *_, info = ask_workers(self._vector, {self._row: command})[self._row]
         return self._fetch(observation), info
 
     def _fetch(self, sent: Nest) -> Nest:
@@ -152,21 +152,25 @@ class _Worker(gymnasium.Env[Any, Any]):
         return nest.map_structure(lambda leaf: leaf[self._row], self._vector.observations)
 
 
-def _exchange(vector: Any, commands: Mapping[int, Any]) -> dict[int, Any]:
-    """Sends commands to some workers, by row, and returns their replies.
+def ask_workers(vector: Any, commands: Mapping[int, Any]) -> dict[int, Any]:
+    """Sends commands to some workers of an `AsyncVectorEnv`, by row, and returns their replies.
 
-    `AsyncVectorEnv` has no method for this, so it takes the messages of Gymnasium's own worker.
+    Its methods address every worker or none. So this speaks the messages that Gymnasium lays down
+    for a custom `worker`.
     """
-    vector._assert_is_running()
-    if None in vector.parent_pipes:
-        raise RuntimeError("A worker of this AsyncVectorEnv has failed. Build a new one.")
+    pipes = vector.parent_pipes
+    if any(pipe is None or pipe.closed for pipe in pipes):
+        raise RuntimeError("This AsyncVectorEnv is closed, or a worker failed. Build a new one.")
     for row, command in commands.items():
-        vector.parent_pipes[row].send(command)
-    replies, succeeded = {}, [True] * vector.num_envs
-    for row in commands:
-        replies[row], succeeded[row] = vector.parent_pipes[row].recv()
-    vector._raise_if_errors(succeeded)
-    return replies
+        pipes[row].send(command)
+    replies = {row: pipes[row].recv() for row in commands}
+    failures = [vector.error_queue.get() for _, succeeded in replies.values() if not succeeded]
+    for row, _, error, trace in failures:
+        pipes[row].close()
+        error.add_note(f"Raised by the environment in row {row}:\n{trace}")
+    if failures:
+        raise error
+    return {row: reply for row, (reply, _) in replies.items()}
 
 
 def _require_final_observations(vector: Any) -> None:

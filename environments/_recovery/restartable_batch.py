@@ -4,23 +4,21 @@ import warnings
 
 import numpy as np
 
-from ...specs import _array_ops, nest
+from ...specs import nest
 from ...specs.conform import conforming
 from ...specs.nest import Nest
-from ...trajectories.time_step import StepType, TimeStep
-from .._adapt import try_seed
+from ...trajectories.time_step import TimeStep
+from .._core.seeding import seed_from, try_seed
 from ..py_environment import PyEnvironment
 from ..wrappers.base import PyEnvironmentBaseWrapper
-from .action_log import nest_equal
-from .lost_rows import seed_from, truncated
+from .lost_episodes import end_lost_episodes
 
 
 class RestartableBatch(PyEnvironmentBaseWrapper):
-    """Passes steps on to a batch, after ending any episodes that `take_over` left it.
+    """Passes steps on to a batch, after truncating any episodes that `take_over` left it.
 
-    Such an episode ends on its next step, as cut short: it repeats its observation with reward 0.
-    The batch's own row waits at FIRST until then. If the batch cannot step chosen rows, and others
-    have begun meanwhile, that row's next episode begins at its second observation.
+    The batch's own row waits at FIRST meanwhile. If the batch cannot step chosen rows, and others
+    have begun, that row's next episode begins at its second observation.
 
     `get_state` works even if the batch cannot save. If it could not, or cannot be restored,
     `set_state` warns and takes over.
@@ -55,12 +53,8 @@ class RestartableBatch(PyEnvironmentBaseWrapper):
             env.step_rows(action, ~lost)
         elif not lost.all() or env.current_time_step().is_last().any():
             env.step(action)
-        previous, inner = self.current_time_step(), env.current_time_step()
-        starting = lost & previous.is_last()
-        self._lost = lost & (~starting | inner.is_last())
-        first = truncated(inner)._replace(step_type=np.full_like(inner.step_type, StepType.FIRST))
-        stand_in = _array_ops.select(starting, first, truncated(previous))
-        time_step: TimeStep = _array_ops.select(lost, stand_in, inner)
+        previous, actual = self.current_time_step(), env.current_time_step()
+        time_step, self._lost = end_lost_episodes(lost, previous, actual)
         return time_step
 
     def get_state(self) -> Nest:
@@ -84,7 +78,7 @@ class RestartableBatch(PyEnvironmentBaseWrapper):
                 return
             except ValueError as error:  # Such as an episode that plays differently again.
                 cause = str(error)
-        elif current and saved.is_first().all() and nest_equal(current, saved):
+        elif current and saved.is_first().all() and nest.equal(current, saved):
             return
         warnings.warn(f"The episodes in progress are cut short: {cause}", stacklevel=2)
         self._seed = seed_from(saved, self._seed)  # Not the run's first episodes over again.

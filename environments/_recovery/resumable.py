@@ -5,16 +5,17 @@ from collections.abc import Callable
 
 import numpy as np
 
+from ..._runtime.randomness import spawn_seeds
 from ...specs import nest
 from ...specs.conform import conforming
 from ...specs.nest import Nest
 from ...trajectories.time_step import TimeStep
-from .._adapt import try_seed
+from .._core.seeding import seed_from, try_seed
 from ..py_environment import PyEnvironment
 from ..wrappers.base import PyEnvironmentBaseWrapper
 from . import unsaved_state
-from .action_log import MAX_REPLAY_STEPS, episode_so_far, play_again
-from .lost_rows import seed_from, truncated
+from .action_log import ActionLog, play_again
+from .lost_episodes import end_lost_episodes
 
 
 class ResumableEnvironment(PyEnvironmentBaseWrapper):
@@ -22,8 +23,8 @@ class ResumableEnvironment(PyEnvironmentBaseWrapper):
 
     An environment's own state is used if it has one. Otherwise each episode gets a seed of its own,
     and `set_state` plays the episode's actions again and compares the observation. Where either way
-    fails, a warning says so and the next step ends the episode as cut short, repeating the saved
-    observation with reward 0. A warning also names what a wrapper has failed to save.
+    fails, a warning says so and the next step truncates the episode. A warning also names what a
+    wrapper has failed to save.
 
     Args:
         env: The environment, already seeded.
@@ -33,7 +34,7 @@ class ResumableEnvironment(PyEnvironmentBaseWrapper):
     def __init__(self, env: PyEnvironment, seed: int) -> None:
         super().__init__(env, False)
         self._seed, self._episode = seed, -1
-        self._actions: list[Nest] = []
+        self._log = ActionLog()
         self._replays = not _has_state(env)
         self._lost: TimeStep | None = None  # The time step of an episode that is gone, if any.
 
@@ -50,20 +51,22 @@ class ResumableEnvironment(PyEnvironmentBaseWrapper):
         self._lost = None
         if self._replays:
             self._episode += 1
-            self._actions = []
+            self._log.clear()
             self._reseed(self._episode)
         return self._env.reset()
 
     @conforming
     def _step(self, action: Nest) -> TimeStep:
         current = self.current_time_step()
+        if self._lost:
+            actual = self._reset() if current.is_last() else current
+            time_step, is_lost = end_lost_episodes(np.True_, current, actual)
+            self._lost = time_step if is_lost else None
+            return time_step
         if current.is_last():
             return self._reset()
-        if self._lost:
-            self._lost = truncated(current)
-            return self._lost
-        if self._replays and len(self._actions) <= MAX_REPLAY_STEPS:
-            self._actions.append(nest.copy(action))
+        if self._replays:
+            self._log.add(nest.copy(action))
         return self._env.step(action)
 
     def step_function(self) -> Callable[[Nest], TimeStep]:
@@ -74,8 +77,7 @@ class ResumableEnvironment(PyEnvironmentBaseWrapper):
         try_seed(self._env, seed)
 
     def _reseed(self, number: int) -> None:
-        derived = int(np.random.SeedSequence([self._seed, number]).generate_state(1)[0]) >> 1
-        try_seed(self._env, derived if number else self._seed)
+        try_seed(self._env, spawn_seeds([self._seed, number], 1)[0] if number else self._seed)
 
     def get_state(self) -> Nest:
         current = self._current_time_step
@@ -86,9 +88,7 @@ class ResumableEnvironment(PyEnvironmentBaseWrapper):
             state["unsaved"] = unsaved
         try:
             if self._replays:
-                return state | {
-                    "played": episode_so_far(self._actions, current, len(self._actions))
-                }
+                return state | {"played": self._log.saved(current)}
             return state | {"snapshot": self._env.snapshot()}
         except NotImplementedError:
             return state

@@ -24,6 +24,7 @@ from ...specs.array_spec import as_array_specs
 from ...specs.conform import SpecError
 from ...specs.nest import Nest
 from .._core.pass_through import as_py_environment
+from .._core.seeding import try_seed
 from ..batched_py_environment import BatchedPyEnvironment
 from ..py_environment import PyEnvironment
 from .pickling import Pickled, dumps
@@ -85,8 +86,7 @@ class Rows:
     def start_afresh(self, seed: int) -> None:
         """Leaves behind any seed that the constructors gave, and resets."""
         for row, env in enumerate(self._envs):
-            with contextlib.suppress(NotImplementedError):
-                env.seed(seed + row)
+            try_seed(env, seed + row)
         self._batch.reset()
 
     def seed(self, seed: int) -> None:

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+from .._core.fixed_specs import check_same_specs
 from .pickling import Pickled, dumps
 from .process import WORKER_VARIABLE, WorkerError, WorkerProcess
 from .process_setup import ProcessSetup
@@ -16,7 +17,7 @@ from .shared_batch import SharedBatch, Specs, nameless_file
 
 
 def request(name: str, *arguments: Any) -> bytes:
-    """A call of a method of `worker_main.Rows`."""
+    """A call of a method of `main.Rows`."""
     return dumps((name, arguments))
 
 
@@ -67,7 +68,7 @@ class WorkerPool:
             self._build(worker)
         specs = [row for worker in self.workers for row in _result(worker, None)]
         self.specs = specs[0]
-        self._check(specs, first_row=0)
+        check_same_specs(specs, self.specs)
         self.shared = SharedBatch(self._memory.fileno(), self.specs, len(specs), slice(None))
         for worker in self.workers:
             self._attach(worker)
@@ -79,7 +80,7 @@ class WorkerPool:
         worker = self.workers[number] = self._spawn(number)
         self._build(worker)
         patience = None if timeout is None else max(60, timeout, 10 * self._start_seconds)
-        self._check(_result(worker, patience), worker.rows.start)
+        check_same_specs(_result(worker, patience), self.specs, worker.rows.start)
         self._attach(worker)
         worker.send(request("start_afresh", seed))
         _result(worker, timeout)
@@ -117,12 +118,6 @@ class WorkerPool:
     def _attach(self, worker: WorkerProcess) -> None:
         worker.send(request("attach", self.specs, len(self._constructors)))
         _result(worker, None)
-
-    def _check(self, rows: Sequence[Specs], first_row: int) -> None:
-        for row, specs in enumerate(rows, first_row):
-            for name, got, expected in zip(Specs._fields, specs, self.specs, strict=True):
-                if got != expected:
-                    raise ValueError(f"Row {row} has the {name} {got}, but row 0 has {expected}.")
 
 
 def _result(worker: WorkerProcess, timeout: float | None) -> Any:

@@ -44,7 +44,7 @@ class WorkerError(RuntimeError):
 
 
 class WorkerProcess:
-    """A fresh interpreter that runs `worker_main`, in a process group of its own.
+    """A fresh interpreter that runs the module `main`, in a process group of its own.
 
     Args:
         number: Its place among the workers.

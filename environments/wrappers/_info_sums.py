@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from ...specs.nest import Leaf
+from ...trajectories._episodes.totals import running_total
 from .._core import infos
 from .._core.infos import Outer
-from ._row_wrapper import choose, some
+from .._core.rows import choose, some
 
 # Sums are a dict from each info key to its "parts" and its "totals". The parts are the sums of a
 # dict under that key. The totals hold a `(total, has)` pair for each shape of value, since rows may
@@ -41,7 +42,7 @@ def _add_number(totals: dict[str, Any], number: Leaf, rows: Leaf, shape: str) ->
             rows = rows & ~has
     if some(rows):
         total, has = totals.get(shape) or (np.zeros(number.shape)[()], rows & False)
-        totals[shape] = choose(rows, choose(has, total + number, number), total), has | rows
+        totals[shape] = running_total(total, number, has, rows)[()], has | rows
 
 
 def _numbers(value: Any, rows: Leaf, outer: Outer) -> Iterator[tuple[Leaf, Leaf]]:

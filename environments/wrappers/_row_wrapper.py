@@ -1,7 +1,4 @@
-"""The base of wrappers whose logic is written once for one environment and for a batch.
-
-Throughout, `rows` is a bool mask of the *outer shape*: `[B]` on a batch, and a scalar otherwise.
-"""
+"""The base of wrappers whose logic is written once for one environment and for a batch."""
 
 import copy
 import functools
@@ -9,11 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from ...specs import _array_ops
 from ...specs.conform import Conformer, conformer, conforming
 from ...specs.nest import Array, Leaf, Nest
 from ...trajectories.time_step import TimeStep
-from ..batched_py_environment import check_row_mask
+from .._core.rows import check_row_mask, choose, every
 from ..py_environment import PyEnvironment
 from .base import PyEnvironmentBaseWrapper
 
@@ -89,34 +85,13 @@ class RowWrapper(PyEnvironmentBaseWrapper):
         return {k: v for k, v in super().__getstate__().items() if k != "_conform_action"}
 
     def get_state(self) -> Nest:
-        current = self._current_time_step
         return {
             "env": self._env.snapshot(),
             "memory": copy.deepcopy(self._memory),
-            "time_step": () if current is None else tuple(current),
+            "time_step": tuple(self._current_time_step or ()),
         }
 
     def set_state(self, state: Nest) -> None:
         self._env.restore(state["env"])
         self._memory = copy.deepcopy(state["memory"])
-        fields = state["time_step"]
-        self._current_time_step = (
-            self._time_step_guard.conform(TimeStep(*fields)) if fields else None
-        )
-
-
-def some(rows: Leaf) -> bool:
-    """`rows.any()`, but quick for a scalar."""
-    return bool(rows.any() if rows.ndim else rows)
-
-
-def every(rows: Leaf) -> bool:
-    """`rows.all()`, but quick for a scalar."""
-    return bool(rows.all() if rows.ndim else rows)
-
-
-def choose(rows: Leaf, then: Nest, otherwise: Nest) -> Nest:
-    """`then` in `rows` and `otherwise` elsewhere. Only `then` may lack the outer axes."""
-    if not rows.ndim:
-        return then if rows else otherwise
-    return _array_ops.select(rows, then, otherwise)
+        self._restore_time_step(state["time_step"])

@@ -8,7 +8,8 @@ from ..._runtime.configurable import configurable
 from ...specs import nest
 from ...specs.nest import Leaf, Nest
 from ...trajectories.time_step import TimeStep
-from ._row_wrapper import RowWrapper, choose, some
+from .._core.rows import choose, some
+from ._row_wrapper import RowWrapper
 
 
 @configurable

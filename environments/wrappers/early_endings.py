@@ -13,8 +13,8 @@ from ...specs.nest import Leaf, Nest
 from ...trajectories._episodes.sparse_infos import row_info
 from ...trajectories.time_step import StepType, TimeStep
 from .._core import infos
+from .._core.rows import choose, some
 from ..batched_py_environment import BatchedPyEnvironment
-from ._row_wrapper import choose, some
 from .base import PyEnvironmentBaseWrapper
 from .time_limit import EndingWrapper
 

@@ -8,11 +8,13 @@ import numpy as np
 from ..._runtime.arguments import positive_count
 from ..._runtime.configurable import configurable
 from ...specs.nest import Leaf, Nest
+from ...trajectories._episodes.totals import running_total
 from ...trajectories.time_step import TimeStep
 from .._core import infos
 from .._core.pass_through import as_py_environment
+from .._core.rows import choose, some
 from . import _info_sums
-from ._row_wrapper import RowWrapper, choose, some
+from ._row_wrapper import RowWrapper
 from .action_repeat import ActionRepeat
 from .early_endings import ERROR_FLAG
 from .time_limit import TimeLimit
@@ -61,7 +63,7 @@ class _Totals(RowWrapper):
         starting = rows & time_step.is_first()
         stepping = rows & ~starting
         is_cut = time_step.is_last() & (time_step.discount != 0)
-        memory["steps"] = (memory["steps"] + stepping) * ~starting
+        memory["steps"] = running_total(memory["steps"], 1, ~starting, stepping)[()]
         memory["truncation"] = choose(rows, is_cut, memory["truncation"])
         if some(starting):
             _info_sums.clear(memory["sums"], starting)

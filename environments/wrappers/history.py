@@ -9,7 +9,8 @@ from ..._runtime.configurable import configurable
 from ...specs import array_spec, nest
 from ...specs.nest import Leaf, Nest
 from ...trajectories.time_step import TimeStep
-from ._row_wrapper import RowWrapper, choose, every, some
+from .._core.rows import choose, every, some
+from ._row_wrapper import RowWrapper
 
 
 @configurable

@@ -10,7 +10,7 @@ from ...specs.array_spec import ArraySpec
 from ...specs.conform import SpecError, cast
 from ...specs.nest import Leaf, Nest
 from .._core import infos
-from ._row_wrapper import choose
+from .._core.rows import choose
 from .observations import ObservationWrapper
 
 

@@ -8,7 +8,8 @@ from ..._runtime.arguments import positive_count
 from ..._runtime.configurable import configurable
 from ...specs.nest import Leaf, Nest
 from ...trajectories.time_step import StepType, TimeStep
-from ._row_wrapper import RowWrapper, choose, some
+from .._core.rows import choose, some
+from ._row_wrapper import RowWrapper
 
 
 class EndingWrapper(RowWrapper):

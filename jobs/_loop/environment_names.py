@@ -19,7 +19,8 @@ import gin
 import gymnasium
 
 from ...environments import suite_dm_env, suite_gymnasium
-from ...environments._adapt import adapt, try_seed
+from ...environments._adapt import adapt
+from ...environments._core.seeding import try_seed
 from ...environments._recovery.resumable import ResumableEnvironment
 from ...environments.batched_py_environment import BatchedPyEnvironment
 from ...environments.built_in import BUILT_IN

@@ -6,6 +6,7 @@ import numpy as np
 
 from ...specs import nest
 from ...specs.nest import Array, Nest
+from ...trajectories._episodes.totals import unroll_totals
 from ...trajectories.trajectory import Trajectory
 
 _AVERAGED_EPISODES = 20
@@ -27,21 +28,9 @@ class EpisodeStatistics:
         """Takes in the `[B, T]` steps that follow those added before."""
         real = ~trajectory.is_boundary()
         steps = np.stack([summed(trajectory.reward, real.shape) * real, real], axis=-1)
-        sums = np.concatenate([np.zeros_like(steps[:, :1]), steps], axis=1).cumsum(1, np.float64)
-        # The time at which each step's episode started; -1 if that was before this window.
-        starts = np.where(trajectory.is_first(), np.arange(real.shape[1]), -1)
-        starts = np.maximum.accumulate(starts, axis=1)
-
-        def totals(rows: Array, times: Array) -> Array:
-            start = starts[rows, times]
-            before = np.where(start[:, None] < 0, -self._running[rows], sums[rows, start])
-            result: Array = sums[rows, times + 1] - before
-            return result
-
-        times, rows = np.nonzero(trajectory.is_last().T)
-        self._latest = np.concatenate([self._latest, totals(rows, times)])[-_AVERAGED_EPISODES:]
-        self._running = totals(np.arange(len(real)), np.full(len(real), real.shape[1] - 1))
-        self._episodes += len(rows)
+        self._running, ended = unroll_totals(self._running, trajectory, steps)
+        self._latest = np.concatenate([self._latest, ended])[-_AVERAGED_EPISODES:]
+        self._episodes += len(ended)
         self.env_steps += int(np.count_nonzero(real))
 
     def figures(self) -> dict[str, float]:

@@ -1,42 +1,20 @@
-"""Keeps to the step protocol for rows whose environment was lost, as with a worker."""
-
-import zlib
+"""Keeps track of the rows whose worker was replaced."""
 
 import numpy as np
 
-from ..._runtime.randomness import spawn_seeds
-from ...specs import _array_ops, nest
+from ...specs import nest
 from ...specs.nest import Array, Nest
 from ...trajectories.time_step import StepType, TimeStep
 from .._core.infos import stack_infos
-from .._workers.shared_batch import KEEP, RESET, STEP
+from .._recovery.lost_episodes import end_lost_episodes
+from .shared_batch import KEEP, RESET, STEP
 
 RESTART_FLAG = "worker_restarted"
 """The info key that marks a row's first time step after its worker was replaced."""
 
 
-def truncated(time_step: TimeStep) -> TimeStep:
-    """LAST with the same observation, reward 0 and discount 1."""
-    return time_step._replace(
-        step_type=np.full_like(time_step.step_type, StepType.LAST)[()],
-        reward=nest.map_structure(lambda leaf: np.zeros_like(leaf)[()], time_step.reward),
-        discount=np.ones_like(time_step.discount)[()],
-    )
-
-
-def seed_from(time_step: TimeStep | None, *history: object) -> int:
-    """A seed for a replacement. It repeats with the run, even one that was never given a seed."""
-    checksum = zlib.crc32(repr(history).encode())
-    for leaf in nest.flatten(time_step or ()):
-        checksum = zlib.crc32(leaf.tobytes(), checksum)
-    return spawn_seeds(checksum, 1)[0] // 2  # Leaves room to add the row.
-
-
 class LostRows:
-    """Stands in for each such row until it begins a new episode.
-
-    A row at FIRST or MID ends on its next step, as cut short: it repeats its observation with
-    reward 0, and the new worker does nothing. A row at LAST is reset by the new worker.
+    """Gives the orders and infos of such rows until `end_lost_episodes` has started them anew.
 
     Attributes:
         active: Whether any row is lost or flagged. If not, the rest can be skipped.
@@ -61,24 +39,21 @@ class LostRows:
 
     def patch(self, orders: Array, previous: TimeStep | None, time_step: TimeStep) -> TimeStep:
         """What the caller must see when the workers answer those orders with `time_step`."""
-        self._lost &= self.orders_for_workers(orders, previous) != RESET
+        self._lost &= orders != RESET
+        if previous is not None:
+            time_step, self._lost = end_lost_episodes(
+                self._lost, previous, time_step, orders == STEP
+            )
         self._flagged = np.where(orders == KEEP, self._flagged, self._to_flag)
         self._to_flag &= orders == KEEP
         self.active = bool((self._lost | self._flagged).any())
-        if previous is None:
-            return time_step
-        stand_in = _array_ops.select(orders == STEP, truncated(previous), previous)
-        patched: TimeStep = _array_ops.select(self._lost, stand_in, time_step)
-        return patched
+        return time_step
 
     def stack_infos(self, infos: list[Nest]) -> Nest:
         """The rows' infos with the flag, less those about episodes that the caller has not seen."""
         info = stack_infos([{} if self._lost[row] else info for row, info in enumerate(infos)])
         if self._flagged.any():
-            info[RESTART_FLAG], info[f"_{RESTART_FLAG}"] = (
-                self._flagged.copy(),
-                self._flagged.copy(),
-            )
+            info |= {key: self._flagged.copy() for key in (RESTART_FLAG, f"_{RESTART_FLAG}")}
         return info
 
     def save(self, snapshots: list[Nest], current: TimeStep) -> None:

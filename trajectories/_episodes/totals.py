@@ -1,15 +1,41 @@
-"""Running sums over each row's current episode."""
+"""Running sums over each row's current episode. All go by the rule in `running_total`."""
 
 from typing import Any
 
 import numpy as np
 
-from ..specs import nest
-from ..specs.nest import Array, Nest
-from ..trajectories.time_step import StepType
-from ..trajectories.trajectory import Trajectory
+from ...specs import nest
+from ...specs._array_ops import NUMPY, ArrayOps, align
+from ...specs.nest import Array, Leaf, Nest
+from ..time_step import StepType
+from ..trajectory import Trajectory
 
-_FIRST, _LAST = StepType.FIRST, StepType.LAST
+_FIRST, _MID, _LAST = StepType.FIRST, StepType.MID, StepType.LAST
+
+
+def running_total(total: Leaf, value: Leaf, keeps: Leaf, adds: Leaf, ops: ArrayOps = NUMPY) -> Leaf:
+    """`total` in the rows that the mask `keeps`, plus `value` in those that it `adds`.
+
+    For a trajectory, MID keeps the total and any step but a boundary adds to it.
+    """
+    kept = ops.where(align(keeps, total), total, ops.zeros_like(total))
+    return ops.where(align(adds, kept), kept + value, kept)
+
+
+def unroll_totals(totals: Array, steps: Trajectory, values: Array) -> tuple[Array, Array]:
+    """Adds `[B, T, K]` values to `[B, K]` totals, a whole run of an episode's steps at a time.
+
+    Returns:
+        The new totals, and those of the N episodes that ended, `[N, K]`, by time and then row.
+    """
+    opens = steps.step_type != _MID
+    opens[:, 0] = True
+    starts, types = np.flatnonzero(opens), steps.step_type[opens]
+    rows, ends = np.divmod(np.append(starts[1:], opens.size) - 1, opens.shape[1])
+    sums = np.add.reduceat(values.reshape(opens.size, -1), starts, dtype=np.float64)
+    sums = running_total(totals[rows], sums, types == _MID, types != _LAST)
+    (ended,) = np.nonzero(steps.next_step_type[rows, ends] == _LAST)
+    return sums[ends == opens.shape[1] - 1], sums[ended[np.argsort(ends[ended], kind="stable")]]
 
 
 class EpisodeTotals:
@@ -27,7 +53,7 @@ class EpisodeTotals:
         """Adds one step's value, and returns the row and total of each episode that it ended."""
         step_type = trajectory.step_type
         if type(value) is np.float32 and type(self._totals) is float and not step_type.shape:
-            if step_type == _LAST:
+            if step_type == _LAST:  # For one float, arrays would take longer than a cheap step.
                 return []
             total = float(value) if step_type == _FIRST else self._totals + float(value)
             if trajectory.next_step_type == _LAST:
@@ -44,13 +70,10 @@ class EpisodeTotals:
             )
         values = self._flatten(value, step_type.shape)
         step_type = step_type.reshape(-1)
-        starting = step_type == _FIRST
         if np.shape(self._totals) != values.shape:
-            self._resize(values.shape, bool(starting.all()))
-        totals = self._totals
-        totals[starting] = 0
-        totals += values
-        totals[step_type == _LAST] = 0
+            self._resize(values.shape, bool(np.all(step_type == _FIRST)))
+        totals = running_total(self._totals, values, step_type == _MID, step_type != _LAST)
+        self._totals = totals
         (rows,) = (next_type == _LAST).reshape(-1).nonzero()
         if not rows.size:
             return []
