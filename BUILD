@@ -34,6 +34,7 @@ py_library(
     name = "trajectories",
     srcs = glob(["trajectories/**/*.py"]),
     deps = [
+        ":_runtime",
         ":root",
         ":specs",
     ],

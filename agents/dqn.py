@@ -1,10 +1,12 @@
 """Deep Q-learning (Mnih et al., 2015), with double Q-learning and n-step returns."""
 
+import math
+
 import keras
 import tensorflow as tf
 
 from .._runtime import randomness
-from .._runtime.arguments import check_counts, check_flags, check_range, check_scalar_reward
+from .._runtime.arguments import check_flags, checked_count, checked_number
 from .._runtime.configurable import configurable
 from ..policies._keras.actor import Actor
 from ..policies.distributions import FORBIDDEN, EpsilonGreedy
@@ -14,7 +16,7 @@ from ..specs.array_spec import ArraySpec, BoundedArraySpec
 from ..specs.nest import Nest
 from ..trajectories.time_step import TimeStep
 from ..trajectories.unroll import Unroll
-from ._parts.keras_agent import KerasAgent
+from ._parts.keras_agent import KerasAgent, check_scalar_reward
 from ._parts.off_policy import Minibatch, ReplayLearner, blend
 from .networks import Mlp, Torso, feed_forward_model
 
@@ -76,19 +78,22 @@ class DQNAgent(KerasAgent):
         observation_and_action_constraint_splitter: Splitter | None = None,
         jit_compile: bool = True,
     ) -> None:
-        check_range(0, learning_rate=learning_rate, max_gradient_norm=max_gradient_norm)
-        check_range(0, huber_delta=huber_delta)
-        check_range(0, 1, final_epsilon=final_epsilon, exploration_fraction=exploration_fraction)
-        check_counts(target_update_period=target_update_period)
         check_flags(anneal=anneal, double=double, jit_compile=jit_compile)
         check_scalar_reward("DQN", time_step_spec.reward)
         spec = array_spec.as_array_specs(action_spec)
         if not (isinstance(spec, ArraySpec) and array_spec.is_discrete(spec) and not spec.shape):
             raise ValueError(f"DQN needs one discrete action, got {spec}. PPO takes any.")
-        self._learning_rate, self.anneals, self._double = learning_rate, anneal, double
-        self._target_update_period = target_update_period
-        self._huber_delta, self._max_gradient_norm = huber_delta, max_gradient_norm
-        self._final_epsilon, self._exploration_fraction = final_epsilon, exploration_fraction
+        self.anneals, self._double = anneal, double
+        self._learning_rate = checked_number("learning_rate", learning_rate, 0)
+        self._target_update_period = checked_count("target_update_period", target_update_period)
+        self._huber_delta = checked_number("huber_delta", huber_delta, 0, math.inf)
+        self._max_gradient_norm = checked_number(
+            "max_gradient_norm", max_gradient_norm, 0, math.inf
+        )
+        self._final_epsilon = checked_number("final_epsilon", final_epsilon, 0, 1)
+        self._exploration_fraction = checked_number(
+            "exploration_fraction", exploration_fraction, 0, 1
+        )
 
         network_seed, policy_seed, replay_seed = randomness.spawn_seeds(seed, 3)
         splitter = observation_and_action_constraint_splitter
@@ -105,7 +110,7 @@ class DQNAgent(KerasAgent):
         super().__init__(time_step_spec, spec, online, policy_seed, splitter, self._exploration)
         self._online = self.policy.actor
         self._target = Actor(observation_spec, spec, target, splitter=splitter, state_spec=())
-        self._optimizer = keras.optimizers.Adam(learning_rate, epsilon=1e-8)
+        self._optimizer = keras.optimizers.Adam(self._learning_rate, epsilon=1e-8)
         self._optimizer.build(online.trainable_weights)
         self._learner = ReplayLearner(
             self.collect_policy,
@@ -120,7 +125,7 @@ class DQNAgent(KerasAgent):
             jit_compile=jit_compile,
             seed=replay_seed,
         )
-        self.replay = self._learner.replay
+        self.replay = self._saved_parts["replay"] = self._learner.replay
 
     def train(self, unroll: Unroll, progress: float = 0.0) -> dict[str, float]:
         """Stores an unroll, learns from replay, and sets the next unroll's exploration."""
@@ -159,13 +164,6 @@ class DQNAgent(KerasAgent):
     def _variables(self) -> list[keras.Variable]:
         networks = [*self._online.model.weights, *self._target.model.weights]
         return [*networks, *self._optimizer.variables, self._exploration.epsilon]
-
-    def get_state(self) -> Nest:
-        return super().get_state() | {"replay": self.replay.get_state()}
-
-    def set_state(self, state: Nest) -> None:
-        super().set_state(state)
-        self.replay.set_state(state["replay"])
 
 
 def _pick(q: tf.Tensor, index: tf.Tensor) -> tf.Tensor:

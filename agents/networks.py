@@ -8,7 +8,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from .._runtime.arguments import check_counts
+from .._runtime.arguments import checked_count
 from .._runtime.configurable import configurable
 from .._runtime.randomness import spawn_seeds
 from ..policies.distributions import Distribution, SquashedGaussian
@@ -45,8 +45,7 @@ class Mlp:
     def __init__(self, hidden_sizes: Sequence[int] = (64, 64), activation: str = "tanh") -> None:
         if not isinstance(hidden_sizes, tuple | list):
             raise TypeError(f"hidden_sizes must be a tuple such as (64, 64), got {hidden_sizes!r}.")
-        check_counts(**{f"hidden_sizes[{i}]": size for i, size in enumerate(hidden_sizes)})
-        self._hidden_sizes = tuple(hidden_sizes)
+        self._hidden_sizes = [checked_count("hidden_sizes", size) for size in hidden_sizes]
         try:
             self._activation = keras.activations.get(activation)
         except ValueError:
@@ -76,8 +75,7 @@ class Recurrent:
     ) -> None:
         if cell not in _CELLS:
             raise ValueError(f"cell must be one of {list(_CELLS)}, got {cell!r}.")
-        check_counts(units=units)
-        self._cell, self._units = cell, units
+        self._cell, self._units = cell, checked_count("units", units)
         self._before = Mlp(hidden_sizes, "tanh")
 
     def __call__(self, features: Leaf, *, seed: int) -> tuple[Leaf, list[Leaf], list[Leaf]]:

@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from .._runtime import randomness
-from .._runtime.arguments import check_counts, check_flags, check_range, check_scalar_reward
+from .._runtime.arguments import check_flags, checked_count, checked_number
 from .._runtime.configurable import configurable
 from ..policies._keras.actor import UNSQUASHED_ACTION
 from ..policies.py_policy import Splitter
@@ -21,7 +21,7 @@ from ..trajectories.returns import generalized_advantages
 from ..trajectories.time_step import TimeStep
 from ..trajectories.unroll import Unroll
 from ._parts.actor_critic import ActorCritic
-from ._parts.keras_agent import KerasAgent
+from ._parts.keras_agent import KerasAgent, check_scalar_reward
 from ._parts.normalization import RewardScaler
 from .networks import Mlp, Torso
 
@@ -94,20 +94,21 @@ class PPOAgent(KerasAgent):
         observation_and_action_constraint_splitter: Splitter | None = None,
         jit_compile: bool = True,
     ) -> None:
-        check_range(0, 1, gamma=gamma, lam=lam)
-        check_range(0, learning_rate=learning_rate, clip_range=clip_range)
-        check_range(0, value_coefficient=value_coefficient, entropy_coefficient=entropy_coefficient)
-        check_range(0, max_gradient_norm=max_gradient_norm)
         check_flags(anneal=anneal, jit_compile=jit_compile, normalize_rewards=normalize_rewards)
         check_flags(normalize_observations=normalize_observations)
-        check_counts(epochs=epochs, minibatch_size=minibatch_size)
-        check_counts(sequence_length=1 if sequence_length is None else sequence_length)
         check_scalar_reward("PPO", time_step_spec.reward)
-        self._learning_rate, self._clip_range, self.anneals = learning_rate, clip_range, anneal
-        self._gamma, self._lam = gamma, lam
-        self._epochs, self._minibatch_size = epochs, minibatch_size
-        self._value_coefficient, self._entropy_coefficient = value_coefficient, entropy_coefficient
-        self._max_gradient_norm = max_gradient_norm
+        self.anneals = anneal
+        self._learning_rate = checked_number("learning_rate", learning_rate, 0)
+        self._clip_range = checked_number("clip_range", clip_range, 0, np.inf)
+        self._gamma = checked_number("gamma", gamma, 0, 1)
+        self._lam = checked_number("lam", lam, 0, 1)
+        self._epochs = checked_count("epochs", epochs)
+        self._minibatch_size = checked_count("minibatch_size", minibatch_size)
+        self._value_coefficient = checked_number("value_coefficient", value_coefficient, 0)
+        self._entropy_coefficient = checked_number("entropy_coefficient", entropy_coefficient, 0)
+        self._max_gradient_norm = checked_number("max_gradient_norm", max_gradient_norm, 0, np.inf)
+        if sequence_length is not None:
+            sequence_length = checked_count("sequence_length", sequence_length)
 
         network_seed, policy_seed, shuffle_seed = randomness.spawn_seeds(seed, 3)
         splitter = observation_and_action_constraint_splitter
@@ -125,7 +126,7 @@ class PPOAgent(KerasAgent):
         self._recurrent = bool(self._actor.state_spec)
         self._sequence_length = sequence_length if self._recurrent else 1
         self._trainable = [v for v in self._networks.variables if v.trainable]
-        self._optimizer = keras.optimizers.Adam(learning_rate, epsilon=1e-5)
+        self._optimizer = keras.optimizers.Adam(self._learning_rate, epsilon=1e-5)
         self._optimizer.build(self._trainable)
         self._reward_scaler = RewardScaler(gamma) if normalize_rewards else None
         self._returns_so_far = np.zeros(0, np.float32)
@@ -271,15 +272,11 @@ class PPOAgent(KerasAgent):
         return [*self._networks.variables, *self._optimizer.variables, *scaling]
 
     def get_state(self) -> Nest:
-        return super().get_state() | {
-            "returns_so_far": self._returns_so_far.copy(),
-            "generator": randomness.get_generator_state(self._generator),
-        }
+        return super().get_state() | {"returns_so_far": self._returns_so_far.copy()}
 
     def set_state(self, state: Nest) -> None:
         super().set_state(state)
         self._returns_so_far = np.array(state["returns_so_far"])
-        randomness.set_generator_state(self._generator, state["generator"])
 
 
 def _each(function: Callable[[tf.Tensor], tf.Tensor], tensors: T) -> T:

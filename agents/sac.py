@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from .._runtime import randomness
-from .._runtime.arguments import check_flags, check_range, check_scalar_reward
+from .._runtime.arguments import check_flags, checked_number
 from .._runtime.configurable import configurable
 from ..policies.distributions import SquashedGaussian
 from ..specs import array_spec
@@ -15,7 +15,7 @@ from ..specs.array_spec import ArraySpec, BoundedArraySpec
 from ..specs.nest import Nest
 from ..trajectories.time_step import TimeStep
 from ..trajectories.unroll import Unroll
-from ._parts.keras_agent import KerasAgent
+from ._parts.keras_agent import KerasAgent, check_scalar_reward
 from ._parts.off_policy import Minibatch, ReplayLearner, blend
 from .networks import Mlp, Torso, feed_forward_model
 
@@ -70,16 +70,15 @@ class SACAgent(KerasAgent):
         learning_starts: int = 100,
         jit_compile: bool = True,
     ) -> None:
-        check_range(0, learning_rate=learning_rate)
-        check_range(1e-30, initial_temperature=initial_temperature)
-        check_range(0, 1, tau=tau)
-        check_range(-math.inf, target_entropy=target_entropy or 0)
+        learning_rate = checked_number("learning_rate", learning_rate, 0)
+        checked_number("initial_temperature", initial_temperature, 1e-30)
         check_flags(jit_compile=jit_compile)
         check_scalar_reward("SAC", time_step_spec.reward)
         spec = _bounded_floats(array_spec.as_array_specs(action_spec))
         size = math.prod(spec.shape)
-        self._tau = tau
-        self._target_entropy = -size if target_entropy is None else target_entropy
+        self._tau = checked_number("tau", tau, 0, 1)
+        entropy = -size if target_entropy is None else target_entropy
+        self._target_entropy = checked_number("target_entropy", entropy)
         self._centre, self._radius = (
             np.float32(spec.maximum / 2 + sign * spec.minimum / 2) for sign in (1, -1)
         )
@@ -121,7 +120,7 @@ class SACAgent(KerasAgent):
             jit_compile=jit_compile,
             seed=replay_seed,
         )
-        self.replay = self._learner.replay
+        self.replay = self._saved_parts["replay"] = self._learner.replay
 
     def train(self, unroll: Unroll, progress: float = 0.0) -> dict[str, float]:
         """Stores an unroll and learns from replay."""
@@ -168,17 +167,6 @@ class SACAgent(KerasAgent):
         networks = _weights([self._actor, *self._critics, *self._targets])
         optimizers = [*self._critic_optimizer.variables, *self._actor_optimizer.variables]
         return [*networks, self._log_temperature, *optimizers]
-
-    def get_state(self) -> Nest:
-        return super().get_state() | {
-            "replay": self.replay.get_state(),
-            "generator": randomness.get_generator_state(self._generator),
-        }
-
-    def set_state(self, state: Nest) -> None:
-        super().set_state(state)
-        self.replay.set_state(state["replay"])
-        randomness.set_generator_state(self._generator, state["generator"])
 
 
 def _bounded_floats(spec: Nest) -> BoundedArraySpec:

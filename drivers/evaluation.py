@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._runtime.arguments import checked_count
 from .._runtime.configurable import configurable
 from ..environments._core.pass_through import as_py_environment
 from ..environments.py_environment import PyEnvironment
@@ -33,8 +34,7 @@ def evaluate(env: PyEnvironment, policy: PyPolicy, num_episodes: int) -> Evaluat
     Taking the first episodes to finish in a batch would favour short ones. So each row has a quota,
     fixed in advance and differing by at most one, and what it plays beyond that is dropped.
     """
-    if not isinstance(num_episodes, int | np.integer) or num_episodes < 1:
-        raise ValueError(f"num_episodes must be an integer of at least 1, got {num_episodes!r}.")
+    num_episodes = checked_count("num_episodes", num_episodes)
     env = as_py_environment(env)
     quotas = _Quotas(num_episodes, (env.batch_size if env.batched else None) or 1)
     time_step, policy_state = env.reset(), ()

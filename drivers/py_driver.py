@@ -13,7 +13,7 @@ from ..environments._core.infos import copy_info
 from ..environments._core.pass_through import ForeignPyEnvironment, as_py_environment
 from ..environments._core.time_step_guard import TimeStepGuard
 from ..environments.py_environment import PyEnvironment
-from ..observers._plugins import Observer, checked_observers, name_of, observing
+from ..observers._plugins import Observer, blaming, checked_observers, name_of, observing
 from ..observers._unroll_recorder import UnrollRecorder
 from ..policies.py_policy import PyPolicy
 from ..specs.nest import Nest
@@ -151,9 +151,9 @@ class PyDriver:
                         observer(trajectory)
                 for observer in on_info:
                     observer(env_info)
-            except Exception as error:
-                error.add_note(f"Raised by the observer {name_of(observer)}.")
-                raise
+            except Exception:
+                with blaming(name_of(observer)):
+                    raise
 
             state = policy.restart(next_state, at_last) if boundaries else next_state
             time_step = next_time_step

@@ -9,7 +9,7 @@ from .._runtime.arguments import checked_count
 from .._runtime.configurable import configurable
 from .._runtime.machine import keep_freed_memory
 from ..environments.tf_environment import TFEnvironment
-from ..observers._plugins import Observer, checked_observers, name_of, observing
+from ..observers._plugins import Observer, checked_observers, notify, observing
 from ..observers.unroll_playback import require_no_infos
 from ..policies.tf_policy import TFPolicy
 from ..specs import nest
@@ -22,6 +22,10 @@ from ..trajectories.trajectory import Transition, from_transition
 from ..trajectories.unroll import Unroll
 from ._budget import Budget
 
+_ADVICE = (
+    " TFDriver's observers must be made of TensorFlow ops; unroll_playback.play hands an unroll to "
+    "Python ones."
+)
 _Entry = Callable[..., Nest]
 """Takes a time step and a policy state, whose shapes never vary, and then any constants."""
 
@@ -201,8 +205,8 @@ class TFDriver:
         action, next_state, info = policy.decide(time_step, state, policy_noise)
         step = PolicyStep(conform_rows(env.action_spec(), action, "action", rows), state, info)
         env_state, next_time_step = env.advance(env_state, time_step, step.action, env_noise)
-        _trace(self._on_transition, Transition(time_step, step, next_time_step))
-        _trace(self._on_trajectory, from_transition(time_step, step, next_time_step))
+        notify(self._on_transition, Transition(time_step, step, next_time_step), _ADVICE)
+        notify(self._on_trajectory, from_transition(time_step, step, next_time_step), _ADVICE)
 
         next_state = select(time_step.is_last(), policy.starting_state((), rows), next_state)
         for reward in nest.flatten(next_time_step.reward):
@@ -236,15 +240,3 @@ def _while(condition: Callable[..., tf.Tensor], body: Callable[..., Nest], start
 
 def _batch_major(steps: tf.Tensor) -> tf.Tensor:
     return tf.transpose(steps, [1, 0, *range(2, steps.shape.rank)])
-
-
-def _trace(observers: Sequence[Observer], step: Nest) -> None:
-    for observer in observers:
-        try:
-            observer(step)
-        except Exception as error:
-            error.add_note(
-                f"Raised by the observer {name_of(observer)}. TFDriver's observers must be made of "
-                "TensorFlow ops; unroll_playback.play hands an unroll to Python ones."
-            )
-            raise

@@ -8,6 +8,7 @@ from unittest import mock
 
 import numpy as np
 
+from .._runtime.arguments import checked_count
 from .._runtime.configurable import configurable
 from ..policies.action_masks import splitter_for
 from ..policies.random_py_policy import RandomPyPolicy
@@ -70,10 +71,8 @@ def check_environment(env: Any, *, num_steps: int = 1000, seed: int = 0) -> list
     Returns:
         The first sighting of each problem. One that stops the play can hide others.
     """
-    if num_steps < 1:
-        raise ValueError(f"num_steps must be at least 1, got {num_steps}.")
     adapted = adapt(env)
-    check = _Check(adapted, num_steps, seed)
+    check = _Check(adapted, checked_count("num_steps", num_steps), seed)
     with contextlib.ExitStack() as stack:
         for source in _sources(adapted):
             spec = array_spec.as_array_specs(source.observation_spec())

@@ -2,7 +2,7 @@
 
 import tensorflow as tf
 
-from .._runtime.arguments import positive_count
+from .._runtime.arguments import checked_count
 from .._runtime.configurable import configurable
 from ..specs.nest import Nest
 from ..trajectories.time_step import StepType, TimeStep
@@ -23,7 +23,7 @@ class TFTimeLimit(TFEnvironment):
                 "Wrap a Python environment in TimeLimit."
             )
         super().__init__(env.time_step_spec(), env.action_spec(), env.batch_size)
-        self.duration = positive_count("duration", duration)
+        self.duration = checked_count("duration", duration)
         self.noise = env.noise
         self._env = env
 

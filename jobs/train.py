@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._runtime.arguments import check_counts, check_range
+from .._runtime.arguments import checked_count, checked_number
 from .._runtime.configurable import configurable
 from .._runtime.randomness import spawn_seeds
 from ..agents.agent import Agent, AgentFactory
@@ -95,9 +95,14 @@ def train(
     counts |= {"eval_episodes": eval_episodes, "eval_max_episode_steps": eval_max_episode_steps}
     given = {name: value for name, value in optional.items() if value is not None}
     with blamed_on("drivetrain.train"):
-        check_counts(**counts, **given)
-        check_counts(0, seed=seed, num_workers=num_workers)
-        check_range(0, checkpoint_seconds=checkpoint_seconds)
+        counts = {name: checked_count(name, value) for name, value in counts.items()}
+        given = {name: checked_count(name, value) for name, value in given.items()}
+        steps, num_envs, unroll_length, eval_episodes, eval_max_episode_steps = counts.values()
+        seed, num_workers = (
+            checked_count("seed", seed, 0),
+            checked_count("num_workers", num_workers, 0),
+        )
+        checked_number("checkpoint_seconds", checkpoint_seconds, 0, np.inf)
     sources = [resolve(some) for some in (observers, transition_observers, info_observers)]
     env_seed, agent_seed, global_seed, observer_seed = spawn_seeds(seed, 4)
     load = functools.partial(load_batch, env, env_wrappers, num_workers)
@@ -114,7 +119,7 @@ def train(
         eval_seed = env_seed + (source.env.batch_size or 1)  # The first that no training row has.
         load_eval = functools.partial(load, "eval", min(num_envs, eval_episodes), eval_seed)
         load_eval().close()  # So that a mistake in its settings shows before training.
-        settings = run_settings.current({"env": env, "seed": seed, **counts, **optional})
+        settings = run_settings.current({"env": env, "seed": seed, **counts, **optional | given})
 
         folder = stack.enter_context(RunFolder(Path(root_dir)))
         saved = checkpoints.load_newest(folder.path)

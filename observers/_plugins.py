@@ -9,9 +9,10 @@ Any callable is an observer. It may also have:
     name                      what logs and errors call it
 """
 
+import contextlib
 import importlib
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from importlib import metadata
 from typing import Any, cast
 
@@ -70,6 +71,26 @@ def name_of(observer: object) -> str:
     """What logs and errors call an observer."""
     names = getattr(observer, "name", None), getattr(observer, "__name__", None)
     return next((name for name in names if isinstance(name, str)), type(observer).__name__)
+
+
+@contextlib.contextmanager
+def blaming(name: str, advice: str = "") -> Iterator[None]:
+    """Names an observer in any error raised within."""
+    try:
+        yield
+    except Exception as error:
+        error.add_note(f"Raised by the observer {name}.{advice}")
+        raise
+
+
+def notify(observers: Sequence[Observer], step: object, advice: str = "") -> None:
+    """Calls each observer with a step."""
+    try:
+        for observer in observers:
+            observer(step)
+    except Exception:
+        with blaming(name_of(observer), advice):
+            raise
 
 
 def observed_kind(observer: Observer) -> str:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from .._runtime.arguments import checked_count
 from .._runtime.configurable import configurable
 from ..environments._core.infos import stack_infos
 from ..specs import nest
@@ -35,8 +36,8 @@ class EpisodeCollector:
     observes = "transitions"
 
     def __init__(self, *, buffer_size: int | None = None, env_infos: bool = False) -> None:
-        if buffer_size is not None and buffer_size < 1:
-            raise ValueError(f"buffer_size must be at least 1, got {buffer_size}.")
+        if buffer_size is not None:
+            buffer_size = checked_count("buffer_size", buffer_size)
         self._keeps_infos = env_infos
         self._cutter = EpisodeCutter()
         self._finished: collections.deque[EpisodeBatch] = collections.deque(maxlen=buffer_size)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from .._runtime.arguments import checked_number
 from .._runtime.configurable import configurable
 from ..specs import nest
 from ..specs.nest import Leaf, Nest
@@ -43,8 +44,7 @@ class _EpisodeAverage(PyMetric):
 
     def __init__(self, name: str, buffer_size: float) -> None:
         super().__init__(name)
-        if not buffer_size >= 1:
-            raise ValueError(f"buffer_size must be at least 1, got {buffer_size}.")
+        checked_number("buffer_size", buffer_size, 1, np.inf)
         self._totals = EpisodeTotals()
         self._finished: collections.deque[Any] = collections.deque(
             maxlen=None if np.isinf(buffer_size) else int(buffer_size)

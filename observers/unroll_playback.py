@@ -6,12 +6,11 @@ from operator import itemgetter
 import numpy as np
 
 from ..specs import nest
-from ..specs.nest import Nest
 from ..trajectories.policy_step import PolicyStep
 from ..trajectories.time_step import TimeStep
 from ..trajectories.trajectory import Transition
 from ..trajectories.unroll import Unroll
-from ._plugins import Observer, name_of, observing
+from ._plugins import Observer, name_of, notify, observing
 
 
 def play(
@@ -45,8 +44,8 @@ def play(
             discount = np.ones_like(trajectory.discount)
             time_step = TimeStep(trajectory.step_type, reward, discount, trajectory.observation)
         action_step = PolicyStep(trajectory.action, state, trajectory.policy_info)
-        _notify(on_transition, Transition(time_step, action_step, next_time_step))
-        _notify(on_trajectory, trajectory)
+        notify(on_transition, Transition(time_step, action_step, next_time_step))
+        notify(on_trajectory, trajectory)
         time_step = next_time_step
 
 
@@ -54,12 +53,3 @@ def require_no_infos(observers: Sequence[Observer]) -> None:
     """Refuses an observer that asks for the environment's infos."""
     if asking := observing("infos", observers):
         raise ValueError(f"{name_of(asking[0])} observes infos, which only PyDriver gives.")
-
-
-def _notify(observers: Sequence[Observer], step: Nest) -> None:
-    for observer in observers:
-        try:
-            observer(step)
-        except Exception as error:
-            error.add_note(f"Raised by the observer {name_of(observer)}.")
-            raise

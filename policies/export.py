@@ -9,7 +9,7 @@ from pathlib import Path
 import keras
 import tensorflow as tf
 
-from .._runtime.quiet import silenced_stderr
+from .._runtime.quiet import without_logged_notices, without_native_notices
 from ..specs import nest
 from ..specs.nest import Nest
 from ._keras.actor import input_dtype
@@ -46,12 +46,13 @@ def export_policy(policy: KerasPolicy, directory: str | os.PathLike[str]) -> Non
     module = tf.Module()
     module.act = tf.function(act, input_signature=signature, autograph=False)
     # TensorFlow would read brackets or a star in the folder's name as a pattern.
-    with silenced_stderr(), tempfile.TemporaryDirectory() as scratch:
+    with without_logged_notices(), tempfile.TemporaryDirectory() as scratch:
         plain = str(Path(scratch, SAVED_MODEL))
         tf.saved_model.save(module, plain, signatures=module.act)
         shutil.copytree(plain, Path(directory, SAVED_MODEL), dirs_exist_ok=True)
         try:
-            flatbuffer = tf.lite.TFLiteConverter.from_saved_model(plain).convert()
+            with without_native_notices():
+                flatbuffer = tf.lite.TFLiteConverter.from_saved_model(plain).convert()
         except Exception as error:  # The converter fails in many ways, with no common class.
             cause = str(error).strip().partition("\n")[0][:200]
             raise ValueError(f"Wrote the SavedModel, but it does not convert: {cause}") from error

@@ -1,5 +1,6 @@
 """A policy that runs a Keras model at a few microseconds a step."""
 
+import logging
 import math
 from collections.abc import Sequence
 from typing import Literal
@@ -7,7 +8,6 @@ from typing import Literal
 import keras
 import numpy as np
 import tensorflow as tf
-from absl import logging
 
 from .._runtime.configurable import configurable
 from ..specs import array_spec, nest
@@ -32,6 +32,7 @@ LITERT_MAX_OBSERVATION_SIZE = 4096
 """Larger observations are images, and convolutions are faster in TensorFlow."""
 
 _ONE_ROW = (1,)
+_log = logging.getLogger(__name__)
 
 
 @configurable
@@ -196,11 +197,11 @@ class KerasPolicy(PyPolicy):
                 if not self._may_fall_back:
                     raise ValueError(f"The model does not run on LiteRT: {error}") from error
                 cause = str(error).strip().partition("\n")[0][:200]
-                logging.warning("KerasPolicy takes its slower path, as LiteRT failed: %s", cause)
+                _log.warning("KerasPolicy takes its slower path, as LiteRT failed: %s", cause)
                 self._backend = "function"
         if runner is None:
             runner = FunctionRunner(self._flat_decide, example, self._variables)
-        logging.info("KerasPolicy runs batches of %d on the %s backend.", batch_size, self._backend)
+        _log.info("KerasPolicy runs batches of %d on the %s backend.", batch_size, self._backend)
         return runner
 
     def _checked_litert(self, example: list[Array]) -> Runner:

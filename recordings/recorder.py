@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from .._runtime.arguments import checked_number
 from .._runtime.closing import Closeable
 from .._runtime.configurable import configurable
 from ..specs import nest
@@ -46,12 +47,13 @@ class Recorder(Closeable):
         shard_bytes: int = 64 * 2**20,
         flush_steps: int = 10_000,
     ) -> None:
-        for name, value in {"shard_bytes": shard_bytes, "flush_steps": flush_steps}.items():
-            if value < 1:
-                raise ValueError(f"{name} must be at least 1, got {value}.")
+        checked_number("shard_bytes", shard_bytes, 1, np.inf)
         self._directory = Path(directory).absolute()
         self._layout = Layout.of(data_spec)
-        self._flush_steps, self._unflushed = flush_steps, 0
+        self._flush_steps, self._unflushed = (
+            checked_number("flush_steps", flush_steps, 1, np.inf),
+            0,
+        )
         self._writer = ShardWriter(self._directory, self._layout, shard_bytes)
         self._started = False
         self._cutter = EpisodeCutter()

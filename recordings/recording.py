@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from .._runtime.arguments import checked_count
 from .._runtime.configurable import configurable
 from ..specs import nest
 from ..specs.array_spec import zeros_nest
@@ -119,12 +120,12 @@ class Recording:
                 shards in a new order.
             seed: Fixes the shuffling.
         """
-        stride = length if stride is None else stride
-        for name, value in {"length": length, "batch_size": batch_size, "stride": stride}.items():
-            if value < 1:
-                raise ValueError(f"{name} must be at least 1, got {value}.")
-        if shuffle_buffer < 0:
-            raise ValueError(f"shuffle_buffer must be at least 0, got {shuffle_buffer}.")
+        length, batch_size = (
+            checked_count("length", length),
+            checked_count("batch_size", batch_size),
+        )
+        stride = length if stride is None else checked_count("stride", stride)
+        shuffle_buffer = checked_count("shuffle_buffer", shuffle_buffer, 0)
         for shard in self.shards:
             shard.check_size(self._directory)
         generator = np.random.default_rng(seed)

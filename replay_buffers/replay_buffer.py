@@ -7,7 +7,7 @@ import numpy as np
 import numpy.typing as npt
 
 from .._runtime import randomness
-from .._runtime.arguments import check_counts, checked_number
+from .._runtime.arguments import checked_count, checked_number
 from .._runtime.configurable import configurable
 from ..specs.nest import Array, Nest
 from ..trajectories.trajectory import Trajectory, Transition
@@ -68,10 +68,9 @@ class ReplayBuffer:
         priority_exponent: float = 0.0,
         seed: int | None = None,
     ) -> None:
-        check_counts(capacity=capacity)
-        checked_number("priority_exponent", priority_exponent, 0)
+        self._capacity = checked_count("capacity", capacity)
+        self._exponent = checked_number("priority_exponent", priority_exponent, 0)
         self._data_spec, self._spec = data_spec, steps_spec(data_spec)
-        self._capacity, self._exponent = int(capacity), float(priority_exponent)
         self._frame_bytes = frame_bytes(self._spec)
         tree_bytes = sum_tree.BYTES_PER_LEAF if priority_exponent else 0
         memory.check_fits(self._capacity, self._frame_bytes + tree_bytes)
@@ -147,7 +146,7 @@ class ReplayBuffer:
         One spans `n_steps`, or fewer where its episode or the row's data ends first. Either way a
         learner's target is `reward + gamma * discount * value(next observation)`.
         """
-        check_counts(count=count, n_steps=n_steps)
+        count, n_steps = checked_count("count", count), checked_count("n_steps", n_steps)
         checked_number("gamma", gamma, 0, 1)
         with self._lock:
             starts, keys, weights = self._draw(count, 1, importance_exponent)
@@ -160,7 +159,7 @@ class ReplayBuffer:
 
         Each sequence lies within one episode, so shorter episodes are never drawn.
         """
-        check_counts(count=count, length=length)
+        count, length = checked_count("count", count), checked_count("length", length)
         with self._lock:
             starts, keys, weights = self._draw(count, length, importance_exponent)
             indices = starts[:, None] + self._ring.rows * np.arange(length)
@@ -171,7 +170,7 @@ class ReplayBuffer:
         self._flush()
         before = self._generator.bit_generator.state
         try:
-            starts = self._sampler.draw(int(count), length)
+            starts = self._sampler.draw(count, length)
         except ValueError:
             self._generator.bit_generator.state = before
             raise
@@ -219,7 +218,7 @@ class ReplayBuffer:
 
         Each is drawn when it is asked for, so the buffer may still be empty now.
         """
-        check_counts(count=count, n_steps=n_steps, length=1 if length is None else length)
+        count, n_steps = checked_count("count", count), checked_count("n_steps", n_steps)
         checked_number("gamma", gamma, 0, 1)
         checked_number("importance_exponent", importance_exponent, 0)
         if length is not None and n_steps != 1:
@@ -233,7 +232,7 @@ class ReplayBuffer:
                 count, n_steps=n_steps, gamma=gamma, importance_exponent=importance_exponent
             )
 
-        outer = (count,) if length is None else (count, length)
+        outer = (count,) if length is None else (count, checked_count("length", length))
         blank = Ring(self._spec, capacity=1, rows=1).read(np.zeros(outer, np.int64))
         like = Sample(blank, np.zeros(count, np.int64), np.zeros(count, np.float32))
         return endless_dataset(draw, like)

@@ -1,9 +1,12 @@
 """What our agents share: two policies of one model, and variables that make up the state."""
 
 import abc
+from typing import Any
 
 import keras
+import numpy as np
 
+from ..._runtime.randomness import get_generator_state, set_generator_state
 from ...policies.distributions import Distribution
 from ...policies.keras_policy import KerasPolicy
 from ...policies.py_policy import Splitter
@@ -31,6 +34,7 @@ class KerasAgent(abc.ABC):
     """
 
     anneals = False
+    _generator: np.random.Generator  # A subclass that needs one sets it, and it is saved.
 
     def __init__(
         self,
@@ -54,6 +58,7 @@ class KerasAgent(abc.ABC):
             )
             for greedy in (True, False)
         )
+        self._saved_parts: dict[str, Any] = {"collect_policy": self.collect_policy}
 
     @abc.abstractmethod
     def _variables(self) -> list[keras.Variable]:
@@ -61,14 +66,23 @@ class KerasAgent(abc.ABC):
 
     def get_state(self) -> Nest:
         """Everything that training changes, random streams and any replay included."""
-        return {
-            "variables": get_values(self._variables()),
-            "collect_policy": self.collect_policy.get_state(),
-        }
+        state = {name: part.get_state() for name, part in self._saved_parts.items()}
+        if hasattr(self, "_generator"):
+            state["generator"] = get_generator_state(self._generator)
+        return {"variables": get_values(self._variables()), **state}
 
     def set_state(self, state: Nest) -> None:
         """Continues from a result of `get_state`."""
         set_values(self._variables(), state["variables"])
-        self.collect_policy.set_state(state["collect_policy"])
+        for name, part in self._saved_parts.items():
+            part.set_state(state[name])
+        if hasattr(self, "_generator"):
+            set_generator_state(self._generator, state["generator"])
         self.collect_policy.refresh()
         self.policy.refresh()
+
+
+def check_scalar_reward(algorithm: str, reward_spec: object) -> None:
+    """The environment's reward must be one number."""
+    if getattr(reward_spec, "shape", None) != ():
+        raise ValueError(f"{algorithm} needs a scalar reward, got {reward_spec}.")

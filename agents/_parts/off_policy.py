@@ -7,7 +7,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from ..._runtime.arguments import check_counts, check_range
+from ..._runtime.arguments import checked_count, checked_number
 from ...policies.py_policy import PyPolicy
 from ...replay_buffers.replay_buffer import ReplayBuffer
 from ...specs import nest
@@ -67,10 +67,13 @@ class ReplayLearner:
         jit_compile: bool,
         seed: int,
     ) -> None:
-        check_range(0, 1, gamma=gamma, priority_exponent=priority_exponent)
-        check_counts(replay_capacity=replay_capacity, batch_size=batch_size, n_steps=n_steps)
-        check_counts(gradient_steps=gradient_steps, learning_starts=learning_starts)
-        if learning_starts > replay_capacity // 2:
+        self._gamma = checked_number("gamma", gamma, 0, 1)
+        self._n_steps = checked_count("n_steps", n_steps)
+        self._prioritised = checked_number("priority_exponent", priority_exponent, 0, 1) > 0
+        self._learning_starts = checked_count("learning_starts", learning_starts)
+        batch_size = checked_count("batch_size", batch_size)
+        gradient_steps = checked_count("gradient_steps", gradient_steps)
+        if learning_starts > checked_count("replay_capacity", replay_capacity) // 2:
             raise ValueError(
                 f"learning_starts, {learning_starts}, must be at most half of replay_capacity, "
                 f"{replay_capacity}: final observations take room too."
@@ -80,8 +83,7 @@ class ReplayLearner:
             data_spec, replay_capacity, priority_exponent=priority_exponent, seed=seed
         )
         self._gradient_step, self._draw_noise = gradient_step, draw_noise
-        self._prioritised = priority_exponent > 0
-        self._learning_starts, self._gamma, self._n_steps = learning_starts, gamma, n_steps
+
         sizes = [np.prod(spec.shape) * spec.dtype.itemsize for spec in nest.flatten(data_spec)]
         fitting = max(1, _MAX_SAMPLE_BYTES // (2 * batch_size * sum(sizes)))
         divisors = [k for k in range(1, gradient_steps + 1) if gradient_steps % k == 0]

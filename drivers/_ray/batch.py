@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._runtime.arguments import check_counts, check_range
+from ..._runtime.arguments import checked_count, checked_number
 from ..._runtime.closing import Closeable
 from ..._runtime.configurable import configurable
 from ..._runtime.randomness import spawn_seeds
@@ -68,10 +68,9 @@ class RayBatch(Closeable):
         start_timeout: float = 300,
         timeout: float | None = None,
     ) -> None:
-        check_counts(batch_size=batch_size, num_actors=num_actors)
-        check_counts(0, seed=seed, max_restarts=max_restarts)
-        check_range(0, cpus_per_actor=cpus_per_actor, start_timeout=start_timeout)
-        check_range(0, timeout=timeout or 0)
+        batch_size, seed = checked_count("batch_size", batch_size), checked_count("seed", seed, 0)
+        num_actors = checked_count("num_actors", num_actors)
+        cpus_per_actor = checked_number("cpus_per_actor", cpus_per_actor, 0)
         if num_actors > batch_size:
             raise ValueError(f"num_actors must be at most the {batch_size} rows, got {num_actors}.")
         folders = [str(Path(folder).resolve()) for folder in sys.path]
@@ -80,8 +79,9 @@ class RayBatch(Closeable):
         edges = [batch_size * index // num_actors for index in range(num_actors + 1)]
         self.blocks = [slice(*pair) for pair in itertools.pairwise(edges)]
         self.batch_size, self.restarts = batch_size, 0
-        self._seed, self._max_restarts = seed, max_restarts
-        self._start_timeout, self._timeout = start_timeout, timeout
+        self._seed, self._max_restarts = seed, checked_count("max_restarts", max_restarts, 0)
+        self._start_timeout = checked_number("start_timeout", start_timeout, 0, math.inf)
+        self._timeout = checked_number("timeout", timeout or 0, 0, math.inf)  # 0 is no limit.
         self._time_step: TimeStep | None = None
         self._ray = import_ray()
         self._actors: dict[int, Any] = {}

@@ -6,18 +6,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..._runtime import randomness
-from ..._runtime.arguments import checked_choice, checked_count
+from ..._runtime.arguments import checked_count
 from ..._runtime.configurable import configurable
 from ...specs.array_spec import ArraySpec, BoundedArraySpec
 from ...specs.nest import Array, Nest
 from ...trajectories import time_step as ts
-from ..py_environment import PyEnvironment
+from ._base import SeededEnvironment, checked_choice
 
 _XOR = [[0.0, 0.0], [0.0, 1.0], [1.0, 0.0], [1.0, 1.0]], [0, 1, 1, 0]
 
 
 @configurable
-class ClassificationBandit(PyEnvironment):
+class ClassificationBandit(SeededEnvironment):
     """Shows a random example and pays 1 for naming its class, so the mean return is the accuracy.
 
     Either array may be the path of a `.npy` file. Arrays are not copied and files are mapped, so
@@ -38,7 +38,7 @@ class ClassificationBandit(PyEnvironment):
         num_classes: int | None = None,
         seed: int | None = None,
     ) -> None:
-        super().__init__()
+        super().__init__(seed)
         if features is None and labels is None:
             features, labels = _XOR
         self._features, self._labels = _load("features", features), _load("labels", labels)
@@ -49,7 +49,6 @@ class ClassificationBandit(PyEnvironment):
         )
         self._dtype = np.float32 if self._features.dtype.kind == "f" else self._features.dtype.type
         self._example = 0
-        self.seed(seed)
 
     def observation_spec(self) -> Nest:
         return ArraySpec(self._features.shape[1:], self._dtype, "features")
@@ -76,9 +75,6 @@ class ClassificationBandit(PyEnvironment):
     def render(self, mode: str = "ansi") -> str:
         index = self._example
         return f"example {index}, class {int(self._labels[index])}: {self._features[index]}"
-
-    def seed(self, seed: int | None) -> None:
-        self._generator = np.random.default_rng(seed)
 
     def get_state(self) -> Nest:
         return np.int64(self._example), randomness.get_generator_state(self._generator)

@@ -3,14 +3,13 @@
 import numpy as np
 
 from ..._runtime import randomness
-from ..._runtime.arguments import checked_choice
 from ..._runtime.configurable import configurable
 from ...policies.py_policy import PyPolicy
 from ...specs.array_spec import ArraySpec, BoundedArraySpec
 from ...specs.conform import conforming
 from ...specs.nest import Nest
 from ...trajectories.time_step import StepType, TimeStep
-from ..py_environment import PyEnvironment
+from ._base import SeededEnvironment, checked_choice
 
 _ROWS, _COLUMNS = 6, 7
 _AGENT, _OPPONENT = 0, 1
@@ -28,7 +27,7 @@ _BIT_OF_CELL = np.fromfunction(
 
 
 @configurable
-class ConnectFour(PyEnvironment):
+class ConnectFour(SeededEnvironment):
     """A step is the agent's move and the opponent's reply. A win pays 1, a loss −1 and a draw 0.
 
     The observation holds "board", `[6, 7, 2]`, top row first, with the discs of whoever is to move
@@ -42,14 +41,13 @@ class ConnectFour(PyEnvironment):
     """
 
     def __init__(self, opponent: PyPolicy | None = None, *, seed: int | None = None) -> None:
-        super().__init__()
+        super().__init__(seed)
         if opponent is not None and not isinstance(opponent, PyPolicy):
             raise TypeError(f"opponent must be an instance of PyPolicy or None, got {opponent!r}.")
         self._opponent = opponent
         self._opponent_state = () if opponent is None else opponent.get_initial_state(None)
         self._discs = [0, 0]
-        self._agent_started = self._agent_starts_next = True
-        self.seed(seed)
+        self._agent_started = True
 
     def observation_spec(self) -> Nest:
         return {
@@ -131,7 +129,7 @@ class ConnectFour(PyEnvironment):
         return "\n".join([*rows, " ".join(map(str, range(_COLUMNS)))])
 
     def seed(self, seed: int | None) -> None:
-        self._generator = np.random.default_rng(seed)
+        super().seed(seed)
         self._agent_starts_next = True
 
     def get_state(self) -> Nest:

@@ -3,15 +3,16 @@
 import numpy as np
 
 from ..._runtime import randomness
+from ..._runtime.arguments import checked_count
 from ..._runtime.configurable import configurable
 from ...specs.array_spec import BoundedArraySpec
 from ...specs.nest import Nest
 from ...trajectories import time_step as ts
-from ..py_environment import PyEnvironment
+from ._base import SeededEnvironment
 
 
 @configurable
-class CueRecall(PyEnvironment):
+class CueRecall(SeededEnvironment):
     """Shows a cue on the first step, and asks for it `delay` steps later.
 
     The observation is the cue, −1 or 1 on the first step and 0 after, and a flag that is 1 when the
@@ -20,12 +21,9 @@ class CueRecall(PyEnvironment):
     """
 
     def __init__(self, delay: int = 8, *, seed: int | None = None) -> None:
-        super().__init__()
-        if delay < 1:
-            raise ValueError(f"delay must be at least 1, got {delay}.")
-        self._delay = delay
+        super().__init__(seed)
+        self._delay = checked_count("delay", delay)
         self._cue = self._time = 0
-        self.seed(seed)
 
     def observation_spec(self) -> Nest:
         return BoundedArraySpec((2,), np.float32, -1, 1, "cue_and_flag")
@@ -46,9 +44,6 @@ class CueRecall(PyEnvironment):
 
     def render(self, mode: str = "ansi") -> str:
         return f"cue {2 * self._cue - 1:+d}, step {self._time} of {self._delay + 1}"
-
-    def seed(self, seed: int | None) -> None:
-        self._generator = np.random.default_rng(seed)
 
     def get_state(self) -> Nest:
         return np.array([self._cue, self._time]), randomness.get_generator_state(self._generator)

@@ -5,16 +5,16 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..._runtime import randomness
-from ..._runtime.arguments import checked_count, checked_probability
+from ..._runtime.arguments import checked_count, checked_number
 from ..._runtime.configurable import configurable
 from ...specs.array_spec import BoundedArraySpec
 from ...specs.nest import Array, Nest
 from ...trajectories import time_step as ts
-from ..py_environment import PyEnvironment
+from ._base import SeededEnvironment
 
 
 @configurable
-class Firefighting(PyEnvironment):
+class Firefighting(SeededEnvironment):
     """Houses are the N nodes of a graph, and each of its E edges has a firefighter.
 
     The action, `[E]`, sends each firefighter to the first (0) or second (1) house of their edge.
@@ -46,17 +46,16 @@ class Firefighting(PyEnvironment):
         max_steps: int = 50,
         seed: int | None = None,
     ) -> None:
-        super().__init__()
+        super().__init__(seed)
         self._edges = _parse_edges(edges)
         self._max_level = checked_count("max_level", max_level)
-        self._growth = checked_probability("growth_probability", growth_probability)
-        self._spread = checked_probability("spread_probability", spread_probability)
+        self._growth = checked_number("growth_probability", growth_probability, 0, 1)
+        self._spread = checked_number("spread_probability", spread_probability, 0, 1)
         self._max_steps = checked_count("max_steps", max_steps)
         # Each pair of neighbours, once in each direction, however many firefighters they share.
         self._sources, self._targets = np.unique([*self._edges, *self._edges[:, ::-1]], axis=0).T
         self._levels: Array = np.zeros(self._edges.max() + 1, np.int64)
         self._time = 0
-        self.seed(seed)
 
     def observation_spec(self) -> Nest:
         return BoundedArraySpec(self._levels.shape, np.int64, 0, self._max_level, "fire_levels")
@@ -100,9 +99,6 @@ class Firefighting(PyEnvironment):
         """A line for each house, with a ^ for each level of fire."""
         bars = [("^" * level).ljust(self._max_level, ".") for level in self._levels]
         return "\n".join(f"{bar} house {house}" for house, bar in enumerate(bars))
-
-    def seed(self, seed: int | None) -> None:
-        self._generator = np.random.default_rng(seed)
 
     def get_state(self) -> Nest:
         return {

@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._runtime import randomness
-from ..._runtime.arguments import checked_choice, checked_count, checked_number, checked_probability
+from ..._runtime.arguments import checked_count, checked_number
 from ..._runtime.configurable import configurable
 from ...specs.array_spec import BoundedArraySpec
 from ...specs.nest import Array, Nest
 from ...trajectories import time_step as ts
-from ..py_environment import PyEnvironment
+from ._base import SeededEnvironment, checked_choice
 from ._grid_map import parse_map, read_map
 
 _WALL, _FLOOR, _AGENT = "#", ".", "A"
@@ -40,7 +40,7 @@ class _Kind(NamedTuple):
 
 
 @configurable
-class GridWorld(PyEnvironment):
+class GridWorld(SeededEnvironment):
     """The agent moves up (0), right (1), down (2) or left (3), and collects what it steps on.
 
     Walls and the map's edge block a move. The observation, `[H, W, 2 + K]`, has a plane for the
@@ -65,7 +65,7 @@ class GridWorld(PyEnvironment):
         max_steps: int = 100,
         seed: int | None = None,
     ) -> None:
-        super().__init__()
+        super().__init__(seed)
         self._max_steps = checked_count("max_steps", max_steps)
         self._kinds = _parse_objects(_DEFAULT_OBJECTS if objects is None else objects)
         self._map = _load_map(layout, path, [_WALL, _FLOOR, _AGENT, *self._kinds])
@@ -78,7 +78,6 @@ class GridWorld(PyEnvironment):
         self._respawn_probability = self._planes[..., 2:] @ np.array(respawn)
         self._collected = np.zeros(self._map.shape, bool)
         self._position, self._time = tuple(self._starts[0]), 0
-        self.seed(seed)
 
     def observation_spec(self) -> Nest:
         return BoundedArraySpec(self._planes.shape, np.uint8, 0, 1, "planes")
@@ -133,9 +132,6 @@ class GridWorld(PyEnvironment):
         cells[self._position] = _AGENT
         return "\n".join(map("".join, cells))
 
-    def seed(self, seed: int | None) -> None:
-        self._generator = np.random.default_rng(seed)
-
     def get_state(self) -> Nest:
         return {
             "position": np.array(self._position),
@@ -175,7 +171,7 @@ def _parse_objects(objects: Mapping[str, Mapping[str, float]]) -> dict[str, _Kin
         given = _Kind(**fields)
         kinds[symbol] = _Kind(
             checked_number(f"{name}['reward']", given.reward),
-            checked_probability(f"{name}['respawn_probability']", given.respawn_probability),
-            checked_probability(f"{name}['end_probability']", given.end_probability),
+            checked_number(f"{name}['respawn_probability']", given.respawn_probability, 0, 1),
+            checked_number(f"{name}['end_probability']", given.end_probability, 0, 1),
         )
     return dict(sorted(kinds.items()))

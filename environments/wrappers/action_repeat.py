@@ -3,7 +3,7 @@
 import operator
 from typing import Any
 
-from ..._runtime.arguments import positive_count
+from ..._runtime.arguments import checked_count
 from ..._runtime.configurable import configurable
 from ...specs import nest
 from ...specs.nest import Leaf, Nest
@@ -20,7 +20,7 @@ class ActionRepeat(RowWrapper):
     """
 
     def __init__(self, env: Any, times: int) -> None:
-        self._times = positive_count("times", times)
+        self._times = checked_count("times", times)
         super().__init__(env)
         self._require_of_batch(times == 1 or self._env.can_step_rows, "step some rows only")
 

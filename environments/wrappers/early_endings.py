@@ -1,11 +1,12 @@
 """Ending an episode on success, or when the simulator fails."""
 
+import logging
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from absl import logging
 
+from ..._runtime.arguments import checked_number
 from ..._runtime.configurable import configurable
 from ...specs import nest
 from ...specs.conform import SpecError, conformer
@@ -17,6 +18,8 @@ from .._core.rows import choose, some
 from ..batched_py_environment import BatchedPyEnvironment
 from .base import PyEnvironmentBaseWrapper
 from .time_limit import EndingWrapper
+
+_log = logging.getLogger(__name__)
 
 ExceptionKind = type[Exception] | str
 
@@ -97,13 +100,11 @@ class EndOnExceptionWrapper(EndingWrapper):
         self._require_of_batch(self._env.can_step_rows, "step some rows only")
         self._require_of_batch(_is_in_process(self._env), "go on after one row has raised")
         self._kinds = _exception_kinds(exceptions)
-        if not 0 <= discount <= 1:
-            raise ValueError(f"discount must lie between 0 and 1, got {discount}.")
         spec = self.reward_spec()
         if np.isscalar(reward):
             reward = nest.map_structure(lambda leaf: np.full(leaf.shape, reward), spec)
         self._reward = conformer(spec, "reward", finite=True)(reward)
-        self._discount = np.float32(discount)
+        self._discount = np.float32(checked_number("discount", discount, 0, 1))
         self._memory = ~self._all_rows  # Whether the latest step failed.
 
     def _move(self, action: Nest, rows: Leaf) -> TimeStep:
@@ -119,7 +120,7 @@ class EndOnExceptionWrapper(EndingWrapper):
             except Exception as error:
                 if not self._catches(error):
                     raise
-                logging.warning("Ending an episode after %r.", error)
+                _log.warning("Ending an episode after %r.", error)
                 failed = failed | row
         self._memory = choose(rows, failed, self._memory)
         if not some(failed):

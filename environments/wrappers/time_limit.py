@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._runtime.arguments import positive_count
+from ..._runtime.arguments import checked_count
 from ..._runtime.configurable import configurable
 from ...specs.nest import Leaf, Nest
 from ...trajectories.time_step import StepType, TimeStep
@@ -39,7 +39,7 @@ class TimeLimit(EndingWrapper):
     """
 
     def __init__(self, env: Any, duration: int) -> None:
-        self._duration = positive_count("duration", duration)
+        self._duration = checked_count("duration", duration)
         super().__init__(env)
         self._memory = np.zeros(self._outer, np.int64)[()]  # The episode's steps so far.
 

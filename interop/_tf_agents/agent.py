@@ -7,9 +7,9 @@ from .loader import tf, tf_agents  # First, since `agents` loads TensorFlow.
 from collections.abc import Callable
 from typing import Any
 
-from ..._runtime.arguments import check_counts
+from ..._runtime.arguments import checked_count
 from ..._runtime.configurable import configurable
-from ..._runtime.quiet import silenced_stderr
+from ..._runtime.quiet import without_logged_notices
 from ...agents._parts.variables import get_values, set_values
 from ...specs.nest import Nest
 from ...trajectories.time_step import TimeStep
@@ -53,8 +53,9 @@ class TFAgentsAgent:
     ) -> None:
         if not callable(build):
             raise TypeError(f"build must be a function from two specs to a TFAgent, got {build!r}.")
-        check_counts(batch_size=batch_size, gradient_steps=gradient_steps)
-        check_counts(learning_starts=learning_starts)
+        self._capacity, self._batch_size = replay_capacity, checked_count("batch_size", batch_size)
+        self._gradient_steps = checked_count("gradient_steps", gradient_steps)
+        self._learning_starts = checked_count("learning_starts", learning_starts)
         if seed is not None:
             tf.keras.utils.set_random_seed(seed)
         agent = self.tf_agent = build(*to_tf_agents((time_step_spec, action_spec), tensors=True))
@@ -64,14 +65,12 @@ class TFAgentsAgent:
         self.policy = CompiledPolicy(agent.policy)
         self.collect_policy = CompiledPolicy(agent.collect_policy)
 
-        self._capacity, self._batch_size = replay_capacity, batch_size
-        self._gradient_steps, self._learning_starts = gradient_steps, learning_starts
         self._length = agent.train_sequence_length if sequence_length is None else sequence_length
         self._check_replay_settings()
         self._replay: _Replay | None = None
 
         # Tracing creates the optimisers' variables, so the state has one form from the start.
-        outer = (None, None) if replay_capacity is None else (batch_size, self._length)
+        outer = (None, None) if replay_capacity is None else (self._batch_size, self._length)
         spec = tf_agents.specs.tensor_spec.add_outer_dims_nest(agent.collect_data_spec, outer)
         self._update = _traced(self._update_graph, spec)
         self._variables = _variables_of(agent)
@@ -84,8 +83,8 @@ class TFAgentsAgent:
         elif self._length is None:
             raise ValueError(f"{name} takes windows of any length: replay needs a sequence_length.")
         else:
-            check_counts(sequence_length=self._length)
-            check_counts(self._learning_starts, replay_capacity=self._capacity)
+            self._length = checked_count("sequence_length", self._length)
+            self._capacity = checked_count("replay_capacity", self._capacity, self._learning_starts)
 
     def train(self, unroll: Unroll, progress: float) -> dict[str, float]:
         """Learns from `[B, T]` steps. TF-Agents' schedules ignore `progress`, and count updates."""
@@ -179,7 +178,7 @@ class _Replay:
 
 
 def _traced(function: Callable[..., Any], *specs: Nest) -> Any:
-    with silenced_stderr():  # TF-Agents sets off deprecation warnings that no user can act on.
+    with without_logged_notices():
         return tf.function(function, autograph=False).get_concrete_function(*specs)
 
 

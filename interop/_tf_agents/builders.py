@@ -7,7 +7,7 @@ Only the networks and the optimiser are passed, so TF-Agents' own gin bindings, 
 from collections.abc import Sequence
 from typing import Any
 
-from ..._runtime.arguments import check_counts, check_range
+from ..._runtime.arguments import checked_count, checked_number
 from ..._runtime.configurable import configurable
 from .loader import tf, tf_agents
 
@@ -60,9 +60,9 @@ def tf_agents_ppo(
 
 
 def _adam(rate: float, decay_steps: int | None) -> Any:
-    check_range(0, learning_rate=rate)
+    rate = checked_number("learning_rate", rate, 0)
     optimizers = tf.keras.optimizers
     if decay_steps is not None:
-        check_counts(decay_steps=decay_steps)
+        decay_steps = checked_count("decay_steps", decay_steps)
         rate = optimizers.schedules.PolynomialDecay(rate, decay_steps, end_learning_rate=0.0)
     return optimizers.Adam(rate, jit_compile=False)

@@ -13,7 +13,7 @@ import gin
 from absl import flags as absl_flags
 
 from ... import configs
-from ..._runtime.quiet import silenced_stderr
+from ..._runtime.quiet import without_native_notices
 from ..errors import JobError, suggestion
 from . import mistakes
 from .reader import GinReader
@@ -70,7 +70,7 @@ def parse(files: Sequence[Path], bindings: Sequence[str]) -> None:
     for folder in dict.fromkeys(str(path.resolve().parent) for path in files):
         sys.path.append(folder)
         module_folders.append(folder)
-    with silenced_stderr(), _reader.installed():  # Configs import TensorFlow.
+    with without_native_notices(), _reader.installed():  # Configs import TensorFlow.
         for path in files:
             with _explained(str(path), ""):
                 gin.parse_config_file(str(path))

@@ -2,7 +2,7 @@
 
 import importlib
 
-from ..._runtime.quiet import silenced_stderr
+from ..._runtime.quiet import without_native_notices
 from ...agents.agent import Agent, AgentFactory
 from ...environments.py_environment import PyEnvironment
 from ...environments.wrappers import TimeLimit
@@ -15,7 +15,7 @@ MAX_EPISODE_STEPS = 10_000
 
 def seed_libraries(seed: int) -> None:
     """Seeds the global generators, which users' own layers and environments may draw from."""
-    with silenced_stderr():
+    with without_native_notices():
         importlib.import_module("keras").utils.set_random_seed(seed)
 
 

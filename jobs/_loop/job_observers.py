@@ -3,12 +3,12 @@
 import contextlib
 import importlib
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
 from ...observers import _plugins
-from ...observers._plugins import Observer
+from ...observers._plugins import Observer, blaming
 from ...policies.py_policy import PyPolicy
 from ...recordings.recorder import Recorder
 from ...specs.nest import Nest
@@ -76,7 +76,7 @@ class JobObservers:
             observer = _plugins.build(source, context)
             name = _plugins.name_of(observer)
             if hasattr(observer, "close"):
-                closing.callback(_noting(name)(observer.close))
+                closing.callback(blaming(name)(observer.close))
             _plugins.observed_kind(observer)
             if hasattr(observer, "get_state") != hasattr(observer, "set_state"):
                 raise TypeError("It needs both get_state and set_state, or neither.")
@@ -98,7 +98,7 @@ class JobObservers:
         """Every observer's metrics. A second observer of one name gets its position appended."""
         figures: dict[str, float] = {}
         for name, observer in self._named.items():
-            with _noting(name):
+            with blaming(name):
                 own = _plugins.metrics_of(observer)
             figures |= {
                 name + key.removeprefix(_plugins.name_of(observer)): own[key] for key in own
@@ -108,19 +108,10 @@ class JobObservers:
     def get_state(self) -> Nest:
         """The state of each observer that has one."""
         stateful = {name: x for name, x in self._named.items() if hasattr(x, "get_state")}
-        return {name: _noting(name)(observer.get_state)() for name, observer in stateful.items()}
+        return {name: blaming(name)(observer.get_state)() for name, observer in stateful.items()}
 
     def set_state(self, state: Nest) -> None:
         """Continues from a result of `get_state`."""
         for name, own in state.items():
-            with _noting(name):
+            with blaming(name):
                 self._named[name].set_state(own)
-
-
-@contextlib.contextmanager
-def _noting(name: str) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:
-        error.add_note(f"Raised by the observer {name}.")
-        raise

@@ -5,14 +5,14 @@ import time
 from collections.abc import Mapping
 from pathlib import Path
 
-from ..._runtime.quiet import silenced_stderr
+from ..._runtime.quiet import without_native_notices
 
 
 class EventFile:
     """A new event file in `folder`, written at once, so that a full disk raises `OSError` here."""
 
     def __init__(self, folder: Path) -> None:
-        with silenced_stderr():
+        with without_native_notices():
             from tensorboard.compat.proto.event_pb2 import Event
             from tensorboard.summary.writer.record_writer import RecordWriter
 

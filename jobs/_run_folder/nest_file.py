@@ -6,7 +6,6 @@ version and the containers, and refers by number to arrays in NumPy's format, `0
 
 import collections
 import json
-import os
 import sys
 import zipfile
 import zlib
@@ -16,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from ..._moved import current_name
+from ..._runtime.files import atomic_write
 from ...specs.nest import Array, Nest, named_tuple_class
 
 VERSION = 1
@@ -30,19 +30,11 @@ def save(path: Path, value: Nest) -> None:
     """Writes a nest so that `path` is whole or absent, even if the machine loses power."""
     arrays: list[Array] = []
     index = json.dumps({"version": VERSION, "nest": _encode(value, arrays)})
-    partial = path.with_suffix(".partial")
-    try:
-        with partial.open("wb") as file:
-            with zipfile.ZipFile(file, "w") as archive:
-                archive.writestr(_INDEX, index)
-                for number, array in enumerate(arrays):
-                    with archive.open(f"{number}.npy", "w", force_zip64=True) as member:
-                        np.lib.format.write_array(member, array, allow_pickle=False)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    with atomic_write(path) as file, zipfile.ZipFile(file, "w") as archive:
+        archive.writestr(_INDEX, index)
+        for number, array in enumerate(arrays):
+            with archive.open(f"{number}.npy", "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, array, allow_pickle=False)
 
 
 def load(path: Path) -> Nest:

@@ -1,7 +1,6 @@
 """The files that a training run leaves."""
 
 import contextlib
-import fcntl
 import itertools
 import json
 import math
@@ -11,6 +10,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
 
+from ..._runtime.files import atomic_write, lock_folder
 from ..errors import JobError
 from .event_file import EventFile
 from .learning_curve import draw_learning_curve
@@ -46,11 +46,7 @@ class RunFolder:
 
     def __enter__(self) -> Self:
         try:
-            self.path.mkdir(parents=True, exist_ok=True)
-            # The system lifts this lock when the process ends, however it ends.
-            descriptor = os.open(self.path, os.O_RDONLY)
-            self._closing.callback(os.close, descriptor)
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            lock_folder(self.path, self._closing)
         except OSError as error:
             self._closing.close()
             cause = "another job is running there" if type(error) is BlockingIOError else error
@@ -78,7 +74,8 @@ class RunFolder:
     def begin(self, config: str, log_bytes: int) -> None:
         """Starts or continues the run, dropping whatever was logged beyond `log_bytes`."""
         (self.path / RESULT).unlink(missing_ok=True)
-        _write_whole(self.path / CONFIG, config)
+        with atomic_write(self.path / CONFIG) as draft:
+            draft.write(config.encode())
         with (self.path / METRICS).open("ab") as file:
             file.truncate(log_bytes)
         events = self.path / TENSORBOARD
@@ -116,7 +113,8 @@ class RunFolder:
         self.draw_curve(about["env"])
         last = self._read_log()[-1]
         result = {**about, **{name: last[name] for name in _RESULT_FIGURES}}
-        _write_whole(self.path / RESULT, to_json(result, indent=2) + "\n")
+        with atomic_write(self.path / RESULT) as file:
+            file.write(f"{to_json(result, indent=2)}\n".encode())
         print(
             f"Mean return {result['eval_mean_return']:,.5g} over {result['eval_episodes']} "
             f"episodes, after {result['env_steps']:,} steps and {result['train_seconds']:.1f} s. "
@@ -128,12 +126,6 @@ class RunFolder:
         """The result, if the run has finished."""
         path = self.path / RESULT
         return json.loads(path.read_text(encoding="utf-8")) if path.exists() else None
-
-
-def _write_whole(path: Path, text: str) -> None:
-    partial = path.with_suffix(".partial")
-    partial.write_text(text, encoding="utf-8")
-    partial.replace(path)
 
 
 def to_json(fields: Mapping[str, Any], indent: int | None = None) -> str:

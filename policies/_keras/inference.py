@@ -12,7 +12,7 @@ import numpy as np
 import tensorflow as tf
 
 from ..._runtime.machine import count_cores
-from ..._runtime.quiet import silenced_stderr
+from ..._runtime.quiet import without_logged_notices, without_native_notices
 from ...specs.nest import Array
 from .programs import FunctionProgram, LiteRtProgram, Program
 
@@ -54,7 +54,7 @@ class FunctionRunner(FunctionProgram):
 
     def portable(self) -> Callable[[], Program]:
         """A function that can be pickled, and that loads the same program."""
-        with silenced_stderr(), tempfile.TemporaryDirectory() as folder:
+        with without_logged_notices(), tempfile.TemporaryDirectory() as folder:
             tf.saved_model.save(self._module, folder)
             paths = [path for path in Path(folder).rglob("*") if path.is_file()]
             files = {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
@@ -74,8 +74,8 @@ class LiteRtRunner(LiteRtProgram):
 
         arguments: list[Any] = [*example, *variables]
         specs = [tf.TensorSpec(x.shape, x.dtype, f"input_{i}") for i, x in enumerate(arguments)]
-        with silenced_stderr():
-            traced = tf.function(call, autograph=False).get_concrete_function(*specs)
+        traced = tf.function(call, autograph=False).get_concrete_function(*specs)
+        with without_native_notices(), without_logged_notices():
             self._flatbuffer = tf.lite.TFLiteConverter.from_concrete_functions([traced]).convert()
         products = len(example[0]) * sum(int(np.prod(variable.shape)) for variable in variables)
         threads = min(products // _PRODUCTS_FOR_A_THREAD, _max_threads())

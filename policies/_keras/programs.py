@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._runtime.quiet import silenced_stderr
+from ..._runtime.quiet import without_native_notices
 from ...specs.nest import Array
 
 
@@ -39,7 +39,7 @@ class LiteRtProgram(Program):
     def __init__(self, flatbuffer: bytes, count: int, threads: int = 1) -> None:
         from ai_edge_litert.interpreter import Interpreter
 
-        with silenced_stderr():
+        with without_native_notices():
             self._interpreter = Interpreter(model_content=flatbuffer, num_threads=threads)
             self._interpreter.allocate_tensors()
         by_name = {details["name"]: details for details in self._interpreter.get_input_details()}
@@ -108,7 +108,7 @@ class FunctionProgram(Program):
         cls, files: Mapping[str, bytes], inputs: Sequence[Array], outputs: Sequence[Array]
     ) -> "FunctionProgram":
         """Loads the module from the files of a SavedModel, given by path."""
-        with silenced_stderr(), tempfile.TemporaryDirectory() as folder:
+        with without_native_notices(), tempfile.TemporaryDirectory() as folder:
             import tensorflow as tf
 
             for name, content in files.items():

@@ -1,13 +1,13 @@
 """`recording.json`: what a recording holds. Only what it lists counts as written."""
 
 import json
-import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import google_crc32c
 
+from ..._runtime.files import atomic_write
 from ..errors import RecordingError
 from .layout import Layout
 
@@ -71,14 +71,8 @@ class Description(NamedTuple):
         """Replaces the folder's description in one step, once the new one is on the disk."""
         contents = {"format": FORMAT, "version": self.version, "id": self.id}
         contents |= self.layout.description | {"shards": [s._asdict() for s in self.shards]}
-        draft = directory / f".{FILE_NAME}.new"
-        try:
-            with draft.open("w", encoding="utf-8", newline="\n") as file:
-                print(json.dumps(contents, indent=1), file=file, flush=True)
-                os.fsync(file.fileno())
-            draft.replace(directory / FILE_NAME)
-        finally:
-            draft.unlink(missing_ok=True)
+        with atomic_write(directory / FILE_NAME) as file:
+            file.write(f"{json.dumps(contents, indent=1)}\n".encode())
 
     @staticmethod
     def read(directory: Path, named_tuples: Iterable[Any] = ()) -> "Description":

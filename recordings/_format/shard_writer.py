@@ -6,20 +6,17 @@ description. Cutting back works the other way round, so the description never li
 
 import contextlib
 import os
-import sys
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
 
 import google_crc32c
 
+from ..._runtime.files import lock_folder
 from ..errors import RecordingError
 from . import tfrecord
 from .description import FILE_NAME, Description, Shard, shard_name
 from .layout import Layout
-
-if sys.platform != "win32":
-    import fcntl
 
 _SHARDS = "episodes-*.tfrecord"
 
@@ -38,6 +35,7 @@ class ShardWriter:
         self.is_open = False
         self._shards: list[Shard] = []  # With what has been appended since the last commit.
         self._folder: int | None = None
+        self._lock = contextlib.ExitStack()
 
     def create(self) -> None:
         """Starts a recording in a folder that holds none."""
@@ -130,20 +128,17 @@ class ShardWriter:
         return (self._directory / FILE_NAME).exists() or any(self._directory.glob(_SHARDS))
 
     def _claim(self) -> None:
-        self._directory.mkdir(parents=True, exist_ok=True)
-        if sys.platform != "win32" and self._folder is None:
-            self._folder = os.open(self._directory, os.O_RDONLY)
-            try:
-                fcntl.flock(self._folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise RecordingError(f"Another recorder is writing to {self._directory}.") from None
+        try:
+            if not self.is_open:
+                self._folder = lock_folder(self._directory, self._lock)
+        except BlockingIOError:
+            raise RecordingError(f"Another recorder is writing to {self._directory}.") from None
         self.is_open = True
 
     def release(self) -> None:
         """Lets go of the folder, without a commit."""
-        folder, self._folder, self.is_open = self._folder, None, False
-        if folder is not None:
-            os.close(folder)
+        self._folder, self.is_open = None, False
+        self._lock.close()
 
     __del__ = release
 

@@ -5,6 +5,7 @@ import re
 
 import numpy as np
 
+from ..._runtime.arguments import checked_number
 from ...specs import nest
 from ...specs.nest import Leaf, Nest
 
@@ -45,9 +46,8 @@ def check_leading(values: Nest, name: str, leading: Shape, source: str) -> None:
 def check_factors(maximum: float, /, **factors: Leaf) -> None:
     """Checks that each is one number from 0 to `maximum`. Of a tensor, only the shape is known."""
     for name, factor in factors.items():
-        is_plain = isinstance(factor, numbers.Real | np.ndarray)
         shape = static_shape(factor) if hasattr(factor, "shape") else np.shape(factor)
         if shape:
             raise ValueError(f"{name} must be one number, but has shape {list(shape)}.")
-        if is_plain and not 0 <= factor <= maximum:
-            raise ValueError(f"{name} must be from 0 to {maximum}, got {factor}.")
+        if isinstance(factor, numbers.Real | np.ndarray):
+            checked_number(name, float(factor), 0, maximum)
