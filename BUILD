@@ -12,7 +12,10 @@ py_library(
         "__init__.py",
         "_moved.py",
     ],
-    data = ["py.typed"],
+    data = [
+        "__init__.pyi",
+        "py.typed",
+    ],
 )
 
 py_library(

@@ -133,10 +133,11 @@ MOVED = {
     "replay_buffers.samplers": "replay_buffers._storage.samplers",
     "replay_buffers.sum_tree": "replay_buffers._storage.sum_tree",
     "specs.arguments": "_runtime.arguments",
+    "specs.arguments:check_scalar_reward": "agents._parts.keras_agent:check_scalar_reward",
     "specs.arguments:checked_choice": "environments.built_in._base:checked_choice",
     "specs.arguments:positive_count": "checked_count",
     "specs.array_ops": "specs._array_ops",
-    "specs.configurable": "_runtime.configurable",
+    "specs.configurable": "_runtime.registration",
     "specs.cores": "_runtime.machine",
     "specs.heap": "_runtime.machine",
     "specs.optional": "_runtime.optional",
@@ -172,9 +173,20 @@ class Importer:
 
     def exec_module(self, blank: ModuleType) -> None:
         module = importlib.import_module(current_name(blank.__name__))
-        for old, new in MOVED.items():
-            (old_home, _, old_name), (home, _, name) = old.partition(":"), new.rpartition(":")
-            if old_name and f"drivetrain.{old_home}" == blank.__name__:
-                owner = importlib.import_module(f"drivetrain.{home}") if home else module
-                setattr(module, old_name, getattr(owner, name))
+        prefix, earlier = (
+            blank.__name__.removeprefix("drivetrain."),
+            vars(module).get("__getattr__"),
+        )
+
+        def old_name(name: str) -> object:
+            home, _, new = MOVED.get(f"{prefix}:{name}", "").rpartition(":")
+            if new:
+                return getattr(
+                    importlib.import_module(f"drivetrain.{home}") if home else module, new
+                )
+            if earlier is None:
+                raise AttributeError(f"module {module.__name__!r} has no attribute {name!r}")
+            return earlier(name)
+
+        vars(module)["__getattr__"] = old_name
         sys.modules[blank.__name__] = module

@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from typing import Protocol, runtime_checkable
 
 from ..policies.py_policy import PyPolicy
-from ..specs.nest import Nest
-from ..trajectories.time_step import TimeStep
-from ..trajectories.unroll import Unroll
+from ..specs import Nest
+from ..trajectories import TimeStep, Unroll
+
+__all__ = ["Agent", "GraphAgent"]
 
 
 @runtime_checkable
@@ -38,6 +39,23 @@ class Agent(Protocol):
 
     def set_state(self, state: Nest) -> None:
         """Continues from a result of `get_state`."""
+
+
+@runtime_checkable
+class GraphAgent(Protocol):
+    """An agent whose `train` comes in three parts, of which the second can join another graph.
+
+    A job calls them in place of `train` only as long as no subclass overrides that.
+    """
+
+    def plan_update(self, rows: int, length: int, progress: float) -> Nest:
+        """The arrays that `update` needs besides a `[rows, length]` unroll."""
+
+    def update(self, unroll: Unroll, plan: Nest) -> Nest:
+        """Learns, in TensorFlow ops."""
+
+    def finish_update(self, result: Nest) -> Mapping[str, float]:
+        """Takes what `update` returned, and gives the figures to log."""
 
 
 class AgentFactory(Protocol):

@@ -5,20 +5,17 @@ import math
 import keras
 import tensorflow as tf
 
-from .._runtime import randomness
-from .._runtime.arguments import check_flags, checked_count, checked_number
-from .._runtime.configurable import configurable
+from .._runtime import check_flags, checked_count, checked_number, configurable, randomness
 from ..policies._keras.actor import Actor
 from ..policies.distributions import FORBIDDEN, EpsilonGreedy
 from ..policies.py_policy import Splitter
-from ..specs import array_spec
-from ..specs.array_spec import ArraySpec, BoundedArraySpec
-from ..specs.nest import Nest
-from ..trajectories.time_step import TimeStep
-from ..trajectories.unroll import Unroll
+from ..specs import ArraySpec, BoundedArraySpec, Nest, array_spec
+from ..trajectories import TimeStep, Unroll
 from ._parts.keras_agent import KerasAgent, check_scalar_reward
 from ._parts.off_policy import Minibatch, ReplayLearner, blend
 from .networks import Mlp, Torso, feed_forward_model
+
+__all__ = ["DQNAgent"]
 
 
 @configurable

@@ -8,14 +8,13 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from .._runtime.arguments import checked_count
-from .._runtime.configurable import configurable
+from .._runtime import checked_count, configurable
 from .._runtime.randomness import spawn_seeds
 from ..policies.distributions import Distribution, SquashedGaussian
-from ..specs import array_spec, nest
-from ..specs.array_spec import ArraySpec, BoundedArraySpec
-from ..specs.nest import Leaf, Nest
+from ..specs import ArraySpec, BoundedArraySpec, Leaf, Nest, array_spec, nest
 from ._parts.normalization import RunningNormalization
+
+__all__ = ["Mlp", "Recurrent", "Torso"]
 
 MAX_ONE_HOT = 1024
 """A scalar integer observation with more values than this is taken as a quantity."""

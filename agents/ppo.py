@@ -7,23 +7,21 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from .._runtime import randomness
-from .._runtime.arguments import check_flags, checked_count, checked_number
-from .._runtime.configurable import configurable
+from .._runtime import check_flags, checked_count, checked_number, configurable, randomness
 from ..policies._keras.actor import UNSQUASHED_ACTION
 from ..policies.py_policy import Splitter
-from ..specs import nest
+from ..specs import Array, Nest, nest
 from ..specs.array_spec import as_array_specs
-from ..specs.nest import Array, Nest
+from ..trajectories import TimeStep, Unroll
 from ..trajectories.masks import make_timestep_mask, masked_mean, masked_normalize
 from ..trajectories.policy_step import LOG_PROBABILITY
 from ..trajectories.returns import generalized_advantages
-from ..trajectories.time_step import TimeStep
-from ..trajectories.unroll import Unroll
 from ._parts.actor_critic import ActorCritic
 from ._parts.keras_agent import KerasAgent, check_scalar_reward
 from ._parts.normalization import RewardScaler
 from .networks import Mlp, Torso
+
+__all__ = ["PPOAgent"]
 
 T = TypeVar("T")
 

@@ -7,12 +7,11 @@ import numpy as np
 
 from ..environments.py_environment import PyEnvironment
 from ..policies.py_policy import PyPolicy
-from ..specs import _array_ops, nest
+from ..specs import Array, Leaf, Nest, SpecError, _array_ops, nest
 from ..specs.array_spec import as_array_specs
-from ..specs.conform import SpecError, conformer, is_conforming
-from ..specs.nest import Array, Leaf, Nest, untracked
-from ..trajectories.policy_step import PolicyStep
-from ..trajectories.time_step import TimeStep
+from ..specs.conform import conformer, is_conforming
+from ..specs.nest import untracked
+from ..trajectories import PolicyStep, TimeStep
 
 
 class PolicyGuard:

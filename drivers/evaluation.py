@@ -4,15 +4,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._runtime.arguments import checked_count
-from .._runtime.configurable import configurable
+from .._runtime import checked_count, configurable
 from ..environments._core.pass_through import as_py_environment
 from ..environments.py_environment import PyEnvironment
 from ..policies.py_policy import PyPolicy
-from ..specs.nest import Array, Nest
+from ..specs import Array, Nest
+from ..trajectories import Trajectory
 from ..trajectories._episodes.totals import EpisodeTotals
-from ..trajectories.trajectory import Trajectory
 from .py_driver import PyDriver
+
+__all__ = ["Evaluation", "evaluate"]
 
 
 class Evaluation(NamedTuple):

@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._runtime.arguments import checked_count
-from .._runtime.configurable import configurable
+from .._runtime import checked_count, configurable
 from .._runtime.machine import keep_freed_memory
 from ..environments._core.infos import copy_info
 from ..environments._core.pass_through import ForeignPyEnvironment, as_py_environment
@@ -16,13 +15,12 @@ from ..environments.py_environment import PyEnvironment
 from ..observers._plugins import Observer, blaming, checked_observers, name_of, observing
 from ..observers._unroll_recorder import UnrollRecorder
 from ..policies.py_policy import PyPolicy
-from ..specs.nest import Nest
-from ..trajectories.policy_step import PolicyStep
-from ..trajectories.time_step import StepType, TimeStep
-from ..trajectories.trajectory import Trajectory, Transition
-from ..trajectories.unroll import Unroll
+from ..specs import Nest
+from ..trajectories import PolicyStep, StepType, TimeStep, Trajectory, Transition, Unroll
 from ._budget import Budget
 from ._policy_guard import PolicyGuard
+
+__all__ = ["PyDriver"]
 
 _LAST = StepType.LAST
 _record = tuple.__new__  # Builds a named tuple in a third of its constructor's time.

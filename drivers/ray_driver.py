@@ -7,17 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from .._runtime.arguments import checked_count
-from .._runtime.configurable import configurable
+from .._runtime import checked_count, configurable
 from ..environments._core.time_step_guard import TimeStepGuard
 from ..environments._workers.pickling import Pickled
 from ..observers._plugins import Observer, checked_observers
 from ..observers.unroll_playback import play, require_no_infos
 from ..policies.py_policy import PyPolicy
-from ..specs import nest
-from ..specs.nest import Nest
-from ..trajectories.time_step import TimeStep
-from ..trajectories.unroll import Unroll
+from ..specs import Nest, nest
+from ..trajectories import TimeStep, Unroll
 from ._budget import Budget
 from ._ray.actor import PolicyVersion
 from ._ray.batch import RayBatch

@@ -5,22 +5,20 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from .._runtime.arguments import checked_count
-from .._runtime.configurable import configurable
+from .._runtime import checked_count, configurable
 from .._runtime.machine import keep_freed_memory
 from ..environments.tf_environment import TFEnvironment
 from ..observers._plugins import Observer, checked_observers, notify, observing
 from ..observers.unroll_playback import require_no_infos
 from ..policies.tf_policy import TFPolicy
-from ..specs import nest
+from ..specs import Nest, nest
 from ..specs._array_ops import select
 from ..specs._tf_rows import conform_rows, require_rows
-from ..specs.nest import Nest
-from ..trajectories.policy_step import PolicyStep
-from ..trajectories.time_step import TimeStep
-from ..trajectories.trajectory import Transition, from_transition
-from ..trajectories.unroll import Unroll
+from ..trajectories import PolicyStep, TimeStep, Transition, Unroll
+from ..trajectories.trajectory import from_transition
 from ._budget import Budget
+
+__all__ = ["TFDriver"]
 
 _ADVICE = (
     " TFDriver's observers must be made of TensorFlow ops; unroll_playback.play hands an unroll to "

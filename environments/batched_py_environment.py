@@ -6,18 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from .._runtime.configurable import configurable
-from ..specs import nest
+from .._runtime import configurable
+from ..specs import Array, Nest, SpecError, nest
 from ..specs.array_spec import as_array_specs
-from ..specs.conform import SpecError, conformer, conforming
-from ..specs.nest import Array, Nest
-from ..trajectories.time_step import TimeStep
+from ..specs.conform import conformer, conforming
+from ..trajectories import TimeStep
 from ._core.fixed_specs import FixedBatch, check_same_specs, stack_pictures
 from ._core.infos import stack_infos
 from ._core.pass_through import as_py_environment
 from ._core.rows import check_row_mask
 from ._gymnasium.batch_stepper import BatchStepper
 from .py_environment import PyEnvironment
+
+__all__ = ["BatchedPyEnvironment"]
 
 
 @configurable

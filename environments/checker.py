@@ -8,14 +8,11 @@ from unittest import mock
 
 import numpy as np
 
-from .._runtime.arguments import checked_count
-from .._runtime.configurable import configurable
+from .._runtime import checked_count, configurable
 from ..policies.action_masks import splitter_for
 from ..policies.random_py_policy import RandomPyPolicy
-from ..specs import array_spec, nest
-from ..specs.conform import SpecError
-from ..specs.nest import Array, Leaf, Nest
-from ..trajectories.time_step import StepType, TimeStep
+from ..specs import Array, Leaf, Nest, SpecError, array_spec, nest
+from ..trajectories import StepType, TimeStep
 from ._adapt import adapt
 from ._core.pass_through import ForeignPyEnvironment
 from ._core.seeding import try_seed
@@ -25,6 +22,8 @@ from ._gymnasium.envpool import is_envpool
 from .batched_py_environment import BatchedPyEnvironment
 from .py_environment import PyEnvironment
 from .wrappers.base import PyEnvironmentBaseWrapper
+
+__all__ = ["Problem", "check_environment"]
 
 Kind = Literal["spec", "non-finite", "protocol", "reused array", "seed", "exception"]
 

@@ -11,12 +11,11 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from .._runtime.arguments import checked_count
-from .._runtime.configurable import configurable
+from .._runtime import checked_count, configurable
 from .._runtime.machine import count_cores
-from ..specs.conform import SpecError, conformer, conforming
-from ..specs.nest import Array, Nest
-from ..trajectories.time_step import TimeStep
+from ..specs import Array, Nest, SpecError
+from ..specs.conform import conformer, conforming
+from ..trajectories import TimeStep
 from ._core.fixed_specs import FixedBatch, stack_pictures
 from ._core.rows import check_row_mask
 from ._core.seeding import seed_from

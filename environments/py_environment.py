@@ -9,12 +9,12 @@ from typing import Any, Self
 import numpy as np
 
 from .._runtime.closing import Closeable
-from ..specs import nest
+from ..specs import Array, Nest, nest
 from ..specs.conform import is_conforming
-from ..specs.nest import Array, Nest
-from ..trajectories import time_step as ts
-from ..trajectories.time_step import TimeStep
+from ..trajectories import TimeStep, time_step as ts
 from ._core.time_step_guard import TimeStepGuard
+
+__all__ = ["PyEnvironment"]
 
 _LAST = ts.StepType.LAST
 

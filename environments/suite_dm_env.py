@@ -4,13 +4,15 @@ from typing import Any
 
 import dm_env
 
-from .._runtime.configurable import configurable
+from .._runtime import configurable
 from .._runtime.optional import import_optional
 from ._core.pass_through import as_py_environment
 from ._dm_env.adapter import DmEnvironment
 from ._dm_env.export import ExportedDmEnv
 from ._gymnasium.envpool import is_envpool
 from .py_environment import PyEnvironment
+
+__all__ = ["load_bsuite", "load_dm_control", "to_dm_env", "wrap"]
 
 
 def wrap(env: Any) -> PyEnvironment:

@@ -6,7 +6,7 @@ from typing import Any
 import gymnasium
 from gymnasium.vector import VectorEnv
 
-from .._runtime.configurable import configurable
+from .._runtime import configurable
 from ._core.pass_through import as_py_environment
 from ._gymnasium.adapter import GymnasiumEnvironment
 from ._gymnasium.envpool import EnvPoolEnvironment, is_envpool
@@ -16,6 +16,8 @@ from ._gymnasium.vector import VectorEnvironment
 from ._gymnasium.vector_rows import AsyncRows, SyncRows
 from .batched_py_environment import BatchedPyEnvironment
 from .py_environment import PyEnvironment
+
+__all__ = ["load", "to_gymnasium", "wrap"]
 
 
 @configurable

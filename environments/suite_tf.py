@@ -6,6 +6,8 @@ from .tf_classic_control import TFCartPole, TFPendulum
 from .tf_environment import TFEnvironment
 from .tf_time_limit import TFTimeLimit
 
+__all__ = ["load", "load_tf"]
+
 _TWINS = {"CartPole-v1": (TFCartPole, 500), "Pendulum-v1": (TFPendulum, 200)}
 
 
@@ -23,3 +25,6 @@ def load(
     duration = limit if max_episode_steps is None else max_episode_steps
     env = build(batch_size, seed=seed)
     return env if duration == 0 else TFTimeLimit(env, duration)
+
+
+load_tf = load  # Its name in gin files and in `drivetrain`.

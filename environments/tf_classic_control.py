@@ -5,11 +5,13 @@ import math
 import numpy as np
 import tensorflow as tf
 
-from .._runtime.configurable import configurable
-from ..specs.array_spec import BoundedArraySpec
-from ..specs.nest import Nest
-from ..trajectories.time_step import StepType, TimeStep, time_step_spec
+from .._runtime import configurable
+from ..specs import BoundedArraySpec, Nest
+from ..trajectories import StepType, TimeStep
+from ..trajectories.time_step import time_step_spec
 from .tf_environment import TFEnvironment
+
+__all__ = ["TFCartPole", "TFPendulum"]
 
 
 @configurable

@@ -5,16 +5,16 @@ import functools
 
 import tensorflow as tf
 
-from .._runtime.arguments import checked_count
+from .._runtime import checked_count
 from .._runtime.closing import Closeable
 from .._runtime.tf_noise import NoiseStream
-from ..specs import nest
+from ..specs import Nest, SpecError, nest
 from ..specs._array_ops import select
 from ..specs._tf_rows import conform_rows, zero_rows
 from ..specs.array_spec import as_array_specs
-from ..specs.conform import SpecError
-from ..specs.nest import Nest
-from ..trajectories.time_step import StepType, TimeStep
+from ..trajectories import StepType, TimeStep
+
+__all__ = ["TFEnvironment"]
 
 
 class TFEnvironment(Closeable, abc.ABC):

@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from .._runtime.configurable import configurable
-from ..specs import nest
-from ..specs.nest import Array, Nest
-from ..trajectories.time_step import TimeStep
+from .._runtime import configurable
+from ..specs import Array, Nest, nest
+from ..trajectories import TimeStep
 from ._core.pass_through import as_py_environment
 from .tf_environment import TFEnvironment
+
+__all__ = ["TFPyEnvironment"]
 
 
 @configurable

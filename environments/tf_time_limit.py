@@ -2,11 +2,12 @@
 
 import tensorflow as tf
 
-from .._runtime.arguments import checked_count
-from .._runtime.configurable import configurable
-from ..specs.nest import Nest
-from ..trajectories.time_step import StepType, TimeStep
+from .._runtime import checked_count, configurable
+from ..specs import Nest
+from ..trajectories import StepType, TimeStep
 from .tf_environment import TFEnvironment
+
+__all__ = ["TFTimeLimit"]
 
 
 @configurable

@@ -12,10 +12,10 @@ from .._runtime.optional import import_optional
 from ..environments._gymnasium.spaces import space_from_spec
 from ..recordings._format.layout import Steps
 from ..recordings.recording import Recording
-from ..specs import nest
-from ..specs.array_spec import ArraySpec
-from ..specs.nest import Nest
-from ..trajectories.trajectory import Trajectory
+from ..specs import ArraySpec, Nest, nest
+from ..trajectories import Trajectory
+
+__all__ = ["export_to_minari"]
 
 _EXTRA = "drivetrain[minari]"
 

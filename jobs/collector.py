@@ -1,66 +1,41 @@
-"""Where a training job's experience comes from."""
+"""The source of experience that steps Python environments, and the base of others like it."""
 
 import abc
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Protocol
+from collections.abc import Mapping
+from typing import Any, Protocol, cast
 
-from .._runtime.configurable import configurable
+from .._runtime import configurable
 from ..agents.agent import Agent
 from ..drivers.py_driver import PyDriver
 from ..environments._recovery.restartable_batch import RestartableBatch
-from ..environments.py_environment import PyEnvironment
-from ..observers._plugins import Observer
 from ..policies.py_policy import PyPolicy
-from ..specs.nest import Nest
-from ..trajectories.time_step import TimeStep
-from ..trajectories.unroll import Unroll
+from ..specs import Nest
+from ..trajectories import Unroll
+from ._loop.cycle import AsCollector
+from .experience_source import Batch, Loader, ObserverLists
 
-Loader = Callable[[int, int], PyEnvironment]
-"""Given a number of rows and the first row's seed, builds a batch of the job's environment."""
-
-ObserverLists = Sequence[Sequence[Observer]]
-"""Those of trajectories, of transitions and of infos."""
-
-
-class Batch(Protocol):
-    """What a job asks of the environments, whichever driver steps them."""
-
-    @property
-    def batch_size(self) -> int | None: ...
-
-    def time_step_spec(self) -> TimeStep: ...
-
-    def action_spec(self) -> Nest: ...
-
-    def close(self) -> None: ...
+__all__ = ["Collector", "DriverSource", "PyCollector"]
 
 
 class Collector(Protocol):
-    """A driver with its environments, as the training loop sees it.
-
-    A job builds it as `collector(env_name, load, num_envs, seed)`, builds the agent from the specs
-    of its `env`, and then calls `start`. Row i is seeded `seed + i`.
-    """
+    """A source that trains the agent itself. An `ExperienceSource` is simpler, and preferred."""
 
     @property
-    def env(self) -> Batch:
-        """The job closes it."""
+    def env(self) -> Batch: ...
 
     def start(self, agent: Agent, observers: ObserverLists, length: int) -> None:
-        """Takes the agent, the observers, and an unroll's length."""
+        """In place of `prepare`."""
 
     def advance(self, progress: float) -> tuple[Unroll, Mapping[str, float]]:
-        """Collects an unroll and trains on it. Returns it, as arrays, and the agent's figures."""
+        """Collects an unroll and trains on it. Returns it, as arrays, and the agent's metrics."""
 
-    def get_state(self) -> Nest:
-        """The environments in mid-episode, and the policy's state."""
+    def get_state(self) -> Nest: ...
 
-    def set_state(self, state: Nest) -> None:
-        """Continues from a result of `get_state`. The agent's state is set before it."""
+    def set_state(self, state: Nest) -> None: ...
 
 
-class TakingTurns(abc.ABC):
-    """A `Collector` that has a driver unroll `env`, and then the agent train."""
+class DriverSource(AsCollector, abc.ABC):
+    """An `ExperienceSource` that has a driver unroll `env`."""
 
     env: Any
 
@@ -68,17 +43,16 @@ class TakingTurns(abc.ABC):
     def _new_driver(self, policy: PyPolicy, observers: ObserverLists) -> Any:
         """A driver of `env`."""
 
-    def start(self, agent: Agent, observers: ObserverLists, length: int) -> None:
-        self._driver = self._new_driver(agent.collect_policy, observers)
-        self._agent, self._length = agent, length
+    def prepare(self, policy: PyPolicy, observers: ObserverLists, length: int) -> None:
+        self._driver, self._length = self._new_driver(policy, observers), length
         self._policy_state: Nest = ()
         self.env.reset()
 
-    def advance(self, progress: float) -> tuple[Unroll, Mapping[str, float]]:
+    def collect(self) -> Unroll:
         unroll, _, self._policy_state = self._driver.unroll(
             self.env.current_time_step(), self._policy_state, self._length
         )
-        return unroll, self._agent.train(unroll, progress)
+        return cast(Unroll, unroll)
 
     def get_state(self) -> Nest:
         return {"env": self.env.get_state(), "policy_state": self._policy_state}
@@ -88,8 +62,11 @@ class TakingTurns(abc.ABC):
         self._policy_state = state["policy_state"]
 
 
+TakingTurns = DriverSource  # Its released name.
+
+
 @configurable
-class PyCollector(TakingTurns):
+class PyCollector(DriverSource):
     """Collects with a `PyDriver` in this process."""
 
     def __init__(self, env_name: str, load: Loader, num_envs: int, seed: int) -> None:

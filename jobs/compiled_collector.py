@@ -1,15 +1,13 @@
-"""Collection and learning in one compiled call."""
+"""The source of experience that runs in a graph."""
 
 import contextlib
-from collections.abc import Callable, Mapping
-from typing import Protocol, runtime_checkable
+from collections.abc import Callable
 
 import gin
 import tensorflow as tf
 
-from .._runtime.arguments import check_flags
-from .._runtime.configurable import configurable
-from ..agents.agent import Agent
+from .._runtime import check_flags, configurable
+from ..agents.agent import GraphAgent
 from ..drivers.tf_driver import TFDriver
 from ..environments import suite_gymnasium
 from ..environments._recovery.restartable_batch import RestartableBatch
@@ -17,36 +15,25 @@ from ..environments.tf_environment import TFEnvironment
 from ..environments.tf_py_environment import TFPyEnvironment
 from ..observers import unroll_playback
 from ..observers._plugins import name_of
+from ..policies.py_policy import PyPolicy
 from ..policies.tf_keras_policy import TFKerasPolicy
-from ..specs import nest
-from ..specs.nest import Nest
-from ..trajectories.unroll import Unroll
-from .collector import Loader, ObserverLists
+from ..specs import Nest, nest
+from ..trajectories import Unroll
+from ._loop.cycle import AsCollector
 from .errors import JobError, blamed_on
+from .experience_source import Loader, ObserverLists
 
-
-@runtime_checkable
-class GraphAgent(Protocol):
-    """An agent whose `train` comes in three parts, of which the second can join another graph."""
-
-    def plan_update(self, rows: int, length: int, progress: float) -> Nest:
-        """The arrays that `update` needs besides a `[rows, length]` unroll."""
-
-    def update(self, unroll: Unroll, plan: Nest) -> Nest:
-        """Learns, in TensorFlow ops."""
-
-    def finish_update(self, result: Nest) -> Mapping[str, float]:
-        """Takes what `update` returned, and gives the figures to log."""
+__all__ = ["CompiledCollector", "GraphAgent"]
 
 
 @configurable
-class CompiledCollector:
-    """Collects with a `TFDriver`. A `GraphAgent`, such as PPO, learns within the same call.
+class CompiledCollector(AsCollector):
+    """Collects with a `TFDriver`. A job lets a `GraphAgent`, such as PPO, learn in the same call.
 
     The job's observers get each unroll's steps afterwards.
 
     Args:
-        env_name: See `Collector`, as for `load`, `num_envs` and `seed`.
+        env_name: See `ExperienceSource`, as for `load`, `num_envs` and `seed`.
         suite: Builds the training batch as `suite(env_name, batch_size=, seed=)`, as
             `suite_tf.load` does, with `max_episode_steps=` if that is bound for `load`. By default
             the job's Python batch is bridged into the graph. Evaluation always uses the Python one.
@@ -75,14 +62,12 @@ class CompiledCollector:
                 self.env = suite(env_name, batch_size=num_envs, seed=seed, **shared)
         self._seed, self._jit_compile = seed, jit_compile and self.env.is_pure
 
-    def start(self, agent: Agent, observers: ObserverLists, length: int) -> None:
+    def prepare(self, policy: PyPolicy, observers: ObserverLists, length: int) -> None:
         self._on_trajectory, self._on_transition, on_info = observers
         if on_info:
             raise ValueError(f"{name_of(on_info[0])} observes infos, which only PyDriver gives.")
         unroll_playback.require_no_infos(self._on_trajectory)
-        self._agent, self._length = agent, length
-        self._learner = agent if isinstance(agent, GraphAgent) else None
-        self._policy = TFKerasPolicy.like(agent.collect_policy, seed=self._seed)
+        self._policy, self._length = TFKerasPolicy.like(policy, seed=self._seed), length
         self._driver = TFDriver(
             self.env,
             self._policy,
@@ -94,24 +79,32 @@ class CompiledCollector:
             end_episode_on_boundary=True,
             jit_compile=self._jit_compile,
         )
-        self._cycle = tf.function(self._cycle_graph, autograph=False)
+        self._collect = self.fused(lambda unroll, plan: ())
         self.env.reset()
         self._policy_state = self._policy.get_initial_state(self.env.batch_size)
 
-    def _cycle_graph(self, policy_state: Nest, plan: Nest) -> Nest:
-        start = self.env.current_time_step()
-        unroll, _, policy_state = self._driver.unroll(start, policy_state, self._length)
-        result = self._learner.update(unroll, plan) if self._learner else ()
-        return (start, unroll), policy_state, result
+    def collect(self) -> Unroll:
+        return self._collect(())[0]
 
-    def advance(self, progress: float) -> tuple[Unroll, Mapping[str, float]]:
-        learner = self._learner
-        plan = learner.plan_update(self.env.batch_size, self._length, progress) if learner else ()
-        steps, self._policy_state, result = self._cycle(self._policy_state, plan)
-        start, unroll = nest.map_structure(lambda tensor: tensor.numpy(), steps)
-        unroll_playback.play(unroll, self._on_trajectory, self._on_transition, start=start)
-        figures = learner.finish_update(result) if learner else self._agent.train(unroll, progress)
-        return unroll, figures
+    def fused(
+        self, update: Callable[[Unroll, Nest], Nest]
+    ) -> Callable[[Nest], tuple[Unroll, Nest]]:
+        """A `collect` that takes a plan, and also gives `update(unroll, plan)` from its graph."""
+
+        def graph(policy_state: Nest, plan: Nest) -> Nest:
+            start = self.env.current_time_step()
+            unroll, _, policy_state = self._driver.unroll(start, policy_state, self._length)
+            return (start, unroll), policy_state, update(unroll, plan)
+
+        compiled = tf.function(graph, autograph=False)
+
+        def collect(plan: Nest) -> tuple[Unroll, Nest]:
+            steps, self._policy_state, result = compiled(self._policy_state, plan)
+            start, unroll = nest.map_structure(lambda tensor: tensor.numpy(), steps)
+            unroll_playback.play(unroll, self._on_trajectory, self._on_transition, start=start)
+            return unroll, result
+
+        return collect
 
     def get_state(self) -> Nest:
         return {

@@ -5,6 +5,8 @@ import difflib
 import re
 from collections.abc import Iterable, Iterator
 
+__all__ = ["JobError"]
+
 
 class JobError(Exception):
     """Something that the user can put right. The message names the cause.

@@ -1,17 +1,20 @@
 """Collects a training job's experience in Ray actors."""
 
-from .._runtime.configurable import configurable
+from .._runtime import configurable
 from ..drivers._ray.batch import RayBatch
 from ..drivers._ray.connection import import_ray
 from ..drivers.ray_driver import RayDriver
 from ..policies.py_policy import PyPolicy
-from .collector import Loader, ObserverLists, TakingTurns
+from .collector import DriverSource
 from .errors import JobError, blamed_on
+from .experience_source import Loader, ObserverLists
+
+__all__ = ["RayCollector"]
 
 
 @configurable
-class RayCollector(TakingTurns):
-    """A `Collector` with a `RayDriver`. See `RayBatch` for the keyword arguments."""
+class RayCollector(DriverSource):
+    """An `ExperienceSource` with a `RayDriver`. See `RayBatch` for the keyword arguments."""
 
     def __init__(
         self,

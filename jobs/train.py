@@ -11,14 +11,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._runtime.arguments import checked_count, checked_number
-from .._runtime.configurable import configurable
+from .._runtime import checked_count, checked_number, configurable
 from .._runtime.randomness import spawn_seeds
 from ..agents.agent import Agent, AgentFactory
 from ..drivers.evaluation import evaluate
 from ..environments.py_environment import PyEnvironment
 from ..policies.py_policy import PyPolicy
-from ..specs.nest import Nest
+from ..specs import Nest
 from ._gin import config_files, run_settings
 from ._loop import assembly
 from ._loop.environment_names import Wrapper, load_batch
@@ -29,8 +28,11 @@ from ._loop.stop_signals import Stopped, StopSignals
 from ._loop.trainer import Trainer
 from ._run_folder import checkpoints
 from ._run_folder.run_folder import RunFolder
-from .collector import Collector, Loader, PyCollector
+from .collector import Collector, PyCollector
 from .errors import JobError, blamed_on
+from .experience_source import ExperienceSource, Loader
+
+__all__ = ["train"]
 
 
 class _Plan(NamedTuple):
@@ -53,7 +55,7 @@ def train(
     num_envs: int = 8,
     num_workers: int = 0,
     env_wrappers: Sequence[Wrapper] = (),
-    collector: Callable[[str, Loader, int, int], Collector] | None = None,
+    collector: Callable[[str, Loader, int, int], ExperienceSource | Collector] | None = None,
     unroll_length: int = 128,
     observers: Sequence[Source] = (),
     transition_observers: Sequence[Source] = (),
@@ -76,7 +78,7 @@ def train(
         num_envs: B, the environments stepped together.
         num_workers: The processes that step them; 0 steps them in this one.
         env_wrappers: Applied to each environment in turn, as in `[@drivetrain.ActionRepeat]`.
-        collector: Builds the `Collector`; by default a `PyCollector`.
+        collector: Builds the `ExperienceSource`; by default a `PyCollector`.
         unroll_length: T, the steps that each environment takes between updates.
         observers: Observers of the training steps, things that make them, or their names.
         transition_observers: Likewise, for transitions.
@@ -138,9 +140,8 @@ def train(
 
         with JobObservers(sources, learner.collect_policy, folder.path, observer_seed) as watching:
             with blamed_on("Cannot start collecting"):
-                source.start(learner, watching.lists, unroll_length)
+                trainer = Trainer(source, learner, watching, unroll_length, setup_seconds)
             config_files.warn_of_idle_bindings()
-            trainer = Trainer(source, learner, watching, setup_seconds)
             header = {"settings": settings, "plan": plan._asdict()}
             header["module_folders"] = [str(Path.cwd()), *config_files.module_folders]
             save = functools.partial(_save, folder, trainer, header)

@@ -5,11 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..specs import nest
-from ..specs.nest import Array, Leaf, Nest
-from ..trajectories.time_step import TimeStep
-from ..trajectories.trajectory import Trajectory, Transition
-from ..trajectories.unroll import Unroll
+from ..specs import Array, Leaf, Nest, nest
+from ..trajectories import TimeStep, Trajectory, Transition, Unroll
 
 # Data that outgrows the processor's cache is transposed a few steps at a time.
 _CACHE_BYTES = 2**17

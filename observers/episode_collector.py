@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from .._runtime.arguments import checked_count
-from .._runtime.configurable import configurable
+from .._runtime import checked_count, configurable
 from ..environments._core.infos import stack_infos
-from ..specs import nest
-from ..specs.nest import Nest
+from ..specs import Nest, nest
+from ..trajectories import Transition
 from ..trajectories._episodes.cutter import Episode, EpisodeCutter
 from ..trajectories._episodes.sparse_infos import unstack_infos
 from ..trajectories.episode_batch import EpisodeBatch
-from ..trajectories.trajectory import Transition
+
+__all__ = ["EpisodeCollector"]
 
 _WIRING = (
     "To fill env_infos, build EpisodeCollector(env_infos=True) and give the driver both "

@@ -6,13 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from .._runtime.arguments import checked_number
-from .._runtime.configurable import configurable
-from ..specs import nest
-from ..specs.nest import Leaf, Nest
+from .._runtime import checked_number, configurable
+from ..specs import Leaf, Nest, nest
+from ..trajectories import StepType, Trajectory
 from ..trajectories._episodes.totals import EpisodeTotals
-from ..trajectories.time_step import StepType
-from ..trajectories.trajectory import Trajectory
+
+__all__ = [
+    "AverageEpisodeLengthMetric",
+    "AverageReturnMetric",
+    "EnvironmentSteps",
+    "NumberOfEpisodes",
+    "PyMetric",
+]
 
 _ONE_STEP = np.float32(1)
 

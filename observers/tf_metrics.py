@@ -3,14 +3,13 @@
 import numpy as np
 import tensorflow as tf
 
-from .._runtime.arguments import checked_count
-from .._runtime.configurable import configurable
+from .._runtime import checked_count, configurable
+from ..specs import Nest, SpecError
 from ..specs._array_ops import TensorOps
-from ..specs.conform import SpecError
-from ..specs.nest import Nest
+from ..trajectories import StepType, Trajectory
 from ..trajectories._episodes.totals import running_total
-from ..trajectories.time_step import StepType
-from ..trajectories.trajectory import Trajectory
+
+__all__ = ["TFAverageEpisodeLengthMetric", "TFAverageReturnMetric", "TFEpisodeTotals"]
 
 
 class TFEpisodeTotals:

@@ -6,11 +6,10 @@ from operator import itemgetter
 import numpy as np
 
 from ..specs import nest
-from ..trajectories.policy_step import PolicyStep
-from ..trajectories.time_step import TimeStep
-from ..trajectories.trajectory import Transition
-from ..trajectories.unroll import Unroll
+from ..trajectories import PolicyStep, TimeStep, Transition, Unroll
 from ._plugins import Observer, name_of, notify, observing
+
+__all__ = ["play"]
 
 
 def play(

@@ -6,8 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from .._runtime.randomness import pack_generator_state, set_generator_state
-from ..specs import nest
-from ..specs.nest import Nest
+from ..specs import Nest, nest
 
 _BLOCK_ELEMENTS = 4096
 _BLOCK_SAMPLES, _MAX_BLOCK_ELEMENTS = 16, 2**16

@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from .._runtime.configurable import configurable
+from .._runtime import configurable
+from ..specs import Array, Leaf, Nest, SpecError
 from ..specs.array_spec import is_bounded
-from ..specs.conform import SpecError
-from ..specs.nest import Array, Leaf, Nest
-from ..trajectories.time_step import StepType
+from ..trajectories import StepType
+
+__all__ = ["MaskFromKey"]
 
 
 @configurable

@@ -11,9 +11,9 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from ..specs import array_spec, nest
-from ..specs.array_spec import BoundedArraySpec
-from ..specs.nest import Array, Nest
+from ..specs import Array, BoundedArraySpec, Nest, array_spec, nest
+
+__all__ = ["Categorical", "Distribution", "EpsilonGreedy", "SquashedGaussian"]
 
 FORBIDDEN = -1e30
 """The logit of a masked action: finite, so that no gradient is NaN."""

@@ -10,10 +10,11 @@ import keras
 import tensorflow as tf
 
 from .._runtime.quiet import without_logged_notices, without_native_notices
-from ..specs import nest
-from ..specs.nest import Nest
+from ..specs import Nest, nest
 from ._keras.actor import input_dtype
 from .keras_policy import KerasPolicy
+
+__all__ = ["export_policy"]
 
 SAVED_MODEL = "saved_model"
 LITERT = "policy.tflite"

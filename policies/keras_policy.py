@@ -9,13 +9,10 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from .._runtime.configurable import configurable
-from ..specs import array_spec, nest
-from ..specs.array_spec import ArraySpec, BoundedArraySpec
+from .._runtime import configurable
+from ..specs import Array, ArraySpec, BoundedArraySpec, Nest, array_spec, nest
 from ..specs.conform import conforming
-from ..specs.nest import Array, Nest
-from ..trajectories.policy_step import PolicyStep
-from ..trajectories.time_step import TimeStep
+from ..trajectories import PolicyStep, TimeStep
 from ._block_sampler import BlockSampler
 from ._keras.actor import Actor, input_dtype
 from ._keras.inference import FunctionRunner, LiteRtRunner, Runner
@@ -23,6 +20,8 @@ from ._keras.replica import Replica
 from ._keras.stepper import Stepper, build_stepper
 from .distributions import FORBIDDEN, Distribution
 from .py_policy import PyPolicy, Splitter
+
+__all__ = ["KerasPolicy"]
 
 Backend = Literal["auto", "litert", "function"]
 

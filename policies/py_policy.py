@@ -3,11 +3,12 @@
 import abc
 from collections.abc import Callable
 
+from ..specs import Leaf, Nest
 from ..specs.array_spec import as_array_specs, zeros_nest
-from ..specs.nest import Leaf, Nest
-from ..trajectories.policy_step import PolicyStep
-from ..trajectories.time_step import TimeStep
-from ..trajectories.trajectory import Trajectory, from_transition
+from ..trajectories import PolicyStep, TimeStep, Trajectory
+from ..trajectories.trajectory import from_transition
+
+__all__ = ["PyPolicy"]
 
 Splitter = Callable[[Nest], tuple[Nest, Leaf]]
 """Splits an observation into what a network sees and a mask of the allowed actions."""

@@ -5,15 +5,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .._runtime.configurable import configurable
-from ..specs import array_spec, nest
-from ..specs.conform import SpecError, conforming
-from ..specs.nest import Array, Nest
-from ..trajectories.policy_step import PolicyStep
-from ..trajectories.time_step import TimeStep
+from .._runtime import configurable
+from ..specs import Array, Nest, SpecError, array_spec, nest
+from ..specs.conform import conforming
+from ..trajectories import PolicyStep, TimeStep
 from ._block_sampler import BlockSampler
 from .action_masks import mask_width, require_a_choice
 from .py_policy import PyPolicy, Splitter
+
+__all__ = ["RandomPyPolicy"]
 
 
 @configurable

@@ -5,16 +5,14 @@ import math
 import numpy as np
 import tensorflow as tf
 
-from .._runtime.configurable import configurable
-from ..specs import array_spec, nest
-from ..specs.array_spec import BoundedArraySpec
-from ..specs.conform import SpecError
-from ..specs.nest import Nest
-from ..trajectories.policy_step import PolicyStep
-from ..trajectories.time_step import TimeStep
+from .._runtime import configurable
+from ..specs import BoundedArraySpec, Nest, SpecError, array_spec, nest
+from ..trajectories import PolicyStep, TimeStep
 from .action_masks import mask_width
 from .py_policy import Splitter
 from .tf_policy import TFPolicy
+
+__all__ = ["RandomTFPolicy"]
 
 _MAX_VALUES = 2**16  # Noise has 23 bits, so among more values some would be visibly likelier.
 

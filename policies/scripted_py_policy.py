@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .._runtime.configurable import configurable
-from ..specs import nest
-from ..specs.array_spec import ArraySpec, check_arrays_nest
-from ..specs.conform import SpecError, conformer, conforming
-from ..specs.nest import Nest
-from ..trajectories.policy_step import PolicyStep
-from ..trajectories.time_step import StepType, TimeStep
+from .._runtime import configurable
+from ..specs import ArraySpec, Nest, SpecError, nest
+from ..specs.array_spec import check_arrays_nest
+from ..specs.conform import conformer, conforming
+from ..trajectories import PolicyStep, StepType, TimeStep
 from .py_policy import PyPolicy
+
+__all__ = ["ScriptedPyPolicy"]
 
 
 @configurable

@@ -5,16 +5,17 @@ from typing import Self
 import keras
 import tensorflow as tf
 
-from .._runtime.configurable import configurable
+from .._runtime import configurable
+from ..specs import Nest
 from ..specs.array_spec import as_array_specs
-from ..specs.nest import Nest
-from ..trajectories.policy_step import PolicyStep
-from ..trajectories.time_step import TimeStep
+from ..trajectories import PolicyStep, TimeStep
 from ._keras.actor import Actor
 from .distributions import Categorical, Distribution, Joint, SquashedGaussian
 from .keras_policy import KerasPolicy
 from .py_policy import PyPolicy, Splitter
 from .tf_policy import TFPolicy
+
+__all__ = ["TFKerasPolicy"]
 
 _HALF_A_STEP = 2.0**-24  # Uniform float32 numbers are multiples of twice this, and may be 0.
 

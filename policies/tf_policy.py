@@ -5,14 +5,14 @@ import abc
 import tensorflow as tf
 
 from .._runtime.tf_noise import NoiseStream
+from ..specs import Nest, SpecError
 from ..specs._tf_rows import conform_rows, require_rows, zero_rows
 from ..specs.array_spec import as_array_specs
-from ..specs.conform import SpecError
-from ..specs.nest import Nest
-from ..trajectories.policy_step import PolicyStep
-from ..trajectories.time_step import TimeStep
-from ..trajectories.trajectory import Trajectory, from_transition
+from ..trajectories import PolicyStep, TimeStep, Trajectory
+from ..trajectories.trajectory import from_transition
 from .py_policy import Splitter
+
+__all__ = ["TFPolicy"]
 
 
 class TFPolicy(abc.ABC):

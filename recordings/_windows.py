@@ -11,10 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..specs import nest
-from ..specs.array_spec import ArraySpec
-from ..specs.nest import Array, Leaf, Nest
-from ..trajectories.trajectory import Trajectory
+from ..specs import Array, ArraySpec, Leaf, Nest, nest
+from ..trajectories import Trajectory
 from ._format import features
 from ._format.layout import Steps
 

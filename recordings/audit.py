@@ -6,14 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..specs import nest
-from ..specs.array_spec import BoundedArraySpec, dtype_limits
-from ..specs.nest import Array, Leaf
-from ..trajectories.trajectory import Trajectory
+from ..specs import Array, BoundedArraySpec, Leaf, nest
+from ..specs.array_spec import dtype_limits
+from ..trajectories import Trajectory
 from ._format import features
 from ._format.layout import Steps
 from .errors import RecordingError
 from .recording import Recording
+
+__all__ = ["Audit", "audit"]
 
 
 @dataclasses.dataclass

@@ -5,20 +5,20 @@ from pathlib import Path
 
 import numpy as np
 
-from .._runtime.arguments import checked_number
+from .._runtime import checked_number, configurable
 from .._runtime.closing import Closeable
-from .._runtime.configurable import configurable
-from ..specs import nest
+from ..specs import Array, Nest, nest
 from ..specs.array_spec import as_array_specs
 from ..specs.conform import Conformer, conformer
-from ..specs.nest import Array, Nest
+from ..trajectories import Trajectory, Transition
 from ..trajectories._episodes.cutter import Episode, EpisodeCutter
-from ..trajectories.trajectory import Trajectory, Transition
 from ._format import features
 from ._format.description import Shard, shard_name
 from ._format.layout import Layout, Steps
 from ._format.shard_writer import ShardWriter
 from .errors import RecordingError
+
+__all__ = ["Recorder"]
 
 
 @configurable

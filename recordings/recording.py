@@ -7,18 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from .._runtime.arguments import checked_count
-from .._runtime.configurable import configurable
-from ..specs import nest
+from .._runtime import checked_count, configurable
+from ..specs import Nest, nest
 from ..specs.array_spec import zeros_nest
-from ..specs.nest import Nest
+from ..trajectories import Trajectory
 from ..trajectories.episode_batch import EpisodeBatch
-from ..trajectories.trajectory import Trajectory
 from ._format import tfrecord
 from ._format.description import Description, Shard
 from ._format.layout import Steps
 from ._windows import window_dataset
 from .errors import RecordingError
+
+__all__ = ["Recording"]
 
 
 @configurable

@@ -6,16 +6,15 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 import numpy.typing as npt
 
-from .._runtime import randomness
-from .._runtime.arguments import checked_count, checked_number
-from .._runtime.configurable import configurable
-from ..specs.nest import Array, Nest
-from ..trajectories.trajectory import Trajectory, Transition
-from ..trajectories.unroll import Unroll
+from .._runtime import checked_count, checked_number, configurable, randomness
+from ..specs import Array, Nest
+from ..trajectories import Trajectory, Transition, Unroll
 from ._storage import memory, sum_tree
 from ._storage.intake import Intake, Steps, steps_spec
 from ._storage.ring import Ring, frame_bytes
 from ._storage.samplers import PrioritizedSampler, UniformSampler
+
+__all__ = ["ReplayBuffer", "Sample"]
 
 if TYPE_CHECKING:
     import tensorflow as tf

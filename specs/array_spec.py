@@ -6,9 +6,17 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from .._runtime.configurable import configurable
+from .._runtime import configurable
 from . import nest
 from .nest import Array, Leaf, Nest
+
+__all__ = [
+    "ArraySpec",
+    "BoundedArraySpec",
+    "add_outer_dims_nest",
+    "check_arrays_nest",
+    "sample_spec_nest",
+]
 
 RandomSource = np.random.Generator | np.random.RandomState
 

@@ -12,6 +12,8 @@ from . import nest
 from .array_spec import ArraySpec
 from .nest import Array, Leaf, Nest
 
+__all__ = ["SpecError"]
+
 Conformer = Callable[[Nest], Nest]
 Method = TypeVar("Method", bound=Callable[..., Any])
 

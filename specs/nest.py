@@ -14,6 +14,8 @@ import numpy as np
 import numpy.typing as npt
 import optree
 
+__all__ = ["Array", "Leaf", "Nest", "flatten", "map_structure", "pack_as"]
+
 Array: TypeAlias = npt.NDArray[Any]
 Leaf: TypeAlias = Any
 """An array, a NumPy scalar, a tensor or a spec."""

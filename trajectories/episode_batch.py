@@ -13,8 +13,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..specs import nest
-from ..specs.nest import Array, Leaf, Nest
+from ..specs import Array, Leaf, Nest, nest
 from ._episodes import ragged
 from ._episodes.sparse_infos import concatenate_infos
 from ._episodes.streams import find_episodes
@@ -22,6 +21,8 @@ from ._tensors import shapes
 from .time_step import StepType, TimeStep
 from .trajectory import Trajectory
 from .unroll import Unroll
+
+__all__ = ["EpisodeBatch"]
 
 _PER_EPISODE = ("lengths", "last_observations", "episode_infos")
 _PER_STEP = (

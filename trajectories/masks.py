@@ -4,11 +4,12 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
-from ..specs import nest
+from ..specs import Leaf, Nest, nest
 from ..specs._array_ops import align
-from ..specs.nest import Leaf, Nest
 from ._tensors.compiled import as_batch_time, as_leading, compiled
 from .time_step import StepType, TimeStep
+
+__all__ = ["make_timestep_mask", "masked_mean", "masked_normalize", "masked_variance"]
 
 
 def make_timestep_mask(

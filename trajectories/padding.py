@@ -14,9 +14,10 @@ import functools
 
 import tensorflow as tf
 
-from ..specs import nest
-from ..specs.nest import Leaf, Nest
+from ..specs import Leaf, Nest, nest
 from ._tensors.compiled import as_batch_time, as_leading, compiled
+
+__all__ = ["initial_states", "split_and_pad_trajectories", "unpad_trajectories"]
 
 
 def split_and_pad_trajectories(

@@ -2,7 +2,9 @@
 
 from typing import NamedTuple
 
-from ..specs.nest import Nest
+from ..specs import Nest
+
+__all__ = ["PolicyStep", "get_log_probability"]
 
 LOG_PROBABILITY = "log_probability"
 """The key of an action's log-probability in `PolicyStep.info`."""

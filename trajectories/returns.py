@@ -17,13 +17,14 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from ..specs import nest
+from ..specs import Leaf, Nest, nest
 from ..specs._array_ops import align
-from ..specs.nest import Leaf, Nest
 from ._tensors.compiled import as_batch_time, as_leading, as_tensor, compiled
 from ._tensors.shapes import check_factors
 from .time_step import StepType
 from .trajectory import Trajectory
+
+__all__ = ["VTrace", "discounted_returns", "generalized_advantages", "lambda_returns", "vtrace"]
 
 
 class VTrace(NamedTuple):

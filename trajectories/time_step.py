@@ -5,9 +5,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..specs import _array_ops, conform, nest
-from ..specs.array_spec import ArraySpec, BoundedArraySpec
-from ..specs.nest import Leaf, Nest
+from ..specs import ArraySpec, BoundedArraySpec, Leaf, Nest, _array_ops, conform, nest
+
+__all__ = [
+    "StepType",
+    "TimeStep",
+    "restart",
+    "termination",
+    "time_step_spec",
+    "transition",
+    "truncation",
+]
 
 _FLOAT32 = np.dtype(np.float32)
 _STEP_TYPE_SPEC = ArraySpec((), np.int32, "step_type")

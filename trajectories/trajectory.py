@@ -10,11 +10,24 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..specs import _array_ops, nest
-from ..specs.nest import Leaf, Nest
+from ..specs import Leaf, Nest, _array_ops, nest
 from ._tensors import shapes
 from .policy_step import PolicyStep
 from .time_step import StepType, TimeStep
+
+__all__ = [
+    "Trajectory",
+    "Transition",
+    "boundary",
+    "first",
+    "from_episode",
+    "from_transition",
+    "last",
+    "mid",
+    "single_step",
+    "to_n_step_transition",
+    "to_transition",
+]
 
 
 class Trajectory(NamedTuple):

@@ -2,9 +2,11 @@
 
 from typing import NamedTuple
 
-from ..specs.nest import Nest
+from ..specs import Nest
 from .time_step import TimeStep
 from .trajectory import Trajectory
+
+__all__ = ["Unroll"]
 
 
 class Unroll(NamedTuple):

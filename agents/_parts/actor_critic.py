@@ -6,8 +6,7 @@ import tensorflow as tf
 from ..._runtime.randomness import spawn_seeds
 from ...policies.distributions import distribution_for
 from ...policies.py_policy import Splitter
-from ...specs import nest
-from ...specs.nest import Nest
+from ...specs import Nest, nest
 from ..networks import ObservationEncoder, PolicyModel, Torso, dense, policy_head, symbolic_inputs
 
 

@@ -10,8 +10,8 @@ from ..._runtime.randomness import get_generator_state, set_generator_state
 from ...policies.distributions import Distribution
 from ...policies.keras_policy import KerasPolicy
 from ...policies.py_policy import Splitter
-from ...specs.nest import Nest
-from ...trajectories.time_step import TimeStep
+from ...specs import Nest
+from ...trajectories import TimeStep
 from ..networks import PolicyModel
 from .variables import get_values, set_values
 

@@ -3,8 +3,7 @@
 import keras
 import tensorflow as tf
 
-from ...trajectories.time_step import StepType
-from ...trajectories.trajectory import Trajectory
+from ...trajectories import StepType, Trajectory
 
 _CLIP = 10.0
 _EPSILON = 1e-8

@@ -7,12 +7,11 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from ..._runtime.arguments import checked_count, checked_number
+from ..._runtime import checked_count, checked_number
 from ...policies.py_policy import PyPolicy
 from ...replay_buffers.replay_buffer import ReplayBuffer
-from ...specs import nest
-from ...specs.nest import Nest
-from ...trajectories.unroll import Unroll
+from ...specs import Nest, nest
+from ...trajectories import Unroll
 
 _MIN_PRIORITY = 1e-6
 _MAX_SAMPLE_BYTES = 2**28

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import keras
 import numpy as np
 
-from ...specs.nest import Array
+from ...specs import Array
 
 
 def get_values(variables: Sequence[keras.Variable]) -> list[Array]:

@@ -14,11 +14,9 @@ from ...environments._workers.pickling import Pickled
 from ...environments._workers.process_setup import ProcessSetup
 from ...environments.batched_py_environment import BatchedPyEnvironment
 from ...policies._keras.replica import Replica
-from ...specs import nest
+from ...specs import Array, Nest, nest
 from ...specs.array_spec import as_array_specs
-from ...specs.nest import Array, Nest
-from ...trajectories.time_step import TimeStep
-from ...trajectories.unroll import Unroll
+from ...trajectories import TimeStep, Unroll
 from ..py_driver import PyDriver
 
 

@@ -12,16 +12,14 @@ from typing import Any
 
 import numpy as np
 
-from ..._runtime.arguments import checked_count, checked_number
+from ..._runtime import checked_count, checked_number, configurable
 from ..._runtime.closing import Closeable
-from ..._runtime.configurable import configurable
 from ..._runtime.randomness import spawn_seeds
 from ...environments._workers.pickling import Pickled
 from ...environments._workers.process_setup import ProcessSetup
 from ...environments.parallel_py_environment import WorkerError
-from ...specs import nest
-from ...specs.nest import Nest
-from ...trajectories.time_step import TimeStep
+from ...specs import Nest, nest
+from ...trajectories import TimeStep
 from .actor import ActorSetup, RayActor
 from .connection import connected, import_ray
 

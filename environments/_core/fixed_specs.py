@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ...specs.nest import Nest
+from ...specs import Nest
 from ...trajectories.time_step import REWARD_SPEC
 from ..py_environment import PyEnvironment
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ...specs.nest import Array, Leaf, Nest
+from ...specs import Array, Leaf, Nest
 from ...trajectories._episodes.sparse_infos import row_info
 
 

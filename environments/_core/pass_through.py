@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from ...specs import Nest
 from ...specs.array_spec import as_array_specs
-from ...specs.nest import Nest
-from ...trajectories.time_step import TimeStep
+from ...trajectories import TimeStep
 from ..py_environment import PyEnvironment
 
 

@@ -5,8 +5,7 @@ A mask is a bool array of the *outer shape*: `[B]` on a batch, and a scalar othe
 
 import numpy as np
 
-from ...specs import _array_ops
-from ...specs.nest import Array, Leaf, Nest
+from ...specs import Array, Leaf, Nest, _array_ops
 
 
 def check_row_mask(rows: Array, batch_size: int) -> Array:

@@ -5,7 +5,7 @@ import zlib
 
 from ..._runtime.randomness import spawn_seeds
 from ...specs import nest
-from ...trajectories.time_step import TimeStep
+from ...trajectories import TimeStep
 from ..py_environment import PyEnvironment
 
 

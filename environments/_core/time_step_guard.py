@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from ...specs import _array_ops, array_spec
-from ...specs.conform import SpecError, conformer
-from ...specs.nest import Leaf
-from ...trajectories.time_step import DISCOUNT_SPEC, StepType, TimeStep, time_step_spec
+from ...specs import Leaf, SpecError, _array_ops, array_spec
+from ...specs.conform import conformer
+from ...trajectories import StepType, TimeStep
+from ...trajectories.time_step import DISCOUNT_SPEC, time_step_spec
 
 _NAMES = {0: "FIRST", 1: "MID", 2: "LAST"}
 

@@ -8,11 +8,10 @@ from typing import Any
 import numpy as np
 import optree
 
-from ...specs import nest
-from ...specs.array_spec import ArraySpec, as_array_specs
-from ...specs.conform import SpecError, conformer, conforming
-from ...specs.nest import Nest
-from ...trajectories.time_step import StepType, TimeStep
+from ...specs import ArraySpec, Nest, SpecError, nest
+from ...specs.array_spec import as_array_specs
+from ...specs.conform import conformer, conforming
+from ...trajectories import StepType, TimeStep
 from .._core.fixed_specs import FixedSpecs
 from .._recovery.action_log import ActionLog, play_again
 

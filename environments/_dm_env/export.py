@@ -6,11 +6,10 @@ import dm_env
 import numpy as np
 from dm_env import specs
 
-from ...specs import nest
-from ...specs.array_spec import ArraySpec, BoundedArraySpec, as_array_specs
+from ...specs import ArraySpec, BoundedArraySpec, Nest, nest
+from ...specs.array_spec import as_array_specs
 from ...specs.conform import conformer
-from ...specs.nest import Nest
-from ...trajectories.time_step import TimeStep
+from ...trajectories import TimeStep
 from ..py_environment import PyEnvironment
 
 

@@ -7,11 +7,9 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from ...specs import nest
-from ...specs.array_spec import ArraySpec
+from ...specs import ArraySpec, Nest, nest
 from ...specs.conform import conforming
-from ...specs.nest import Nest
-from ...trajectories.time_step import TimeStep
+from ...trajectories import TimeStep
 from .._core.fixed_specs import FixedSpecs
 from .spaces import spec_from_space
 from .stepper import GymnasiumStepper

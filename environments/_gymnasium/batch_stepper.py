@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ...specs.array_spec import ArraySpec
-from ...specs.nest import Array, Nest
-from ...trajectories.time_step import StepType, TimeStep
+from ...specs import Array, ArraySpec, Nest
+from ...trajectories import StepType, TimeStep
 from .stepper import GymnasiumStepper
 
 _PLAIN_REWARDS = float, np.float64, int

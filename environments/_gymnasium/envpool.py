@@ -4,10 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from ...specs import nest
-from ...specs.array_spec import BoundedArraySpec, is_continuous
-from ...specs.nest import Array, Nest
-from ...trajectories.time_step import TimeStep
+from ...specs import Array, BoundedArraySpec, Nest, nest
+from ...specs.array_spec import is_continuous
+from ...trajectories import TimeStep
 from .._core.rows import check_row_mask
 from .adapter import check_render_mode
 from .vector import VectorEnvironment

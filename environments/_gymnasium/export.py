@@ -10,11 +10,10 @@ from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from ...specs import nest
-from ...specs.array_spec import ArraySpec, as_array_specs
+from ...specs import ArraySpec, Nest, nest
+from ...specs.array_spec import as_array_specs
 from ...specs.conform import conformer
-from ...specs.nest import Nest
-from ...trajectories.time_step import TimeStep
+from ...trajectories import TimeStep
 from .._core.infos import copy_info
 from ..py_environment import PyEnvironment
 from .spaces import space_from_spec

@@ -8,8 +8,7 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
-from ...specs import nest
-from ...specs.nest import Nest
+from ...specs import Nest, nest
 from .adapter import GymnasiumEnvironment
 
 _TRUNCATED = "TimeLimit.truncated"

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 from gymnasium import Space, spaces
 
-from ...specs.array_spec import ArraySpec, BoundedArraySpec, dtype_limits, is_continuous
-from ...specs.nest import Nest
+from ...specs import ArraySpec, BoundedArraySpec, Nest
+from ...specs.array_spec import dtype_limits, is_continuous
 
 _MAX_CHOICES = 2**31 - 1  # A wider range stands for any integer, not for a choice.
 

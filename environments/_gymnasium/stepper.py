@@ -8,10 +8,10 @@ import numpy as np
 from gymnasium.wrappers import OrderEnforcing, TimeLimit
 
 from ..._runtime import randomness
+from ...specs import Nest
 from ...specs.array_spec import zeros_nest
 from ...specs.conform import conformer
-from ...specs.nest import Nest
-from ...trajectories.time_step import StepType, TimeStep
+from ...trajectories import StepType, TimeStep
 from .._recovery.action_log import MAX_REPLAY_STEPS, ActionLog, play_again
 
 _FIRST, _MID, _LAST = StepType.FIRST, StepType.MID, StepType.LAST

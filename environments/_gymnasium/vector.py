@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, VectorEnv
 
-from ...specs.array_spec import ArraySpec
+from ...specs import Array, ArraySpec, Nest
 from ...specs.conform import conformer, conforming
-from ...specs.nest import Array, Nest
-from ...trajectories.time_step import REWARD_SPEC, TimeStep, restart
+from ...trajectories import TimeStep
+from ...trajectories.time_step import REWARD_SPEC, restart
 from .._core.fixed_specs import FixedBatch
 from .adapter import check_render_mode
 from .spaces import spec_from_space

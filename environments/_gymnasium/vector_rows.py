@@ -13,10 +13,9 @@ import gymnasium
 import numpy as np
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 
-from ...specs import nest
+from ...specs import Array, Nest, nest
 from ...specs.conform import conforming
-from ...specs.nest import Array, Nest
-from ...trajectories.time_step import TimeStep
+from ...trajectories import TimeStep
 from ..batched_py_environment import BatchedPyEnvironment
 from .adapter import GymnasiumEnvironment
 

@@ -5,10 +5,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ...specs import nest
+from ...specs import Nest, nest
 from ...specs.conform import Conformer
-from ...specs.nest import Nest
-from ...trajectories.time_step import TimeStep
+from ...trajectories import TimeStep
 
 MAX_REPLAY_STEPS = 100_000
 """How far into an episode that works. It bounds the memory that endless episodes take."""

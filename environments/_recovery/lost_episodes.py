@@ -7,9 +7,8 @@ then        FIRST   of a new episode
 
 import numpy as np
 
-from ...specs import nest
-from ...specs.nest import Leaf
-from ...trajectories.time_step import StepType, TimeStep
+from ...specs import Leaf, nest
+from ...trajectories import StepType, TimeStep
 from .._core.rows import choose
 
 

@@ -4,10 +4,9 @@ import warnings
 
 import numpy as np
 
-from ...specs import nest
+from ...specs import Nest, nest
 from ...specs.conform import conforming
-from ...specs.nest import Nest
-from ...trajectories.time_step import TimeStep
+from ...trajectories import TimeStep
 from .._core.seeding import seed_from, try_seed
 from ..py_environment import PyEnvironment
 from ..wrappers.base import PyEnvironmentBaseWrapper

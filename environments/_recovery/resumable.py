@@ -6,10 +6,9 @@ from collections.abc import Callable
 import numpy as np
 
 from ..._runtime.randomness import spawn_seeds
-from ...specs import nest
+from ...specs import Nest, nest
 from ...specs.conform import conforming
-from ...specs.nest import Nest
-from ...trajectories.time_step import TimeStep
+from ...trajectories import TimeStep
 from .._core.seeding import seed_from, try_seed
 from ..py_environment import PyEnvironment
 from ..wrappers.base import PyEnvironmentBaseWrapper

@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from ...specs import nest
-from ...specs.nest import Array, Nest
-from ...trajectories.time_step import StepType, TimeStep
+from ...specs import Array, Nest, nest
+from ...trajectories import StepType, TimeStep
 from .._core.infos import stack_infos
 from .._recovery.lost_episodes import end_lost_episodes
 from .shared_batch import KEEP, RESET, STEP

@@ -20,9 +20,8 @@ from typing import Any, NamedTuple
 
 import gin
 
+from ...specs import Nest, SpecError
 from ...specs.array_spec import as_array_specs
-from ...specs.conform import SpecError
-from ...specs.nest import Nest
 from .._core.pass_through import as_py_environment
 from .._core.seeding import try_seed
 from ..batched_py_environment import BatchedPyEnvironment

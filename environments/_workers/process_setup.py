@@ -9,6 +9,7 @@ import gin
 import gymnasium
 from gymnasium.envs.registration import EnvSpec
 
+from ..._runtime.registration import BINDINGS
 from ...specs import nest
 from .pickling import Pickled
 
@@ -26,20 +27,19 @@ class ProcessSetup:
     def __init__(self) -> None:
         self.gin_scope: list[str] = gin.current_scope()
         self._argv = list(sys.argv)
-        # Gin's public form of this table is text, which leaves out values that are not literals.
         self._bindings = {
             (scope, selector): {
                 name: _packed(value, f"The gin binding {selector}.{name}")
                 for name, value in arguments.items()
             }
-            for (scope, selector), arguments in gin.config._CONFIG.items()
+            for (scope, selector), arguments in BINDINGS.items()
         }
         self._registry = {name: _packed_spec(spec) for name, spec in gymnasium.registry.items()}
 
     def adopt(self) -> None:
         """Makes them the current process's own."""
         sys.argv[:] = self._argv
-        gin.config._CONFIG.update(self._bindings)
+        BINDINGS.update(self._bindings)
         for name, parcel in self._registry.items():
             try:
                 gymnasium.registry[name] = parcel.open()

@@ -10,10 +10,8 @@ from typing import IO, NamedTuple
 
 import numpy as np
 
-from ...specs import nest
-from ...specs.array_spec import ArraySpec
-from ...specs.nest import Array, Nest
-from ...trajectories.time_step import TimeStep
+from ...specs import Array, ArraySpec, Nest, nest
+from ...trajectories import TimeStep
 
 KEEP, STEP, RESET = range(3)
 """The orders that a row can be given."""

@@ -10,6 +10,16 @@ from .firefighting import Firefighting
 from .grid_world import GridWorld
 from .scripted_environment import ScriptedEnvironment
 
+__all__ = [
+    "BUILT_IN",
+    "ClassificationBandit",
+    "ConnectFour",
+    "CueRecall",
+    "Firefighting",
+    "GridWorld",
+    "ScriptedEnvironment",
+]
+
 BUILT_IN: dict[str, Callable[..., PyEnvironment]] = {
     "cue_recall": CueRecall,
     "grid_world": GridWorld,

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ...specs.nest import Array
+from ...specs import Array
 
 MAX_SIDE = 256
 """The most rows, and the most columns, that a map may have."""

@@ -5,11 +5,8 @@ import os
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..._runtime import randomness
-from ..._runtime.arguments import checked_count
-from ..._runtime.configurable import configurable
-from ...specs.array_spec import ArraySpec, BoundedArraySpec
-from ...specs.nest import Array, Nest
+from ..._runtime import checked_count, configurable, randomness
+from ...specs import Array, ArraySpec, BoundedArraySpec, Nest
 from ...trajectories import time_step as ts
 from ._base import SeededEnvironment, checked_choice
 

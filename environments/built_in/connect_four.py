@@ -2,13 +2,11 @@
 
 import numpy as np
 
-from ..._runtime import randomness
-from ..._runtime.configurable import configurable
+from ..._runtime import configurable, randomness
 from ...policies.py_policy import PyPolicy
-from ...specs.array_spec import ArraySpec, BoundedArraySpec
+from ...specs import ArraySpec, BoundedArraySpec, Nest
 from ...specs.conform import conforming
-from ...specs.nest import Nest
-from ...trajectories.time_step import StepType, TimeStep
+from ...trajectories import StepType, TimeStep
 from ._base import SeededEnvironment, checked_choice
 
 _ROWS, _COLUMNS = 6, 7
@@ -62,7 +60,7 @@ class ConnectFour(SeededEnvironment):
     def _reset(self) -> TimeStep:
         self._discs = [0, 0]
         self._agent_started = self._agent_starts_next
-        self._agent_starts_next = not self._agent_started
+        self._agent_starts_next: bool = not self._agent_started
         if self._opponent is not None:
             self._opponent.refresh()
             self._opponent_state = self._opponent.get_initial_state(None)

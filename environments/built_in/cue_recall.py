@@ -2,11 +2,8 @@
 
 import numpy as np
 
-from ..._runtime import randomness
-from ..._runtime.arguments import checked_count
-from ..._runtime.configurable import configurable
-from ...specs.array_spec import BoundedArraySpec
-from ...specs.nest import Nest
+from ..._runtime import checked_count, configurable, randomness
+from ...specs import BoundedArraySpec, Nest
 from ...trajectories import time_step as ts
 from ._base import SeededEnvironment
 

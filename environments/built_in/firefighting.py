@@ -4,11 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..._runtime import randomness
-from ..._runtime.arguments import checked_count, checked_number
-from ..._runtime.configurable import configurable
-from ...specs.array_spec import BoundedArraySpec
-from ...specs.nest import Array, Nest
+from ..._runtime import checked_count, checked_number, configurable, randomness
+from ...specs import Array, BoundedArraySpec, Nest
 from ...trajectories import time_step as ts
 from ._base import SeededEnvironment
 

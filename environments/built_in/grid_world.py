@@ -6,11 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._runtime import randomness
-from ..._runtime.arguments import checked_count, checked_number
-from ..._runtime.configurable import configurable
-from ...specs.array_spec import BoundedArraySpec
-from ...specs.nest import Array, Nest
+from ..._runtime import checked_count, checked_number, configurable, randomness
+from ...specs import Array, BoundedArraySpec, Nest
 from ...trajectories import time_step as ts
 from ._base import SeededEnvironment, checked_choice
 from ._grid_map import parse_map, read_map

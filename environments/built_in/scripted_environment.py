@@ -5,10 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..._runtime.arguments import checked_number
-from ..._runtime.configurable import configurable
-from ...specs.array_spec import BoundedArraySpec
-from ...specs.nest import Nest
+from ..._runtime import checked_number, configurable
+from ...specs import BoundedArraySpec, Nest
 from ...trajectories import time_step as ts
 from ..py_environment import PyEnvironment
 

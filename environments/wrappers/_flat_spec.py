@@ -6,9 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import numpy.typing as npt
 
-from ...specs import array_spec
-from ...specs.array_spec import ArraySpec, BoundedArraySpec
-from ...specs.nest import Leaf
+from ...specs import ArraySpec, BoundedArraySpec, Leaf, array_spec
 
 
 def flat_spec(specs: Sequence[Leaf], dtype: npt.DTypeLike | None, name: str) -> ArraySpec:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ...specs.nest import Leaf
+from ...specs import Leaf
 from ...trajectories._episodes.totals import running_total
 from .._core import infos
 from .._core.infos import Outer

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from ...specs import Array, Leaf, Nest
 from ...specs.conform import Conformer, conformer, conforming
-from ...specs.nest import Array, Leaf, Nest
-from ...trajectories.time_step import TimeStep
+from ...trajectories import TimeStep
 from .._core.rows import check_row_mask, choose, every
 from ..py_environment import PyEnvironment
 from .base import PyEnvironmentBaseWrapper

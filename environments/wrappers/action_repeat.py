@@ -3,11 +3,9 @@
 import operator
 from typing import Any
 
-from ..._runtime.arguments import checked_count
-from ..._runtime.configurable import configurable
-from ...specs import nest
-from ...specs.nest import Leaf, Nest
-from ...trajectories.time_step import TimeStep
+from ..._runtime import checked_count, configurable
+from ...specs import Leaf, Nest, nest
+from ...trajectories import TimeStep
 from .._core.rows import choose, some
 from ._row_wrapper import RowWrapper
 

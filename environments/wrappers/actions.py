@@ -7,12 +7,10 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from ..._runtime.configurable import configurable
-from ...specs import array_spec, nest
-from ...specs.array_spec import BoundedArraySpec
+from ..._runtime import configurable
+from ...specs import BoundedArraySpec, Leaf, Nest, array_spec, nest
 from ...specs.conform import cast
-from ...specs.nest import Leaf, Nest
-from ...trajectories.time_step import TimeStep
+from ...trajectories import TimeStep
 from ._flat_spec import flat_spec
 from ._row_wrapper import RowWrapper
 

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from ..._runtime.configurable import configurable
-from ...specs.nest import Array, Nest
-from ...trajectories.time_step import TimeStep
+from ..._runtime import configurable
+from ...specs import Array, Nest
+from ...trajectories import TimeStep
 from .._core.pass_through import PassThrough, as_py_environment
 from ..py_environment import PyEnvironment
 

@@ -6,13 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from ..._runtime.arguments import checked_number
-from ..._runtime.configurable import configurable
-from ...specs import nest
-from ...specs.conform import SpecError, conformer
-from ...specs.nest import Leaf, Nest
+from ..._runtime import checked_number, configurable
+from ...specs import Leaf, Nest, SpecError, nest
+from ...specs.conform import conformer
+from ...trajectories import StepType, TimeStep
 from ...trajectories._episodes.sparse_infos import row_info
-from ...trajectories.time_step import StepType, TimeStep
 from .._core import infos
 from .._core.rows import choose, some
 from ..batched_py_environment import BatchedPyEnvironment

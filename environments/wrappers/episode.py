@@ -5,11 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from ..._runtime.arguments import checked_count
-from ..._runtime.configurable import configurable
-from ...specs.nest import Leaf, Nest
+from ..._runtime import checked_count, configurable
+from ...specs import Leaf, Nest
+from ...trajectories import TimeStep
 from ...trajectories._episodes.totals import running_total
-from ...trajectories.time_step import TimeStep
 from .._core import infos
 from .._core.pass_through import as_py_environment
 from .._core.rows import choose, some

@@ -4,11 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from ..._runtime.arguments import checked_count
-from ..._runtime.configurable import configurable
-from ...specs import array_spec, nest
-from ...specs.nest import Leaf, Nest
-from ...trajectories.time_step import TimeStep
+from ..._runtime import checked_count, configurable
+from ...specs import Leaf, Nest, array_spec, nest
+from ...trajectories import TimeStep
 from .._core.rows import choose, every, some
 from ._row_wrapper import RowWrapper
 

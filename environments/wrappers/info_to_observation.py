@@ -5,10 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ..._runtime.configurable import configurable
-from ...specs.array_spec import ArraySpec
-from ...specs.conform import SpecError, cast
-from ...specs.nest import Leaf, Nest
+from ..._runtime import configurable
+from ...specs import ArraySpec, Leaf, Nest, SpecError
+from ...specs.conform import cast
 from .._core import infos
 from .._core.rows import choose
 from .observations import ObservationWrapper

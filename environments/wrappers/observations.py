@@ -6,12 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from ..._runtime.configurable import configurable
-from ...specs import array_spec, nest
-from ...specs.array_spec import BoundedArraySpec
-from ...specs.conform import SpecError
-from ...specs.nest import Leaf, Nest
-from ...trajectories.time_step import TimeStep
+from ..._runtime import configurable
+from ...specs import BoundedArraySpec, Leaf, Nest, SpecError, array_spec, nest
+from ...trajectories import TimeStep
 from ._flat_spec import flat_spec
 from ._row_wrapper import RowWrapper
 

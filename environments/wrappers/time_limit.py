@@ -4,10 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from ..._runtime.arguments import checked_count
-from ..._runtime.configurable import configurable
-from ...specs.nest import Leaf, Nest
-from ...trajectories.time_step import StepType, TimeStep
+from ..._runtime import checked_count, configurable
+from ...specs import Leaf, Nest
+from ...trajectories import StepType, TimeStep
 from .._core.rows import choose, some
 from ._row_wrapper import RowWrapper
 

@@ -7,13 +7,11 @@ from .loader import tf, tf_agents  # First, since `agents` loads TensorFlow.
 from collections.abc import Callable
 from typing import Any
 
-from ..._runtime.arguments import checked_count
-from ..._runtime.configurable import configurable
+from ..._runtime import checked_count, configurable
 from ..._runtime.quiet import without_logged_notices
 from ...agents._parts.variables import get_values, set_values
-from ...specs.nest import Nest
-from ...trajectories.time_step import TimeStep
-from ...trajectories.unroll import Unroll
+from ...specs import Nest
+from ...trajectories import TimeStep, Unroll
 from .policy import CompiledPolicy
 from .records import to_tf_agents
 

@@ -7,8 +7,7 @@ Only the networks and the optimiser are passed, so TF-Agents' own gin bindings, 
 from collections.abc import Sequence
 from typing import Any
 
-from ..._runtime.arguments import checked_count, checked_number
-from ..._runtime.configurable import configurable
+from ..._runtime import checked_count, checked_number, configurable
 from .loader import tf, tf_agents
 
 

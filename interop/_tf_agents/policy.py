@@ -5,10 +5,8 @@ from typing import Any
 import numpy as np
 
 from ...policies.py_policy import PyPolicy
-from ...specs import nest
-from ...specs.nest import Nest
-from ...trajectories.policy_step import PolicyStep
-from ...trajectories.time_step import TimeStep
+from ...specs import Nest, nest
+from ...trajectories import PolicyStep, TimeStep
 from .loader import tf, tf_agents
 from .records import from_tf_agents, to_tf_agents
 

@@ -4,11 +4,10 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from ...specs.array_spec import ArraySpec, BoundedArraySpec, as_array_specs
-from ...specs.nest import Leaf, Nest, untracked
-from ...trajectories.policy_step import PolicyStep
-from ...trajectories.time_step import TimeStep
-from ...trajectories.trajectory import Trajectory, Transition
+from ...specs import ArraySpec, BoundedArraySpec, Leaf, Nest
+from ...specs.array_spec import as_array_specs
+from ...specs.nest import untracked
+from ...trajectories import PolicyStep, TimeStep, Trajectory, Transition
 from .loader import tf, tf_agents
 
 _THEIR_RECORDS: dict[type, type] = {

@@ -6,8 +6,7 @@ import numpy as np
 
 from ...environments.py_environment import PyEnvironment
 from ...policies.py_policy import PyPolicy
-from ...specs import _array_ops, nest
-from ...specs.nest import Nest
+from ...specs import Nest, _array_ops, nest
 from .loader import tf_agents
 from .records import from_tf_agents, to_tf_agents
 

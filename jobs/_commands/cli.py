@@ -16,9 +16,10 @@ from typing import NoReturn
 
 from absl import flags as absl_flags
 
+from ... import __version__
 from ...environments.parallel_py_environment import WorkerError
 from ...recordings.errors import RecordingError
-from ...specs.conform import SpecError
+from ...specs import SpecError
 from .._loop.stop_signals import Stopped
 from ..errors import JobError, one_line, suggestion
 from . import (
@@ -80,6 +81,9 @@ def _dispatch(argv: list[str]) -> None:
         print(_overview())
         return
     name = argv[0]
+    if name == "--version":
+        print(f"drivetrain {__version__}")
+        return
     if name not in COMMANDS:
         hint = suggestion(name, COMMANDS) or f" The commands are {', '.join(COMMANDS)}."
         raise JobError(f"There is no command {name!r}.{hint}")
@@ -102,7 +106,7 @@ def _dispatch(argv: list[str]) -> None:
 def _overview() -> str:
     summaries = {name: str(module.__doc__).partition("\n")[0] for name, module in COMMANDS.items()}
     lines = [f"  {name:<10}{summary}" for name, summary in summaries.items()]
-    return "\n".join(["Usage: drivetrain COMMAND [--help]", "", *lines])
+    return "\n".join(["Usage: drivetrain COMMAND [--help], or drivetrain --version", "", *lines])
 
 
 def _command_help(command: ModuleType, flags: absl_flags.FlagValues) -> str:

@@ -12,7 +12,7 @@ import numpy as np
 from absl import flags as absl_flags
 
 from ...drivers.evaluation import evaluate
-from ...specs.nest import Array
+from ...specs import Array
 from .._loop.episode_statistics import summed
 from .._run_folder.run_folder import to_json
 from .._run_folder.saved_run import SavedRun

@@ -12,9 +12,8 @@ from absl import flags as absl_flags
 
 from ...recordings.audit import Audit, audit
 from ...recordings.recording import Recording
-from ...specs import nest
-from ...specs.array_spec import ArraySpec, BoundedArraySpec, dtype_limits, is_continuous
-from ...specs.nest import Array
+from ...specs import Array, ArraySpec, BoundedArraySpec, nest
+from ...specs.array_spec import dtype_limits, is_continuous
 from ..errors import JobError
 
 

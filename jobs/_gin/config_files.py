@@ -1,19 +1,14 @@
 """Finds and parses gin files, and explains their mistakes."""
 
 import contextlib
-import importlib.util  # noqa: F401 - Gin uses it to find an `include`, but does not import it.
-import re
 import sys
-import tokenize
 import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-import gin
 from absl import flags as absl_flags
 
 from ... import configs
-from ..._runtime.quiet import without_native_notices
 from ..errors import JobError, suggestion
 from . import mistakes
 from .reader import GinReader
@@ -22,17 +17,6 @@ module_folders: list[str] = []
 """The folders of the gin files parsed so far, where their imports may have come from."""
 
 _reader = GinReader()
-_PARSING_ERRORS = (
-    ValueError,
-    KeyError,
-    TypeError,
-    SyntaxError,
-    ImportError,
-    OSError,
-    tokenize.TokenError,
-    RecursionError,
-    MemoryError,
-)
 
 
 def define_flags(flags: absl_flags.FlagValues) -> None:
@@ -70,15 +54,10 @@ def parse(files: Sequence[Path], bindings: Sequence[str]) -> None:
     for folder in dict.fromkeys(str(path.resolve().parent) for path in files):
         sys.path.append(folder)
         module_folders.append(folder)
-    with without_native_notices(), _reader.installed():  # Configs import TensorFlow.
-        for path in files:
-            with _explained(str(path), ""):
-                gin.parse_config_file(str(path))
-        for binding in bindings:
-            place = f"--gin_param {binding!r}"
-            _reader.note(binding, place)
-            with _explained(place, binding):
-                gin.parse_config(binding)
+    for path in files:
+        _reader.apply_file(path, str(path))
+    for binding in bindings:
+        _reader.apply(binding, lambda _: f"--gin_param {binding!r}")  # noqa: B023 - Used at once.
     for mistake in mistakes.wrong_values():
         raise JobError(_located(mistake))
 
@@ -90,9 +69,9 @@ def warn_of_idle_bindings() -> None:
 
 
 def _located(mistake: mistakes.Mistake) -> str:
-    scope, selector, name, fault = mistake
+    (scope, selector, name, _), fault = mistake
     place = _reader.places.get((scope, selector.rpartition(".")[2], name), "A binding")
-    return f"{place}: {scope}{'/' if scope else ''}{selector}.{name} {fault}"
+    return f"{place}: {mistake[0].key} {fault}"
 
 
 @contextlib.contextmanager
@@ -107,21 +86,3 @@ def pointing_at_bindings() -> Iterator[None]:
                     raise JobError(f"{places[-1]}: {error}") from error
                 break
         raise
-
-
-@contextlib.contextmanager
-def _explained(place: str, line: str) -> Iterator[None]:
-    try:
-        yield
-    except _PARSING_ERRORS as error:
-        cause = error.msg if isinstance(error, SyntaxError) else str(error).partition("\n")[0]
-        if isinstance(error, tokenize.TokenError):
-            cause, place = "A bracket or a quote is never closed", _reader.last_place(place)
-        elif isinstance(error, RecursionError | MemoryError):
-            cause, place = "The value is nested too deeply", _reader.last_place(place)
-        elif found := re.search(r'In file "(.*)", line (\d+)', str(error)):
-            place = f"{found[1]}, line {found[2]}"
-        elif isinstance(error, SyntaxError) and error.filename and not line:
-            place, line = f"{error.filename}, line {error.lineno}", error.text or ""
-        line = line if isinstance(error, SyntaxError) else ""
-        raise JobError(f"{place}: {mistakes.explain(cause.rstrip('.') + '.', line)}") from error

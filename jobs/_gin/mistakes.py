@@ -2,14 +2,17 @@
 
 import inspect
 import re
+import tokenize
 import types
 import typing
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import gin
 
+from ..._runtime.registration import BINDINGS, CALLS, REGISTRY, Entry, entries, parameters_of
 from ..errors import suggestion
+from .run_settings import TRAIN, is_default
 
 _HABITS = {
     r"=\s*-?\d{1,3}(,\d{3})+\s*$": "Write numbers without commas, as in 0.5 or 1_000",
@@ -20,6 +23,11 @@ _HABITS = {
     r"[\u00a0\u200b]": "The line holds an invisible or non-breaking space",
     r"=\s*[^\W\d][^'\"]*$": "Put text in quotes, and @ before a class or function",
 }
+_CAUSES: dict[type, str] = {
+    tokenize.TokenError: "A bracket or a quote is never closed",
+    RecursionError: "The value is nested too deeply",
+    MemoryError: "The value is nested too deeply",
+}
 _PLAIN: dict[Any, tuple[tuple[type, ...], str]] = {
     bool: ((bool,), "True or False"),
     int: ((int,), "an integer"),
@@ -29,24 +37,21 @@ _PLAIN: dict[Any, tuple[tuple[type, ...], str]] = {
 }
 
 
-class Mistake(NamedTuple):
-    """A binding, and the rest of a sentence that starts with its name."""
-
-    scope: str
-    selector: str
-    parameter: str
-    fault: str
+Mistake = tuple[Entry, str]
+"""A binding, and the rest of a sentence that starts with its name."""
 
 
-def explain(cause: str, line: str) -> str:
-    """Improves on gin's `cause` for refusing a `line`."""
-    registry = gin.config._REGISTRY  # Gin has no public list of what is registered.
+def explain(error: Exception, line: str) -> str:
+    """Improves on gin's error. `line` is the one that it could not parse, if any."""
+    cause = (error.msg if line and isinstance(error, SyntaxError) else str(error)).partition("\n")[
+        0
+    ]
+    cause = _CAUSES.get(type(error), cause).rstrip(".") + "."
     if found := re.search(r"'(.*)' doesn't have a parameter named '(.*)'", cause):
-        target = registry.get_match(found[1]).wrapped
-        return cause + suggestion(found[2], inspect.signature(target).parameters)
+        return cause + suggestion(found[2], parameters_of(found[1]))
     if found := re.search(r"No configurable matching (?:reference )?'@?(?:.*/)?([\w.]*)", cause):
         depth = found[1].count(".") + 1
-        names = [".".join(name.split(".")[-depth:]) for name, _ in registry.items()]
+        names = [".".join(name.split(".")[-depth:]) for name, _ in REGISTRY.items()]
         return cause + suggestion(found[1], names)
     code = line.partition("#")[0].rstrip()
     for pattern, advice in _HABITS.items():
@@ -57,66 +62,42 @@ def explain(cause: str, line: str) -> str:
 
 def wrong_values() -> Iterator[Mistake]:
     """The bindings that parse but cannot be right."""
-    config = gin.config._CONFIG
-    for (scope, selector), values in config.items():
-        target = gin.config._REGISTRY.get_match(selector).wrapped
-        ours = selector.startswith("drivetrain.")  # Others' signatures may be loose, or missing.
-        parameters = dict(inspect.signature(target).parameters) if ours else {}
-        for name, value in values.items():
-            annotation = parameters[name].annotation if name in parameters else None
-            fault = _unbound_macro(value, config) or (
-                ours and (_stray_call(value, config) or _wrong_type(value, annotation))
-            )
-            if fault:
-                yield Mistake(scope, selector, name, f"{fault}.")
+    for entry in entries(BINDINGS):
+        ours = entry.selector.startswith("drivetrain.")  # Others' signatures may be loose.
+        faults = [_wrong_reference(x, ours) for x in gin.config.iterate_references(entry.value)]
+        if ours and (parameter := parameters_of(entry.selector).get(entry.name)):
+            faults.append(_wrong_type(entry.value, parameter.annotation))
+        yield from ((entry, f"{fault}.") for fault in faults if fault)
 
 
 def idle_bindings() -> Iterator[Mistake]:
     """The bindings of our configurables that every call so far passed over."""
-    config, calls = gin.config._CONFIG, gin.config._OPERATIVE_CONFIG
     # A reference may bring its scope into use later.
-    scopes = {scope for scope, _ in calls} | {
-        reference.config_key[0] for reference in gin.config.iterate_references(config)
-    }
-    known = {part for scope in scopes for part in scope.split("/")} | {"", "collect", "eval"}
-    for (scope, selector), values in config.items():
-        # Gin notes a call's arguments, less those that the caller passed.
-        noted = [arguments for (_, called), arguments in calls.items() if called == selector]
-        if not noted or not selector.startswith("drivetrain."):
+    keys = [*CALLS, *(x.config_key for x in gin.config.iterate_references(BINDINGS))]
+    known = {part for scope, _ in keys for part in scope.split("/")} | {"", "collect", "eval"}
+    for entry in entries(BINDINGS):
+        scope, selector, name, _ = entry
+        calls = [arguments for (_, called), arguments in CALLS.items() if called == selector]
+        if not calls or not selector.startswith("drivetrain."):
             continue
-        for name in values:
-            if unknown := [part for part in scope.split("/") if part not in known]:
-                cause = (
-                    f"nothing so far has the scope {unknown[0]!r}.{suggestion(unknown[0], known)}"
-                )
-            elif selector != "drivetrain.train" and not any(name in some for some in noted):
-                cause = "the job sets it itself."
-            else:
-                continue
-            yield Mistake(scope, selector, name, f"has no effect: {cause}")
+        reached = any(name in arguments for arguments in calls)
+        if unknown := [part for part in scope.split("/") if part not in known]:
+            cause = f"nothing so far has the scope {unknown[0]!r}.{suggestion(unknown[0], known)}"
+            yield entry, f"has no effect: {cause}"
+        elif not (reached or selector == TRAIN or is_default(entry)):
+            yield entry, "has no effect: the job sets it itself."
 
 
-def _unbound_macro(value: Any, config: dict[tuple[str, str], Any]) -> str:
-    for reference in gin.config.iterate_references(value):
-        if reference.config_key[1] == "gin.macro" and reference.config_key not in config:
-            return f"uses {reference!r}, which is not defined"
-    return ""
-
-
-def _stray_call(value: Any, config: dict[tuple[str, str], Any]) -> str:
-    """`@Name()` where nothing gives `Name` the arguments that it needs."""
-    for reference in gin.config.iterate_references(value):
-        selector = reference.config_key[1]
-        if reference.evaluate and not selector.startswith("gin."):
-            bound = {
-                name for (_, other), names in config.items() if other == selector for name in names
-            }
-            try:
-                inspect.signature(reference.configurable.wrapped).bind(**dict.fromkeys(bound))
-            except TypeError:
-                return f"takes it uncalled: write {repr(reference).removesuffix('()')}"
-            except ValueError:
-                continue  # Some built-in callables have no signature.
+def _wrong_reference(reference: Any, ours: bool) -> str:
+    """An undefined macro, or `@Name()` where nothing gives `Name` the arguments that it needs."""
+    selector = reference.config_key[1]
+    if selector == "gin.macro" and reference.config_key not in BINDINGS:
+        return f"uses {reference!r}, which is not defined"
+    if ours and reference.evaluate and not selector.startswith("gin."):
+        bound = {name for _, other, name, _ in entries(BINDINGS) if other == selector}
+        needed = [x for x in parameters_of(selector).values() if x.default is x.empty]
+        if any(x.name not in bound and not str(x).startswith("*") for x in needed):
+            return f"takes it uncalled: write {repr(reference).removesuffix('()')}"
     return ""
 
 
@@ -130,7 +111,7 @@ def _wrong_type(value: Any, annotation: Any) -> str:
         if not value.evaluate and "Torso" in names and inspect.isclass(value.configurable.wrapped):
             return f"takes an instance: write {value!r}()"
         return ""
-    if annotation is None or not all(isinstance(x, type) and x in _PLAIN for x in options):
+    if not all(isinstance(x, type) and x in _PLAIN for x in options):
         return ""
     if any(type(value) in _PLAIN[option][0] for option in options):
         return ""

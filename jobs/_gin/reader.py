@@ -1,30 +1,28 @@
-"""Hands gin the text of its files, as people save them, and remembers where each binding stands."""
+"""Hands gin its files, as people save them, a statement at a time, so that each has a place."""
 
-import contextlib
 import io
 import json
-import re
-from collections.abc import Iterator
+import tokenize
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import gin
+from gin import config_parser
+from gin.config_parser import BindingStatement, BlockDeclaration, ImportStatement, IncludeStatement
 
 from ... import configs
+from ..._runtime.quiet import without_native_notices
 from ..errors import JobError, suggestion
+from .mistakes import explain
 
 MAX_BYTES = 2**18
 """For a config with all that it includes."""
 MAX_INCLUDE_DEPTH = 16
 
-_BINDING = re.compile(r"\s*((?:\w+/)*)(?:\w+\.)*(\w+)\.(\w+)\s*=")
-_INCLUDE = re.compile(r"""\s*include\s+(['"])(.*?)\1""")
-
 
 class GinReader:
-    """While `installed`, gin reads files through it.
-
-    An include is looked for beside the including file, in the working folder, and then among the
-    bundled configs.
+    """Looks for an include beside its file, in the working folder, then among the bundled configs.
 
     Attributes:
         places: For each `(scope, configurable, parameter)`, where it was last bound.
@@ -32,36 +30,11 @@ class GinReader:
 
     def __init__(self) -> None:
         self.places: dict[tuple[str, str, str], str] = {}
-        self._open: list[_Text] = []
         self._bytes_left = MAX_BYTES
 
-    @contextlib.contextmanager
-    def installed(self) -> Iterator[None]:
-        """Puts this reader before gin's own, for which gin has no public way."""
-        entry = self._read, lambda name: True
-        gin.config._FILE_READERS.insert(0, entry)
-        try:
-            yield
-        finally:
-            gin.config._FILE_READERS.remove(entry)
-
-    def note(self, line: str, place: str) -> None:
-        """Remembers the place of a line, if it is a binding."""
-        if found := _BINDING.match(line):
-            key = found[1].rstrip("/"), found[2], found[3]
-            self.places.pop(key, None)
-            self.places[key] = place
-
-    def last_place(self, otherwise: str) -> str:
-        """Where the latest binding starts."""
-        return next(reversed(self.places.values()), otherwise)
-
-    @contextlib.contextmanager
-    def _read(self, name: str) -> Iterator[io.StringIO]:
-        asker = self._open[-1].place_of_include(name) if self._open else name
-        path = self._find(name, asker)
-        chain = [text.path for text in self._open]
-        if any(path.samefile(other) for other in chain):
+    def apply_file(self, path: Path, asker: str, chain: tuple[Path, ...] = ()) -> None:
+        """Applies a file that the files in `chain` lead to, the last at the place `asker`."""
+        if any(map(path.samefile, chain)):
             cycle = " -> ".join(other.name for other in [*chain, path])
             raise JobError(f"{asker}: the includes form a cycle: {cycle}.")
         if len(chain) > MAX_INCLUDE_DEPTH:
@@ -70,24 +43,33 @@ class GinReader:
             data = file.read(self._bytes_left + 1)
         self._bytes_left -= max(len(data), 1024)  # So that many tiny files add up too.
         if self._bytes_left < 0:
-            raise JobError(
-                f"{asker}: a config may hold at most {MAX_BYTES:,} bytes, includes and all."
-            )
-        self._open.append(_Text(path, data, self))
-        try:
-            yield self._open[-1]
-        finally:
-            self._open.pop()
-        if self._open:  # Gin had read one line past the include, and applies that line only now.
-            self._open[-1].note_latest_line()
+            raise JobError(f"{asker}: a config and its includes hold at most {MAX_BYTES:,} bytes.")
+        self.apply(decode(data), lambda number: f"{path}, line {number}", (*chain, path))
 
-    def _find(self, name: str, asker: str) -> Path:
-        folders = [*(text.path.parent for text in self._open[-1:]), Path(), configs.FOLDER]
-        for path in (folder / name for folder in folders):
-            if path.is_file():
-                return path
-        choices = [path.name for folder in folders for path in folder.glob("*.gin")]
-        raise JobError(f"{asker}: there is no file {name!r}.{suggestion(name, choices)}")
+    def apply(
+        self, text: str, place_of: Callable[[int], str], chain: tuple[Path, ...] = ()
+    ) -> None:
+        """Applies statements. `place_of` says where a line stands, given its number."""
+        lines = io.StringIO(text + "\n", newline=None).readlines()
+        found = _statements(lines, place_of)
+        starts = [statement.location.line_num for statement in found] + [len(lines) + 1]
+        imports = block = ""  # Under dynamic registration, a file's imports give names their sense.
+        for statement, start, stop in zip(found, starts, starts[1:], strict=False):
+            place, code = place_of(start), "".join(lines[start - 1 : stop - 1])
+            match statement:
+                case IncludeStatement(name):
+                    self.apply_file(_included(name, place, chain), place, chain)
+                case BlockDeclaration():
+                    block = code
+                case ImportStatement(module):
+                    imports += code.lstrip()
+                    is_ours = module.startswith("drivetrain.")
+                    (without_native_notices()(_parse) if is_ours else _parse)(imports, place)
+                case BindingStatement(scope, selector, name, _, location):
+                    heading = "" if location.char_num is None else block
+                    _parse(imports + (heading + code).lstrip(), place)
+                    self.places.pop(key := (scope, selector.rpartition(".")[2], name), None)
+                    self.places[key] = place
 
 
 def decode(data: bytes) -> str:
@@ -95,33 +77,42 @@ def decode(data: bytes) -> str:
     return data.decode(json.detect_encoding(data), "replace")
 
 
-class _Text(io.StringIO):
-    """A file's text, with any line ends. It shows its reader each line that gin takes."""
+class _NamesOnly(config_parser.ParserDelegate):  # type: ignore[misc]
+    """Lets a file be parsed before its imports have registered what it refers to."""
 
-    def __init__(self, path: Path, data: bytes, reader: GinReader) -> None:
-        super().__init__(decode(data) + "\n", newline=None)
-        self.path, self.name = path, str(path)
-        self._reader = reader
-        self._lines: list[str] = []
+    configurable_reference = macro = lambda self, name, *_: name
 
-    def readline(self, size: int = -1, /) -> str:  # type: ignore[override]
-        line = super().readline(size)
-        self._lines.append(line)
+
+def _statements(lines: list[str], place_of: Callable[[int], str]) -> list[Any]:
+    for number, line in enumerate(lines, 1):
         if "\ufffd" in line.partition("#")[0] or "\0" in line:
-            raise JobError(
-                f"{self._place}: this is not UTF-8 or UTF-16 text. Save the file as UTF-8."
-            )
-        self.note_latest_line()
-        return line
+            advice = "this is not UTF-8 or UTF-16 text. Save the file as UTF-8."
+            raise JobError(f"{place_of(number)}: {advice}")
+    found, number = [], 1
+    try:
+        parser = config_parser.ConfigParser("".join(lines), _NamesOnly())
+        for statement in parser:
+            found.append(statement)
+            number = parser.current_token.start[0]
+    except (SyntaxError, TypeError, tokenize.TokenError, RecursionError, MemoryError) as error:
+        number = min(getattr(error, "lineno", None) or number, len(lines))
+        while number < len(lines) and not lines[number - 1].partition("#")[0].strip():
+            number += 1
+        raise JobError(f"{place_of(number)}: {explain(error, lines[number - 1])}") from error
+    return found
 
-    @property
-    def _place(self) -> str:
-        return f"{self.name}, line {len(self._lines)}"
 
-    def note_latest_line(self) -> None:
-        self._reader.note(self._lines[-1], self._place)
+def _parse(code: str, place: str) -> None:
+    try:
+        gin.parse_config(code)
+    except (ValueError, KeyError, TypeError, SyntaxError, ImportError, OSError) as error:
+        raise JobError(f"{place}: {explain(error, '')}") from error
 
-    def place_of_include(self, name: str) -> str:
-        found = [(n, _INCLUDE.match(line)) for n, line in enumerate(self._lines, 1)]
-        numbers = [number for number, match in found if match and match[2] == name]
-        return f"{self.name}, line {numbers[-1] if numbers else len(self._lines)}"
+
+def _included(name: str, asker: str, chain: tuple[Path, ...]) -> Path:
+    folders = [*(path.parent for path in chain[-1:]), Path(), configs.FOLDER]
+    for path in (folder / name for folder in folders):
+        if path.is_file():
+            return path
+    choices = [path.name for folder in folders for path in folder.glob("*.gin")]
+    raise JobError(f"{asker}: there is no file {name!r}.{suggestion(name, choices)}")

@@ -1,6 +1,7 @@
 """The settings of a run: as a gin file, and as compared with those of a later command."""
 
-import inspect
+import contextlib
+import itertools
 import re
 import sys
 from collections.abc import Mapping
@@ -8,51 +9,76 @@ from typing import Any
 
 import gin
 
-from ...specs.nest import Nest
+from ..._runtime.registration import BINDINGS, CALLS, REGISTRY, Entry, entries, parameters_of
+from ...specs import Nest
 from ..errors import JobError
 
-_TRAIN = "drivetrain.train"
-_MAY_CHANGE = f"{_TRAIN}.steps", f"{_TRAIN}.schedule_steps"
+TRAIN = "drivetrain.train"
+_MAY_CHANGE = f"{TRAIN}.steps", f"{TRAIN}.schedule_steps"
 
 
 def as_gin_file() -> str:
     """The settings in force, as a gin file that a new process can apply and a user can override."""
-    bound = gin.config._CONFIG
-    config: dict[tuple[str, str], dict[str, Any]] = {}
     # Gin puts a default under the scope that used it, where it would beat a later, plain binding.
-    for (_, selector), values in gin.config._OPERATIVE_CONFIG.items():
-        unlike = _unlike_defaults(selector, values)
-        defaults = {name: value for name, value in values.items() if name not in unlike}
-        if defaults:
-            config.setdefault(("", selector), {}).update(defaults)
-    for key, values in bound.items():  # Also those of whatever is first called in mid-run.
-        config.setdefault(key, {}).update(values)
-    config.get(("", _TRAIN), {}).pop("root_dir", None)  # A repeat needs a folder of its own.
-    text = re.sub(r"# Parameters for .*\n# =+\n# None\.\n\n?", "", gin.config._config_str(config))
-    text = re.sub(r"(?m)^(import \S+) as \w+$", r"\1", text)
-    # Gin shortens names, which another import or a later release could make ambiguous.
-    names = r"(?m)^((?:\w+/)*)([\w.]+)(?=\.\w+ =)|(@(?:\w+/)*)([\w.]+)"
-    text = re.sub(names, lambda m: (m[1] or m[3] or "") + _full_name(m[2] or m[4]), text)
-
-    # Modules that `--env` or `--observer` loaded. They come last, as the order may matter.
-    imports = re.findall(r"(?m)^(?:import|from) .*\n", text)
-    # Gin sorts them, but TF-Agents has to be imported before whatever loads TensorFlow.
-    ordered = sorted(imports, key=lambda line: "drivetrain.interop.tf_agents" not in line)
-    modules = {gin.config._REGISTRY[selector].wrapped.__module__ for _, selector in config}
-    modules = {name for name in modules - {"__main__", "gin.config"} if name in sys.modules}
-    lines = dict.fromkeys([*ordered, *(f"import {name}\n" for name in sorted(modules))])
-    return "".join([*lines, "\n", text.removeprefix("".join(imports)).lstrip()])
+    values = {(x.selector, "", x.name): x.value for x in entries(CALLS) if is_default(x)}
+    values |= {(x.selector, x.scope, x.name): x.value for x in entries(BINDINGS)}
+    values.pop((TRAIN, "", "root_dir"), None)  # A repeat needs a folder of its own.
+    imported = re.findall(r"(?m)^(?:from (\S+) )?import (\S+)", gin.config_str())
+    dynamic = "from __gin__ import dynamic_registration\n" * ("__gin__" in dict(imported))
+    # TF-Agents has to be imported before whatever loads TensorFlow.
+    modules = [f"{parent}.{name}".lstrip(".") for parent, name in imported if parent != "__gin__"]
+    modules.sort(key=lambda name: name != "drivetrain.interop.tf_agents")
+    # Those that `--env` or `--observer` loaded come last, as the order may matter.
+    used = {REGISTRY[selector].wrapped.__module__ for selector, _, _ in values}
+    modules += sorted(used & sys.modules.keys() - {"__main__", "gin.config", "builtins"})
+    text = dynamic + "".join(f"import {name}\n" for name in dict.fromkeys(modules))
+    for (selector, scope), keys in itertools.groupby(sorted(values), lambda key: key[:2]):
+        text += "\n"
+        for key in keys:
+            target = f"{scope}/{_name(selector, bool(dynamic))}.{key[2]}".lstrip("/")
+            with contextlib.suppress(ValueError):  # A gin file cannot hold this object.
+                value = _literal(values[key], bool(dynamic))
+                text += f"{scope if selector == 'gin.macro' else target} = {value}\n"
+    return text
 
 
-def _full_name(selector: str) -> str:
-    matches = gin.config._REGISTRY.matching_selectors(selector)
-    ours = len(matches) == 1 and matches[0].startswith("drivetrain.")
-    return str(matches[0]) if ours else selector
+def _name(selector: str, dynamic: bool) -> str:
+    """Ours keep their full names, which no import or later release can make ambiguous."""
+    if selector.startswith(("drivetrain.", "gin.")):
+        return selector
+    target = REGISTRY[selector].wrapped
+    return (
+        f"{target.__module__}.{target.__qualname__}"
+        if dynamic
+        else REGISTRY.minimal_selector(selector)
+    )
 
 
-def _default(selector: str, name: str) -> Any:
-    parameter = inspect.signature(gin.config._REGISTRY[selector].wrapped).parameters.get(name)
-    return parameter.default if parameter else inspect.Parameter.empty
+def _literal(value: Any, dynamic: bool) -> str:
+    match value:
+        case gin.config.ConfigurableReference() if repr(value).startswith("@"):
+            path = "/".join([*value.scopes, _name(value.config_key[1], dynamic)])
+            return f"@{path}{'()' * value.evaluate}"
+        case gin.config.ConfigurableReference():  # A macro or a constant.
+            return repr(value)
+        case dict():
+            pairs = [": ".join(_literal(x, dynamic) for x in item) for item in value.items()]
+            return f"{{{', '.join(pairs)}}}"
+        case list() | tuple():
+            items = ", ".join(_literal(item, dynamic) for item in value)
+            return (
+                f"[{items}]" if isinstance(value, list) else f"({items}{',' * (len(value) == 1)})"
+            )
+    text = repr(value).replace("inf", "1e999") if type(value) is float else repr(value)
+    if type(value) not in (bool, int, float, str, bytes, type(None)) or text == "nan":
+        raise ValueError(f"{text} is not a literal.")
+    return text
+
+
+def is_default(entry: Entry) -> bool:
+    """Whether its value is the parameter's default."""
+    parameter = parameters_of(entry.selector).get(entry.name)
+    return parameter is not None and _text(entry.value) == _text(parameter.default)
 
 
 def current(arguments: Mapping[str, Any]) -> Nest:
@@ -61,25 +87,12 @@ def current(arguments: Mapping[str, Any]) -> Nest:
     Args:
         arguments: Those of `train` that are plain values. Gin misses the ones that a caller passed.
     """
-    # Gin offers both only as text, with names shortened according to what else is imported.
-    used, bound = gin.config._OPERATIVE_CONFIG, gin.config._CONFIG
-    called = {selector for _, selector in used}
-    passed = {f"{_TRAIN}.{name}": repr(value) for name, value in arguments.items()}
+    called = {selector for _, selector in CALLS}
+    passed = {f"{TRAIN}.{name}": repr(value) for name, value in arguments.items()}
     # A binding of something not called yet, an observer for instance, has to be compared as it is.
-    waiting = {key: _unlike_defaults(key[1], bound[key]) for key in bound if key[1] not in called}
-    return {"used": _as_text(used) | passed, "waiting": _as_text(waiting)}
-
-
-def _unlike_defaults(selector: str, values: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: x for name, x in values.items() if _text(x) != _text(_default(selector, name))}
-
-
-def _as_text(config: Mapping[tuple[str, str], Mapping[str, Any]]) -> dict[str, str]:
-    return {
-        f"{scope}{'/' if scope else ''}{selector}.{name}": _text(value)
-        for (scope, selector), values in config.items()
-        for name, value in values.items()
-    }
+    waiting = [x for x in entries(BINDINGS) if x.selector not in called and not is_default(x)]
+    used = {x.key: _text(x.value) for x in entries(CALLS)} | passed
+    return {"used": used, "waiting": {x.key: _text(x.value) for x in waiting}}
 
 
 def _text(value: Any) -> str:

@@ -6,8 +6,8 @@ from ..._runtime.quiet import without_native_notices
 from ...agents.agent import Agent, AgentFactory
 from ...environments.py_environment import PyEnvironment
 from ...environments.wrappers import TimeLimit
-from ..collector import Batch
 from ..errors import JobError, blamed_on, one_line
+from ..experience_source import Batch
 
 MAX_EPISODE_STEPS = 10_000
 """Where jobs cut short an episode that they must play to its end, unless told otherwise."""

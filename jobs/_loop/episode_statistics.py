@@ -4,10 +4,9 @@ import math
 
 import numpy as np
 
-from ...specs import nest
-from ...specs.nest import Array, Nest
+from ...specs import Array, Nest, nest
+from ...trajectories import Trajectory
 from ...trajectories._episodes.totals import unroll_totals
-from ...trajectories.trajectory import Trajectory
 
 _AVERAGED_EPISODES = 20
 

@@ -11,8 +11,8 @@ from ...observers import _plugins
 from ...observers._plugins import Observer, blaming
 from ...policies.py_policy import PyPolicy
 from ...recordings.recorder import Recorder
-from ...specs.nest import Nest
-from ...trajectories.trajectory import Trajectory
+from ...specs import Nest
+from ...trajectories import Trajectory
 from ..errors import JobError, blamed_on, one_line, suggestion
 
 Source = str | Callable[..., Any]

@@ -7,10 +7,11 @@ import time
 import numpy as np
 
 from ...agents.agent import Agent
-from ...specs import nest
-from ...specs.nest import Nest
-from ...trajectories.unroll import Unroll
+from ...specs import Nest, nest
+from ...trajectories import Unroll
 from ..collector import Collector
+from ..experience_source import ExperienceSource
+from .cycle import join
 from .episode_statistics import EpisodeStatistics
 from .job_observers import JobObservers
 
@@ -23,11 +24,17 @@ class Trainer:
     """
 
     def __init__(
-        self, collector: Collector, agent: Agent, observers: JobObservers, seconds: float
+        self,
+        source: ExperienceSource | Collector,
+        agent: Agent,
+        observers: JobObservers,
+        unroll_length: int,
+        seconds: float,
     ) -> None:
         self.seconds = seconds
-        self._collector, self._agent, self._observers = collector, agent, observers
-        self._statistics = EpisodeStatistics(collector.env.batch_size or 1)
+        self._source, self._agent, self._observers = source, agent, observers
+        self._cycle = join(source, agent, observers.lists, unroll_length)
+        self._statistics = EpisodeStatistics(source.env.batch_size or 1)
         self._agent_figures: dict[str, float] = {}
 
     @property
@@ -38,7 +45,7 @@ class Trainer:
     def advance(self, schedule_steps: int) -> None:
         """Collects one unroll and trains on it."""
         start = time.perf_counter()
-        unroll, figures = self._collector.advance(min(1.0, self.env_steps / schedule_steps))
+        unroll, figures = self._cycle(min(1.0, self.env_steps / schedule_steps))
         self._agent_figures = {name: float(value) for name, value in (figures or {}).items()}
         self._statistics.add(unroll.trajectory)
         self.seconds += time.perf_counter() - start
@@ -58,7 +65,7 @@ class Trainer:
         python_generator = random.getstate()
         return {
             "agent": self._agent.get_state(),
-            "collector": self._collector.get_state(),
+            "collector": self._source.get_state(),
             "observers": self._observers.get_state(),
             "statistics": self._statistics.get_state(),
             "seconds": self.seconds,
@@ -69,7 +76,7 @@ class Trainer:
     def set_state(self, state: Nest) -> None:
         """Continues from a result of `get_state`."""
         self._agent.set_state(state["agent"])
-        self._collector.set_state(state["collector"])
+        self._source.set_state(state["collector"])
         self._observers.set_state(state["observers"])
         self._statistics.set_state(state["statistics"])
         self.seconds += state["seconds"]

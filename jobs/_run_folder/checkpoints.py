@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
-from ...specs.nest import Nest
+from ...specs import Nest
 from ..errors import JobError, blamed_on, one_line
 from . import nest_file
 

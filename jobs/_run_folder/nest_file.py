@@ -16,7 +16,8 @@ import numpy as np
 
 from ..._moved import current_name
 from ..._runtime.files import atomic_write
-from ...specs.nest import Array, Nest, named_tuple_class
+from ...specs import Array, Nest
+from ...specs.nest import named_tuple_class
 
 VERSION = 1
 _INDEX = "nest.json"

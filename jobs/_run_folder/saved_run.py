@@ -7,7 +7,7 @@ import gin
 
 from ...agents.agent import Agent
 from ...environments.py_environment import PyEnvironment
-from ...specs.nest import Nest
+from ...specs import Nest
 from .._gin import config_files
 from .._loop import assembly
 from .._loop.environment_names import load_batch

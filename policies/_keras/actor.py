@@ -7,9 +7,8 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from ...specs import nest
-from ...specs.array_spec import ArraySpec, as_array_specs, is_continuous, zeros_nest
-from ...specs.nest import Nest
+from ...specs import ArraySpec, Nest, nest
+from ...specs.array_spec import as_array_specs, is_continuous, zeros_nest
 from ...trajectories.policy_step import LOG_PROBABILITY
 from ..distributions import FORBIDDEN, Distribution, distribution_for
 from ..py_policy import Splitter

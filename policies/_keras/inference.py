@@ -13,7 +13,7 @@ import tensorflow as tf
 
 from ..._runtime.machine import count_cores
 from ..._runtime.quiet import without_logged_notices, without_native_notices
-from ...specs.nest import Array
+from ...specs import Array
 from .programs import FunctionProgram, LiteRtProgram, Program
 
 FlatFunction = Callable[[Sequence[tf.Tensor]], Sequence[tf.Tensor]]

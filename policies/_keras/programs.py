@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..._runtime.quiet import without_native_notices
-from ...specs.nest import Array
+from ...specs import Array
 
 
 class Program(abc.ABC):

@@ -4,10 +4,9 @@ import functools
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 
+from ...specs import Array, Nest
 from ...specs.conform import conforming
-from ...specs.nest import Array, Nest
-from ...trajectories.policy_step import PolicyStep
-from ...trajectories.time_step import TimeStep
+from ...trajectories import PolicyStep, TimeStep
 from ..py_policy import PyPolicy
 from .programs import Program
 from .stepper import Stepper, build_stepper

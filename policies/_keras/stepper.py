@@ -6,12 +6,10 @@ from typing import Any, cast
 
 import numpy as np
 
-from ...specs import nest
-from ...specs.array_spec import ArraySpec
+from ...specs import Array, ArraySpec, Nest, nest
 from ...specs.conform import conformer
-from ...specs.nest import Array, Nest
-from ...trajectories.policy_step import LOG_PROBABILITY, PolicyStep
-from ...trajectories.time_step import TimeStep
+from ...trajectories import PolicyStep, TimeStep
+from ...trajectories.policy_step import LOG_PROBABILITY
 from ..action_masks import require_a_choice
 from ..py_policy import PyPolicy
 from .programs import Program

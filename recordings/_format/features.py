@@ -12,8 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from ...specs.array_spec import ArraySpec
-from ...specs.nest import Array
+from ...specs import Array, ArraySpec
 from . import tfrecord
 
 _NUMBERS = {"bool", "bfloat16", "float16", "float32", "float64", "complex64", "complex128"} | {

@@ -7,11 +7,10 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from ...specs import nest
-from ...specs.array_spec import ArraySpec, BoundedArraySpec, as_array_specs
-from ...specs.nest import Array, Nest
-from ...trajectories.time_step import StepType
-from ...trajectories.trajectory import Trajectory, check_data_spec
+from ...specs import Array, ArraySpec, BoundedArraySpec, Nest, nest
+from ...specs.array_spec import as_array_specs
+from ...trajectories import StepType, Trajectory
+from ...trajectories.trajectory import check_data_spec
 from . import features
 
 _FLAG = ArraySpec((), np.bool_)

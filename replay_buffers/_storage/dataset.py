@@ -4,8 +4,7 @@ from collections.abc import Callable, Iterator
 
 import tensorflow as tf
 
-from ...specs import nest
-from ...specs.nest import Nest
+from ...specs import Nest, nest
 
 
 def endless_dataset(draw: Callable[[], Nest], like: Nest) -> tf.data.Dataset:

@@ -5,12 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...specs import nest
-from ...specs.array_spec import ArraySpec, add_outer_dims_nest, as_array_specs
+from ...specs import Array, ArraySpec, Leaf, Nest, nest
+from ...specs.array_spec import add_outer_dims_nest, as_array_specs
 from ...specs.conform import Conformer, conformer
-from ...specs.nest import Array, Leaf, Nest
-from ...trajectories.trajectory import Trajectory, Transition, check_data_spec
-from ...trajectories.unroll import Unroll
+from ...trajectories import Trajectory, Transition, Unroll
+from ...trajectories.trajectory import check_data_spec
 
 
 class Steps(NamedTuple):

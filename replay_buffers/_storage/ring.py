@@ -20,11 +20,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...specs import nest
-from ...specs.nest import Array, Leaf, Nest
-from ...trajectories.policy_step import PolicyStep
-from ...trajectories.time_step import StepType, TimeStep
-from ...trajectories.trajectory import Transition
+from ...specs import Array, Leaf, Nest, nest
+from ...trajectories import PolicyStep, StepType, TimeStep, Transition
 from .intake import Steps
 
 _FIRST, _MID, _LAST = int(StepType.FIRST), int(StepType.MID), int(StepType.LAST)

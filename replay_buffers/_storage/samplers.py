@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...specs.nest import Array, Nest
+from ...specs import Array, Nest
 from .ring import Ring
 from .sum_tree import SumTree
 

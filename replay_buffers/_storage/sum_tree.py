@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...specs.nest import Array
+from ...specs import Array
 
 BYTES_PER_LEAF = 32
 _MOST_ROOTS = 2048

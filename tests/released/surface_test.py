@@ -13,7 +13,10 @@ from tests.released import surface
 
 HERE = Path(__file__).parent
 
-REMOVED = {}
+REMOVED = {
+    "environments.episode_replay": "episode_so_far",
+    "specs.arguments": "check_counts check_range checked_probability",
+}
 """Internal names whose job nothing does any more, by their module."""
 
 

@@ -7,8 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...specs import nest
-from ...specs.nest import Array, Leaf, Nest
+from ...specs import Array, Leaf, Nest, nest
 from .._tensors import shapes
 from ..time_step import StepType
 

@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from ...specs import nest
+from ...specs import Array, Leaf, Nest, nest
 from ...specs._array_ops import align
-from ...specs.nest import Array, Leaf, Nest
 
 
 def accumulate(values: Array, weights: Array, after: Array, lengths: Array) -> Array:

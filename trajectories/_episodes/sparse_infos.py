@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ...specs import nest
-from ...specs.nest import Array, Nest
+from ...specs import Array, Nest, nest
 
 
 def unstack_infos(infos: Nest, size: int) -> Array:

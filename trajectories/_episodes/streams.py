@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...specs.nest import Array
+from ...specs import Array
 from ..time_step import StepType
 from ..trajectory import Trajectory
 from .cutter import EpisodeCutter

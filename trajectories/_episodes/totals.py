@@ -4,9 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from ...specs import nest
+from ...specs import Array, Leaf, Nest, nest
 from ...specs._array_ops import NUMPY, ArrayOps, align
-from ...specs.nest import Array, Leaf, Nest
 from ..time_step import StepType
 from ..trajectory import Trajectory
 

@@ -6,8 +6,7 @@ from typing import Any, TypeVar, cast
 
 import tensorflow as tf
 
-from ...specs import nest
-from ...specs.nest import Leaf, Nest
+from ...specs import Leaf, Nest, nest
 from . import shapes
 
 Function = TypeVar("Function", bound=Callable[..., Any])

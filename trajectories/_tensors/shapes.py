@@ -5,9 +5,8 @@ import re
 
 import numpy as np
 
-from ..._runtime.arguments import checked_number
-from ...specs import nest
-from ...specs.nest import Leaf, Nest
+from ..._runtime import checked_number
+from ...specs import Leaf, Nest, nest
 
 Shape = tuple[int | None, ...]
 

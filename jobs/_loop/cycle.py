@@ -1,0 +1,59 @@
+"""Joins a source to an agent: collect an unroll, then train on it."""
+
+import logging
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from ...agents.agent import Agent, GraphAgent
+from ...trajectories import Unroll
+from ..experience_source import ObserverLists
+
+Cycle = Callable[[float], tuple[Unroll, Mapping[str, float]]]
+"""Given the progress, collects an unroll and trains on it. Returns it and the agent's metrics."""
+
+_log = logging.getLogger(__name__)
+
+
+def join(source: Any, agent: Agent, observers: ObserverLists, length: int) -> Cycle:
+    """The cycle of an `ExperienceSource`, or of a `Collector`, which brings its own."""
+    methods = [getattr(type(source), name, None) for name in ("start", "advance")]
+    if not hasattr(source, "advance") or methods == [AsCollector.start, AsCollector.advance]:
+        return _cycle(source, agent, observers, length)
+    source.start(agent, observers, length)
+    advance: Cycle = source.advance
+    return advance
+
+
+def _cycle(source: Any, agent: Agent, observers: ObserverLists, length: int) -> Cycle:
+    source.prepare(agent.collect_policy, observers, length)
+    fusable = _stands_for(source, "fused", "collect") and _stands_for(agent, "update", "train")
+    if not (fusable and isinstance(agent, GraphAgent)):
+        _log.info("Collecting and %s.train take turns.", type(agent).__name__)
+        return lambda progress: (unroll := source.collect(), agent.train(unroll, progress))
+
+    _log.info("Collecting and %s.update are one compiled call.", type(agent).__name__)
+    collect_and_update = source.fused(agent.update)
+
+    def cycle(progress: float) -> tuple[Unroll, Mapping[str, float]]:
+        plan = agent.plan_update(source.env.batch_size, length, progress)
+        unroll, result = collect_and_update(plan)
+        return unroll, agent.finish_update(result)
+
+    return cycle
+
+
+def _stands_for(owner: object, shortcut: str, method: str) -> bool:
+    """Whether `owner` has the shortcut, and `method` is as it was when that was first defined."""
+    layers = [getattr(owner, "__dict__", {}), *map(vars, type(owner).__mro__)]
+    having = [depth for depth, layer in enumerate(layers) if shortcut in layer]
+    return bool(having) and not any(method in layer for layer in layers[: having[-1]])
+
+
+class AsCollector:
+    """Gives a source the two methods of a `Collector`, for programs that call or override them."""
+
+    def start(self, agent: Agent, observers: ObserverLists, length: int) -> None:
+        self._agent, self._advance = agent, _cycle(self, agent, observers, length)
+
+    def advance(self, progress: float) -> tuple[Unroll, Mapping[str, float]]:
+        return self._advance(progress)

@@ -1,0 +1,55 @@
+"""What a training job asks of whatever collects its experience."""
+
+from collections.abc import Callable, Sequence
+from typing import Protocol
+
+from ..environments.py_environment import PyEnvironment
+from ..observers._plugins import Observer
+from ..policies.py_policy import PyPolicy
+from ..specs import Nest
+from ..trajectories import TimeStep, Unroll
+
+__all__ = ["ExperienceSource"]
+
+Loader = Callable[[int, int], PyEnvironment]
+"""Given a number of rows and the first row's seed, builds a batch of the job's environment."""
+
+ObserverLists = Sequence[Sequence[Observer]]
+"""Those of trajectories, of transitions and of infos."""
+
+
+class Batch(Protocol):
+    """What a job asks of the environments, whichever driver steps them."""
+
+    @property
+    def batch_size(self) -> int | None: ...
+
+    def time_step_spec(self) -> TimeStep: ...
+
+    def action_spec(self) -> Nest: ...
+
+    def close(self) -> None: ...
+
+
+class ExperienceSource(Protocol):
+    """A driver with its environments. It only collects, and never sees the agent.
+
+    A job builds it as `collector(env_name, load, num_envs, seed)`, builds the agent from the specs
+    of its `env`, and then calls `prepare`. Row i is seeded `seed + i`.
+    """
+
+    @property
+    def env(self) -> Batch:
+        """The job closes it."""
+
+    def prepare(self, policy: PyPolicy, observers: ObserverLists, length: int) -> None:
+        """Takes the policy, the observers and an unroll's length, and starts the episodes."""
+
+    def collect(self) -> Unroll:
+        """The next `[B, T]` steps, as arrays, taken with the policy's present weights."""
+
+    def get_state(self) -> Nest:
+        """The environments in mid-episode, and the policy's state."""
+
+    def set_state(self, state: Nest) -> None:
+        """Continues from a result of `get_state`. The agent's state is set before it."""
