@@ -14,6 +14,7 @@ py_library(
     ],
     data = [
         "__init__.pyi",
+        "_moved.toml",
         "py.typed",
     ],
 )
@@ -219,6 +220,11 @@ pytest_test(
         "README.md",
         "constraints.txt",
     ],
+)
+
+pytest_test(
+    name = "_runtime_test",
+    srcs = glob(["tests/_runtime/**/*_test.py"]),
 )
 
 pytest_test(

@@ -27,7 +27,7 @@ class Agent(Protocol):
         """The policy that gathers experience."""
 
     def train(self, unroll: Unroll, progress: float) -> Mapping[str, float]:
-        """Learns from fresh experience, and returns figures to log.
+        """Learns from fresh experience, and returns metrics to log.
 
         Args:
             unroll: `[B, T]`, with the same B and T in every call. It includes boundaries.
@@ -55,7 +55,7 @@ class GraphAgent(Protocol):
         """Learns, in TensorFlow ops."""
 
     def finish_update(self, result: Nest) -> Mapping[str, float]:
-        """Takes what `update` returned, and gives the figures to log."""
+        """Takes what `update` returned, and gives the metrics to log."""
 
 
 class AgentFactory(Protocol):

@@ -40,7 +40,7 @@ class DQNAgent(KerasAgent):
         replay_capacity: How many frames replay holds.
         priority_exponent: 0 samples uniformly; above it, by the latest error to this power.
         learning_starts: How many steps replay must hold before the first gradient step.
-        final_epsilon: The chance of a random action, once it has fallen from 1.
+        final_epsilon: The probability of a random action, once it has fallen from 1.
         exploration_fraction: The share of the job over which it falls.
         observation_and_action_constraint_splitter: Finds the action mask in an observation. It
             limits exploration, greedy actions and targets alike.

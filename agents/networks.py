@@ -8,8 +8,8 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from .._runtime import checked_count, configurable
-from .._runtime.randomness import spawn_seeds
+from .._runtime import checked_count, configurable, spawn_seeds
+from ..policies._keras.actor import input_dtype
 from ..policies.distributions import Distribution, SquashedGaussian
 from ..specs import ArraySpec, BoundedArraySpec, Leaf, Nest, array_spec, nest
 from ._parts.normalization import RunningNormalization
@@ -26,7 +26,7 @@ class Torso(Protocol):
     """Builds the hidden layers of a network, on symbolic features `[B, F]`.
 
     It returns the hidden features, the state inputs that it made, and their next values. The two
-    lists are empty for a network without memory.
+    lists are empty for a network that is not recurrent.
     """
 
     def __call__(self, features: Leaf, *, seed: int) -> tuple[Leaf, list[Leaf], list[Leaf]]: ...
@@ -61,7 +61,7 @@ class Mlp:
 
 @configurable
 class Recurrent:
-    """A torso with memory: dense layers, then a recurrent cell.
+    """A recurrent torso: dense layers, then a recurrent cell.
 
     Args:
         cell: "gru" or "lstm".
@@ -136,12 +136,7 @@ def _encode(spec: BoundedArraySpec, leaf: tf.Tensor) -> tf.Tensor:
 
 def symbolic_inputs(specs: Nest) -> Nest:
     """A `keras.Input` for each spec, floats as float32."""
-
-    def symbolic(spec: ArraySpec) -> Leaf:
-        dtype = "float32" if array_spec.is_continuous(spec) else spec.dtype.name
-        return keras.Input(spec.shape, dtype=dtype)
-
-    return nest.map_structure(symbolic, specs)
+    return nest.map_structure(lambda s: keras.Input(s.shape, dtype=input_dtype(s).name), specs)
 
 
 class _FreeLogStd(keras.layers.Layer):  # type: ignore[misc]
@@ -204,11 +199,11 @@ class PolicyModel(keras.Model):  # type: ignore[misc]
 def feed_forward_model(
     input_spec: Nest, torso: Torso, outputs: int, seed: int, gain: float = 1.0
 ) -> PolicyModel:
-    """A model without memory from a nest of inputs to `[B, outputs]`."""
+    """A feed-forward model from a nest of inputs to `[B, outputs]`."""
     torso_seed, head_seed = spawn_seeds(seed, 2)
     specs = nest.flatten(input_spec)
     leaves = symbolic_inputs(specs)
     hidden, states, _ = torso(ObservationEncoder(specs, normalize=False)(leaves), seed=torso_seed)
     if states:
-        raise ValueError("This agent learns from single transitions, so its torso needs no memory.")
+        raise ValueError("This agent learns from single transitions, so it cannot be recurrent.")
     return PolicyModel(input_spec, leaves, dense(outputs, gain, head_seed)(hidden))

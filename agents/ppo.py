@@ -10,8 +10,8 @@ import tensorflow as tf
 from .._runtime import check_flags, checked_count, checked_number, configurable, randomness
 from ..policies._keras.actor import UNSQUASHED_ACTION
 from ..policies.py_policy import Splitter
-from ..specs import Array, Nest, nest
-from ..specs.array_spec import as_array_specs
+from ..specs import Array, Nest, as_array_specs, nest
+from ..specs._tf_rows import swap_axes
 from ..trajectories import TimeStep, Unroll
 from ..trajectories.masks import make_timestep_mask, masked_mean, masked_normalize
 from ..trajectories.policy_step import LOG_PROBABILITY
@@ -25,11 +25,11 @@ __all__ = ["PPOAgent"]
 
 T = TypeVar("T")
 
-_FIGURES = "loss", "policy_loss", "value_loss", "entropy", "approx_kl", "clip_fraction"
+_METRICS = "loss", "policy_loss", "value_loss", "entropy", "approx_kl", "clip_fraction"
 
 
 class _Samples(NamedTuple):
-    """What the loss needs, as N sequences `[N, L, ...]`. Without memory, L is 1."""
+    """What the loss needs, as N sequences `[N, L, ...]`. Unless it is recurrent, L is 1."""
 
     observation: Nest
     state: Nest
@@ -48,7 +48,7 @@ class PPOAgent(KerasAgent):
         time_step_spec: The environment's. The reward must be a scalar.
         action_spec: The environment's: discrete, multi-discrete, continuous, or a nest of these.
         seed: Fixes the initial weights, the sampled actions and the minibatches.
-        actor_torso: The policy's hidden layers; by default `Mlp()`. `Recurrent()` gives it memory.
+        actor_torso: The policy's hidden layers: `Mlp()`, the default, or `Recurrent()`.
         critic_torso: The value function's hidden layers; by default `Mlp()`.
         learning_rate: Adam's step size.
         clip_range: How far from 1 a probability ratio may move and still be rewarded.
@@ -57,7 +57,7 @@ class PPOAgent(KerasAgent):
         lam: GAE's λ.
         epochs: Passes over each unroll.
         minibatch_size: The most steps in one gradient step. An unroll is cut into equal parts.
-        sequence_length: With memory, how many steps are played again from each recorded state, and
+        sequence_length: If recurrent, how many steps are replayed from each recorded state, and
             so how far back gradients reach. It must divide T, which is the default.
         value_coefficient: The weight of the squared value error.
         entropy_coefficient: The weight of the entropy bonus.
@@ -132,7 +132,7 @@ class PPOAgent(KerasAgent):
         self._update = tf.function(self._update_graph, autograph=False, jit_compile=jit_compile)
 
     def train(self, unroll: Unroll, progress: float = 0.0) -> dict[str, float]:
-        """Runs all epochs on an unroll of `collect_policy`, and returns the mean figures."""
+        """Runs all epochs on an unroll of `collect_policy`, and returns the mean metrics."""
         rows, length = unroll.trajectory.step_type.shape
         return self.finish_update(self.update(unroll, self.plan_update(rows, length, progress)))
 
@@ -152,10 +152,10 @@ class PPOAgent(KerasAgent):
         return self._update(unroll, *plan)
 
     def finish_update(self, result: Nest) -> dict[str, float]:
-        """The last part of `train`: takes what `update` returned, and gives the mean figures."""
-        figures, returns = result
+        """The last part of `train`: takes what `update` returned, and gives the mean metrics."""
+        metrics, returns = result
         self._returns_so_far = returns.numpy()
-        return dict(zip(_FIGURES, figures.numpy().tolist(), strict=True))
+        return dict(zip(_METRICS, metrics.numpy().tolist(), strict=True))
 
     def _draw_minibatches(self, count: int, most: int) -> Array:
         """Indices of sequences, `[gradient steps, size]`. Those from `count` up are padding."""
@@ -185,13 +185,13 @@ class PPOAgent(KerasAgent):
                 batch = nest.map_structure(lambda x: tf.gather(x, rows), samples)
                 batch = batch._replace(mask=tf.where(indices[:, None] < count, batch.mask, 0.0))
             with tf.GradientTape() as tape:
-                figures = self._losses(batch, self._clip_range * remaining)
-            gradients = tape.gradient(figures[0], self._trainable)
+                metrics = self._losses(batch, self._clip_range * remaining)
+            gradients = tape.gradient(metrics[0], self._trainable)
             gradients, _ = tf.clip_by_global_norm(gradients, self._max_gradient_norm)
             self._optimizer.apply(gradients, self._trainable)
-            return total + tf.stack(figures)
+            return total + tf.stack(metrics)
 
-        total = tf.foldl(gradient_step, minibatches, tf.zeros(len(_FIGURES)), parallel_iterations=1)
+        total = tf.foldl(gradient_step, minibatches, tf.zeros(len(_METRICS)), parallel_iterations=1)
         # Only now, so that the update saw observations as the policy that collected them did.
         steps = _flat(samples)
         self._networks.update_normalization(self._actor.visible(steps.observation), steps.mask)
@@ -228,7 +228,7 @@ class PPOAgent(KerasAgent):
 
     def _states_before(self, sequences: _Samples) -> Nest:
         """The state before each step under the current weights, from each sequence's first."""
-        time_major = _each(_swap_axes, sequences)
+        time_major = _each(swap_axes, sequences)
 
         def advance(state: Nest, step: Nest) -> Nest:
             observation, is_step = step
@@ -238,11 +238,11 @@ class PPOAgent(KerasAgent):
         first = _each(lambda leaf: leaf[0], time_major.state)
         after = tf.scan(advance, (time_major.observation, time_major.mask), first)
         return nest.map_structure(
-            lambda start, later: _swap_axes(tf.concat([start[None], later[:-1]], 0)), first, after
+            lambda start, later: swap_axes(tf.concat([start[None], later[:-1]], 0)), first, after
         )
 
     def _losses(self, batch: _Samples, clip_range: tf.Tensor) -> list[tf.Tensor]:
-        """The figures named in `_FIGURES`; the first is minimised."""
+        """The metrics named in `_METRICS`; the first is minimised."""
         if self._recurrent:
             batch = batch._replace(state=self._states_before(batch))
         batch = _flat(batch)
@@ -284,7 +284,3 @@ def _each(function: Callable[[tf.Tensor], tf.Tensor], tensors: T) -> T:
 def _flat(tensors: T) -> T:
     """Merges the first two axes."""
     return _each(lambda x: tf.reshape(x, [-1, *x.shape[2:]]), tensors)
-
-
-def _swap_axes(tensor: tf.Tensor) -> tf.Tensor:
-    return tf.transpose(tensor, [1, 0, *range(2, tensor.shape.rank)])

@@ -156,9 +156,9 @@ class SACAgent(KerasAgent):
         self._actor_optimizer.apply(gradients, self._actor_variables)
 
         blend(_weights(self._targets), _weights(self._critics), self._tau)
-        figures = {"loss": critic_loss, "actor_loss": actor_loss}
-        figures |= {"entropy": entropy, "temperature": temperature}
-        return figures, tf.reduce_mean(tf.abs(errors), axis=0)
+        metrics = {"loss": critic_loss, "actor_loss": actor_loss}
+        metrics |= {"entropy": entropy, "temperature": temperature}
+        return metrics, tf.reduce_mean(tf.abs(errors), axis=0)
 
     def _variables(self) -> list[keras.Variable]:
         networks = _weights([self._actor, *self._critics, *self._targets])

@@ -7,9 +7,8 @@ import numpy as np
 
 from ..environments.py_environment import PyEnvironment
 from ..policies.py_policy import PyPolicy
-from ..specs import Array, Leaf, Nest, SpecError, _array_ops, nest
-from ..specs.array_spec import as_array_specs
-from ..specs.conform import conformer, is_conforming
+from ..specs import Array, Leaf, Nest, SpecError, _array_ops, as_array_specs, conformer, nest
+from ..specs.conform import is_conforming
 from ..specs.nest import untracked
 from ..trajectories import PolicyStep, TimeStep
 

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from .._runtime import checked_count, configurable
-from .._runtime.machine import keep_freed_memory
 from ..environments._core.infos import copy_info
 from ..environments._core.pass_through import ForeignPyEnvironment, as_py_environment
 from ..environments._core.time_step_guard import TimeStepGuard
@@ -93,7 +92,6 @@ class PyDriver:
             policy state with which to continue.
         """
         length = checked_count("length", length)
-        keep_freed_memory()
         recorder = UnrollRecorder()
         time_step, policy_state = self._loop(
             time_step, policy_state, recorder.add, math.inf, math.inf, length

@@ -27,7 +27,7 @@ _LONGEST_UNROLL = 128  # Of those that `run` asks for, which bounds its memory.
 
 @configurable
 class RayDriver:
-    """Runs a `PyDriver` in each actor of a `RayBatch`, and hands the steps to observers here.
+    """Runs a `PyDriver` in each actor of a `RayBatch`, with its budgets, and observers here.
 
     Args:
         env: The environments.
@@ -36,9 +36,6 @@ class RayDriver:
             a policy of its own: `RandomPyPolicy`, for instance.
         observers: Called with each `[B]` `Trajectory`, once the whole unroll has arrived.
         transition_observers: Called first, with each `Transition`.
-        max_steps: See `PyDriver`.
-        max_episodes: See `PyDriver`.
-        end_episode_on_boundary: See `PyDriver`.
     """
 
     def __init__(

@@ -6,14 +6,13 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from .._runtime import checked_count, configurable
-from .._runtime.machine import keep_freed_memory
 from ..environments.tf_environment import TFEnvironment
 from ..observers._plugins import Observer, checked_observers, notify, observing
 from ..observers.unroll_playback import require_no_infos
 from ..policies.tf_policy import TFPolicy
 from ..specs import Nest, nest
 from ..specs._array_ops import select
-from ..specs._tf_rows import conform_rows, require_rows
+from ..specs._tf_rows import conform_rows, require_rows, swap_axes
 from ..trajectories import PolicyStep, TimeStep, Transition, Unroll
 from ..trajectories.trajectory import from_transition
 from ._budget import Budget
@@ -43,17 +42,14 @@ class TFDriver:
     """Runs policy, environment and observers in one `tf.function`, by `PyDriver`'s protocol.
 
     `run` and `unroll` take arrays or tensors and return tensors. Both may be called inside another
-    `tf.function`.
+    `tf.function`. The budgets are those of `PyDriver`.
 
     Args:
         env: The environment; `TFPyEnvironment` makes one of a Python environment.
         policy: The policy. A row's state is reset whenever that row crosses a boundary.
         observers: Traced with a `Trajectory` of `[B]` tensors; their ops run on every step.
         transition_observers: Likewise, and first, with each `Transition`.
-        max_steps: See `PyDriver`.
-        max_episodes: See `PyDriver`.
         disable_tf_function: Whether to run eagerly, for debugging.
-        end_episode_on_boundary: See `PyDriver`.
         jit_compile: Whether XLA compiles the loop.
     """
 
@@ -110,7 +106,6 @@ class TFDriver:
     ) -> tuple[Unroll, TimeStep, Nest]:
         """Steps every row exactly `length` times; see `PyDriver.unroll`. Each length is traced."""
         length = checked_count("length", length)
-        keep_freed_memory()
         unroll, time_step, state = self._unroll(*self._inputs(time_step, policy_state), length)
         return unroll, time_step, state
 
@@ -127,7 +122,7 @@ class TFDriver:
         start = self._begin(time_step, state)
         recorded, end = self._record(start, length)
         # Outside XLA, which would transpose slowly and copy each tensor that is returned twice.
-        steps, after = nest.map_structure(_batch_major, recorded)
+        steps, after = nest.map_structure(swap_axes, recorded)
         # Each time step is recorded once: those before the actions are those after, shifted.
         before = nest.map_structure(
             lambda first, later: tf.concat([first[:, None], later[:, :-1]], axis=1),
@@ -234,7 +229,3 @@ def _entry_graph(function: _Entry) -> _Entry:
 
 def _while(condition: Callable[..., tf.Tensor], body: Callable[..., Nest], start: Nest) -> Nest:
     return tf.while_loop(condition, body, start, parallel_iterations=1)
-
-
-def _batch_major(steps: tf.Tensor) -> tf.Tensor:
-    return tf.transpose(steps, [1, 0, *range(2, steps.shape.rank)])

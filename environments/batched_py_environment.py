@@ -7,9 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._runtime import configurable
-from ..specs import Array, Nest, SpecError, nest
-from ..specs.array_spec import as_array_specs
-from ..specs.conform import conformer, conforming
+from ..specs import Array, Nest, SpecError, as_array_specs, conformer, conforming, nest
 from ..trajectories import TimeStep
 from ._core.fixed_specs import FixedBatch, check_same_specs, stack_pictures
 from ._core.infos import stack_infos
@@ -30,6 +28,7 @@ class BatchedPyEnvironment(FixedBatch):
     """
 
     can_step_rows = can_reset_rows = True
+    _first_row = 0  # In a worker, where its rows start in the whole batch.
 
     def __init__(self, envs: Sequence[PyEnvironment]) -> None:
         super().__init__(len(envs))
@@ -49,7 +48,7 @@ class BatchedPyEnvironment(FixedBatch):
     def _find_step_functions(self) -> None:
         self._step_functions = [env.step_function() for env in self._envs]
         steppers = BatchStepper.steppers_behind(self._step_functions)
-        self._batch_stepper = BatchStepper(steppers, _blame) if steppers else None
+        self._batch_stepper = BatchStepper(steppers, self._blame) if steppers else None
 
     @property
     def envs(self) -> list[PyEnvironment]:
@@ -70,22 +69,33 @@ class BatchedPyEnvironment(FixedBatch):
             for step, row_action in zip(self._step_functions, actions, strict=True):
                 steps.append(step(row_action))
         except Exception:
-            with _blame(len(steps)):
+            with self._blame(len(steps)):
                 raise
         return _stack(steps)
 
     def step_rows(self, action: Nest, rows: Array) -> TimeStep:
         actions = self._split(action)
         for row in self._chosen(rows):
-            with _blame(row):
+            with self._blame(row):
                 self._envs[row].step(actions[row])
         return self._gather()
 
     def reset_rows(self, rows: Array) -> TimeStep:
         for row in self._chosen(rows):
-            with _blame(row):
+            with self._blame(row):
                 self._envs[row].reset()
         return self._gather()
+
+    @contextlib.contextmanager
+    def _blame(self, row: int) -> Iterator[None]:
+        """Names the row in any error raised within."""
+        try:
+            yield
+        except SpecError as error:
+            raise error.in_row(self._first_row + row).with_traceback(error.__traceback__) from None
+        except Exception as error:
+            error.add_note(f"Raised by the environment in row {self._first_row + row}.")
+            raise
 
     def _split(self, action: Nest) -> Sequence[Nest]:
         action = self._conform_action(action)
@@ -141,15 +151,3 @@ def _stack_field(rows: Sequence[Nest]) -> Nest:
     if isinstance(rows[0], np.ndarray | np.generic):
         return np.array(rows)
     return nest.map_structure(lambda *leaves: np.array(leaves), *rows)
-
-
-@contextlib.contextmanager
-def _blame(row: int) -> Iterator[None]:
-    """Names the row in any error raised within."""
-    try:
-        yield
-    except SpecError as error:
-        raise error.in_row(row).with_traceback(error.__traceback__) from None
-    except Exception as error:
-        error.add_note(f"Raised by the environment in row {row}.")
-        raise

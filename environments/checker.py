@@ -11,7 +11,7 @@ import numpy as np
 from .._runtime import checked_count, configurable
 from ..policies.action_masks import splitter_for
 from ..policies.random_py_policy import RandomPyPolicy
-from ..specs import Array, Leaf, Nest, SpecError, array_spec, nest
+from ..specs import Array, Nest, SpecError, array_spec, nest
 from ..trajectories import StepType, TimeStep
 from ._adapt import adapt
 from ._core.pass_through import ForeignPyEnvironment
@@ -166,19 +166,11 @@ class _Check:
         """Reports the first step at which two plays part."""
         for time, pair in enumerate(zip(first, second, strict=True)):
             self._time = time
-            same = nest.map_structure(_identical, *pair)
-            if not all(nest.flatten(same)):
+            if not nest.equal(*pair):
                 cause = "the same seed" if self._takes_seed else "no seed() to call"
                 finding = f"two plays with the same actions and {cause} gave different data."
                 self._report("seed", "", finding)
                 return
-
-
-def _identical(a: Leaf, b: Leaf) -> bool:
-    """Compares numbers by their bits, so that NaN equals NaN, and objects by their value."""
-    if isinstance(a, np.ndarray) and a.dtype == object:
-        return all(map(_identical, a.flat, b.flat))
-    return bool(a.tobytes() == b.tobytes() if isinstance(a, np.ndarray | np.generic) else a == b)
 
 
 def _sources(env: PyEnvironment) -> Iterator[PyEnvironment]:

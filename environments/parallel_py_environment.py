@@ -13,8 +13,7 @@ import numpy as np
 
 from .._runtime import checked_count, configurable
 from .._runtime.machine import count_cores
-from ..specs import Array, Nest, SpecError
-from ..specs.conform import conformer, conforming
+from ..specs import Array, Nest, SpecError, conformer, conforming
 from ..trajectories import TimeStep
 from ._core.fixed_specs import FixedBatch, stack_pictures
 from ._core.rows import check_row_mask
@@ -40,7 +39,7 @@ class ParallelPyEnvironment(FixedBatch):
 
     A worker that raises, dies or runs out of time gives a `WorkerError` and closes the batch, as
     does Ctrl-C during a call. While restarts remain, it is replaced instead, with a warning. Its
-    unfinished episodes then end as cut short, repeating the last observation with reward 0, and
+    unfinished episodes are then truncated, repeating the last observation with reward 0, and
     the info has `worker_restarted` set for its rows.
 
     Args:

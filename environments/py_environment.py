@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._runtime.closing import Closeable
+from .._runtime import Closeable
 from ..specs import Array, Nest, nest
 from ..specs.conform import is_conforming
 from ..trajectories import TimeStep, time_step as ts

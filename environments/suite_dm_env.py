@@ -4,8 +4,7 @@ from typing import Any
 
 import dm_env
 
-from .._runtime import configurable
-from .._runtime.optional import import_optional
+from .._runtime import configurable, import_optional
 from ._core.pass_through import as_py_environment
 from ._dm_env.adapter import DmEnvironment
 from ._dm_env.export import ExportedDmEnv
@@ -55,7 +54,7 @@ def load_bsuite(bsuite_id: str, *, seed: int | None = None) -> PyEnvironment:
         experiments = ", ".join(bsuite.EXPERIMENT_NAME_TO_ENVIRONMENT)
         hint = f"{ids[0]} to {ids[-1]}" if ids else f"NAME/0, where NAME is one of {experiments}"
         raise ValueError(f"bsuite has no id {bsuite_id!r}. Try {hint}.")
-    return _seeded(bsuite.load(experiment, settings[bsuite_id]), seed)
+    return DmEnvironment(bsuite.load(experiment, settings[bsuite_id]), seed)
 
 
 @configurable
@@ -69,11 +68,4 @@ def load_dm_control(domain: str, task: str, *, seed: int | None = None) -> PyEnv
         raise ValueError(f"{domain} has no task {task!r}. It has {', '.join(tasks[domain])}.")
     # The lqr tasks draw their model while they are built.
     model_seed = None if seed is None else seed % 2**32
-    return _seeded(suite.load(domain, task, task_kwargs={"random": model_seed}), seed)
-
-
-def _seeded(env: dm_env.Environment, seed: int | None) -> PyEnvironment:
-    adapted = DmEnvironment(env)
-    if seed is not None:
-        adapted.seed(seed)
-    return adapted
+    return DmEnvironment(suite.load(domain, task, task_kwargs={"random": model_seed}), seed)

@@ -5,13 +5,11 @@ import functools
 
 import tensorflow as tf
 
-from .._runtime import checked_count
-from .._runtime.closing import Closeable
+from .._runtime import Closeable, checked_count
 from .._runtime.tf_noise import NoiseStream
-from ..specs import Nest, SpecError, nest
+from ..specs import Nest, SpecError, as_array_specs, nest
 from ..specs._array_ops import select
 from ..specs._tf_rows import conform_rows, zero_rows
-from ..specs.array_spec import as_array_specs
 from ..trajectories import StepType, TimeStep
 
 __all__ = ["TFEnvironment"]

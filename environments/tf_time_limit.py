@@ -12,7 +12,7 @@ __all__ = ["TFTimeLimit"]
 
 @configurable
 class TFTimeLimit(TFEnvironment):
-    """Cuts an episode short after `duration` steps.
+    """Truncates an episode after `duration` steps.
 
     The last step keeps its discount, so an episode that terminates right then still terminates.
     """

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .._runtime.optional import import_optional
+from .._runtime import import_optional
 from ..environments._gymnasium.spaces import space_from_spec
 from ..recordings._format.layout import Steps
 from ..recordings.recording import Recording

@@ -14,7 +14,6 @@ from ..environments._recovery.restartable_batch import RestartableBatch
 from ..environments.tf_environment import TFEnvironment
 from ..environments.tf_py_environment import TFPyEnvironment
 from ..observers import unroll_playback
-from ..observers._plugins import name_of
 from ..policies.py_policy import PyPolicy
 from ..policies.tf_keras_policy import TFKerasPolicy
 from ..specs import Nest, nest
@@ -64,9 +63,7 @@ class CompiledCollector(AsCollector):
 
     def prepare(self, policy: PyPolicy, observers: ObserverLists, length: int) -> None:
         self._on_trajectory, self._on_transition, on_info = observers
-        if on_info:
-            raise ValueError(f"{name_of(on_info[0])} observes infos, which only PyDriver gives.")
-        unroll_playback.require_no_infos(self._on_trajectory)
+        unroll_playback.require_no_infos(self._on_trajectory, on_info)
         self._policy, self._length = TFKerasPolicy.like(policy, seed=self._seed), length
         self._driver = TFDriver(
             self.env,

@@ -11,8 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._runtime import checked_count, checked_number, configurable
-from .._runtime.randomness import spawn_seeds
+from .._runtime import checked_count, checked_number, configurable, spawn_seeds
 from ..agents.agent import Agent, AgentFactory
 from ..drivers.evaluation import evaluate
 from ..environments.py_environment import PyEnvironment
@@ -21,7 +20,7 @@ from ..specs import Nest
 from ._gin import config_files, run_settings
 from ._loop import assembly
 from ._loop.environment_names import Wrapper, load_batch
-from ._loop.episode_statistics import summed
+from ._loop.episode_statistics import summary
 from ._loop.job_observers import JobObservers, Source, resolve
 from ._loop.progress import Progress
 from ._loop.stop_signals import Stopped, StopSignals
@@ -85,7 +84,7 @@ def train(
         info_observers: Likewise, for the environment's infos.
         schedule_steps: Where the agent's schedules end; by default the run's first `steps`.
         eval_episodes: The episodes in each evaluation.
-        eval_max_episode_steps: Cuts short evaluation episodes, which might otherwise never end.
+        eval_max_episode_steps: Truncates evaluation episodes, which might otherwise never end.
         eval_interval: Steps between evaluations; by default a fifth of the run's first `steps`.
             There is always one at the end.
         log_interval: Steps between lines of the log; by default a hundredth, likewise.
@@ -192,14 +191,14 @@ def _loop(
         while (before := trainer.env_steps) < plan.steps:
             trainer.advance(plan.schedule_steps)
             now = trainer.env_steps
-            figures = {}
+            metrics = {}
             if now >= plan.steps or now // plan.eval_interval > before // plan.eval_interval:
-                figures = trainer.figures() | score()
+                metrics = trainer.metrics() | score()
             elif now // plan.log_interval > before // plan.log_interval:
-                figures = trainer.figures()
-            if figures:
-                folder.log(figures)
-            progress.update(now, figures)
+                metrics = trainer.metrics()
+            if metrics:
+                folder.log(metrics)
+            progress.update(now, metrics)
 
             stop = signals.received
             if stop or now >= plan.steps or time.monotonic() - saved_at >= checkpoint_seconds:
@@ -223,9 +222,4 @@ def _evaluate(
     """Each gets new environments, so that only the policy differs, even after a resume."""
     with load() as env:
         evaluation = evaluate(assembly.with_time_limit(env, max_episode_steps), policy, episodes)
-    returns = summed(evaluation.returns, (episodes,))
-    return {
-        "eval_mean_return": float(np.mean(returns, dtype=np.float64)),
-        "eval_std_return": float(np.std(returns, dtype=np.float64)),
-        "eval_mean_length": float(np.mean(evaluation.lengths)),
-    }
+    return {f"eval_{name}": value for name, value in summary(evaluation).items()}

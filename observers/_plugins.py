@@ -119,9 +119,9 @@ def checked_observers(name: str, observers: Sequence[Observer] | None) -> list[O
     return listed
 
 
-def metrics_of(observer: Any) -> dict[str, float]:
+def metrics_of(observer: Any, name: str | None = None) -> dict[str, float]:
     """An observer's `metrics()` as `name/key`, or the `result()` of a named metric as `name`."""
-    name = name_of(observer)
+    name = name or name_of(observer)
     if hasattr(observer, "metrics"):
         return {f"{name}/{key}": float(value) for key, value in observer.metrics().items()}
     if hasattr(observer, "result") and hasattr(observer, "name"):

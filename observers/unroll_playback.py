@@ -48,7 +48,9 @@ def play(
         time_step = next_time_step
 
 
-def require_no_infos(observers: Sequence[Observer]) -> None:
+def require_no_infos(
+    observers: Sequence[Observer], info_observers: Sequence[Observer] = ()
+) -> None:
     """Refuses an observer that asks for the environment's infos."""
-    if asking := observing("infos", observers):
+    if asking := [*info_observers, *observing("infos", observers)]:
         raise ValueError(f"{name_of(asking[0])} observes infos, which only PyDriver gives.")

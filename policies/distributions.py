@@ -85,7 +85,7 @@ class Categorical(Distribution):
             )
         return tf.reshape(logits, [-1, self._exists.shape[1]])
 
-    def _log_chances(self, parameters: tf.Tensor) -> tf.Tensor:
+    def _log_probabilities(self, parameters: tf.Tensor) -> tf.Tensor:
         """The table's log-softmax, as `[W, B K]`: sums along a short last axis are slow."""
         logits = tf.transpose(self._table(parameters))
         # A model may rule an action out with a logit of -inf, and 0 * -inf is NaN.
@@ -113,15 +113,15 @@ class Categorical(Distribution):
         values = np.arange(self._exists.shape[1], dtype=np.float32)[:, None]
         # One-hot by arithmetic, which LiteRT fuses with the ops around it.
         chosen = tf.nn.relu(1 - tf.abs(tf.cast(tf.reshape(index, [-1]), tf.float32) - values))
-        return self._row_sums(chosen * self._log_chances(parameters))
+        return self._row_sums(chosen * self._log_probabilities(parameters))
 
     def entropy(self, parameters: tf.Tensor) -> tf.Tensor:
-        log_p = self._log_chances(parameters)
+        log_p = self._log_probabilities(parameters)
         return -self._row_sums(tf.exp(log_p) * tf.maximum(log_p, -100.0))
 
 
 class EpsilonGreedy(Categorical):
-    """Takes its parameters as action values, and with chance `epsilon` picks any allowed action."""
+    """Takes its parameters as action values; with probability `epsilon`, any allowed action."""
 
     def __init__(self, spec: BoundedArraySpec) -> None:
         super().__init__(spec)
@@ -133,8 +133,8 @@ class EpsilonGreedy(Categorical):
         uniform = allowed / tf.maximum(tf.reduce_sum(allowed, axis=1, keepdims=True), 1)
         best = tf.one_hot(tf.argmax(values, axis=1, output_type=tf.int32), self.num_parameters)
         epsilon = tf.convert_to_tensor(self.epsilon.value)
-        chance = epsilon * uniform + (1 - epsilon) * best
-        return tf.where(chance > 0, tf.math.log(tf.maximum(chance, 1e-30)), FORBIDDEN)
+        probability = epsilon * uniform + (1 - epsilon) * best
+        return tf.where(probability > 0, tf.math.log(tf.maximum(probability, 1e-30)), FORBIDDEN)
 
     def sample(self, parameters: tf.Tensor, noise: tf.Tensor | None) -> Nest:
         return super().sample(parameters if noise is None else self._logits(parameters), noise)

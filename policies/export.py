@@ -23,7 +23,7 @@ LITERT = "policy.tflite"
 def export_policy(policy: KerasPolicy, directory: str | os.PathLike[str]) -> None:
     """Writes the greedy policy, with the model's present weights, as a SavedModel and for LiteRT.
 
-    Both have one signature, `serving_default`, on batches. It takes `observation` and, with memory,
+    Both have one signature, `serving_default`, on batches. It takes `observation` and any recurrent
     `state`; it returns `action` and `next_state`. The leaves of a nest get their keys or positions
     appended, as in `observation_image` or `state_0`.
 

@@ -10,8 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from .._runtime import configurable
-from ..specs import Array, ArraySpec, BoundedArraySpec, Nest, array_spec, nest
-from ..specs.conform import conforming
+from ..specs import Array, ArraySpec, BoundedArraySpec, Nest, array_spec, conforming, nest
 from ..trajectories import PolicyStep, TimeStep
 from ._block_sampler import BlockSampler
 from ._keras.actor import Actor, input_dtype
@@ -53,8 +52,6 @@ class KerasPolicy(PyPolicy):
     "log_probability", and for a continuous one the sample before tanh, "unsquashed_action".
 
     Args:
-        time_step_spec: See `PyPolicy`.
-        action_spec: See `PyPolicy`.
         model: A Keras 3 model, called with `training=False`.
         greedy: Whether to take the likeliest action (the squashed mean) instead of sampling.
         seed: Fixes the stream of samples, which is the same on both backends.

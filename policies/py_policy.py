@@ -3,8 +3,8 @@
 import abc
 from collections.abc import Callable
 
-from ..specs import Leaf, Nest
-from ..specs.array_spec import as_array_specs, zeros_nest
+from ..specs import Leaf, Nest, as_array_specs
+from ..specs.array_spec import zeros_nest
 from ..trajectories import PolicyStep, TimeStep, Trajectory
 from ..trajectories.trajectory import from_transition
 

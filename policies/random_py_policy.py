@@ -6,8 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from .._runtime import configurable
-from ..specs import Array, Nest, SpecError, array_spec, nest
-from ..specs.conform import conforming
+from ..specs import Array, Nest, SpecError, array_spec, conforming, nest
 from ..trajectories import PolicyStep, TimeStep
 from ._block_sampler import BlockSampler
 from .action_masks import mask_width, require_a_choice
@@ -21,10 +20,7 @@ class RandomPyPolicy(PyPolicy):
     """Draws each action uniformly within its spec's bounds, and `info` likewise.
 
     Args:
-        time_step_spec: See `PyPolicy`.
-        action_spec: See `PyPolicy`.
         policy_state_spec: The state is passed through unchanged.
-        info_spec: See `PyPolicy`.
         seed: Fixes the stream of actions.
         outer_dims: The leading axes of an action; by default those of the time step.
         observation_and_action_constraint_splitter: Limits a single discrete action to those that

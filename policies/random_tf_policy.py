@@ -22,7 +22,6 @@ class RandomTFPolicy(TFPolicy):
     """Draws each action uniformly within its spec's bounds.
 
     Args:
-        time_step_spec: See `TFPolicy`.
         action_spec: See `TFPolicy`. A discrete element may have up to 65,536 values.
         seed: Fixes the stream of actions.
         observation_and_action_constraint_splitter: Limits a single discrete action to those that

@@ -5,9 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from .._runtime import configurable
-from ..specs import ArraySpec, Nest, SpecError, nest
+from ..specs import ArraySpec, Nest, SpecError, conformer, conforming, nest
 from ..specs.array_spec import check_arrays_nest
-from ..specs.conform import conformer, conforming
 from ..trajectories import PolicyStep, StepType, TimeStep
 from .py_policy import PyPolicy
 
@@ -19,8 +18,6 @@ class ScriptedPyPolicy(PyPolicy):
     """Plays a script from its start in every episode; the state counts the actions played.
 
     Args:
-        time_step_spec: See `PyPolicy`.
-        action_spec: See `PyPolicy`.
         action_script: Pairs of a repeat count and an action: `[(2, left), (1, right)]` plays
             left, left, right. An episode that outlasts it raises `ValueError`.
     """

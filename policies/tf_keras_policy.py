@@ -6,8 +6,7 @@ import keras
 import tensorflow as tf
 
 from .._runtime import configurable
-from ..specs import Nest
-from ..specs.array_spec import as_array_specs
+from ..specs import Nest, as_array_specs
 from ..trajectories import PolicyStep, TimeStep
 from ._keras.actor import Actor
 from .distributions import Categorical, Distribution, Joint, SquashedGaussian

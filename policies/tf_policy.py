@@ -5,9 +5,8 @@ import abc
 import tensorflow as tf
 
 from .._runtime.tf_noise import NoiseStream
-from ..specs import Nest, SpecError
+from ..specs import Nest, SpecError, as_array_specs
 from ..specs._tf_rows import conform_rows, require_rows, zero_rows
-from ..specs.array_spec import as_array_specs
 from ..trajectories import PolicyStep, TimeStep, Trajectory
 from ..trajectories.trajectory import from_transition
 from .py_policy import Splitter

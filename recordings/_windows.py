@@ -79,8 +79,4 @@ def _for_tensorflow(leaf: Array) -> Array:
 
 
 def _without_lists(values: Nest) -> Nest:
-    if isinstance(values, dict):
-        return type(values)((key, _without_lists(value)) for key, value in values.items())
-    if isinstance(values, tuple | list):
-        return getattr(values, "_make", tuple)(map(_without_lists, values))
-    return values
+    return nest.rebuild(values, lambda old, new: nest.like(() if type(old) is list else old, new))

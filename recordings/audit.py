@@ -38,7 +38,7 @@ class Audit(NamedTuple):
     Attributes:
         problems: Empty if the recording is sound.
         lengths: `[N]`.
-        terminated: Bool `[N]`; the others were cut short.
+        terminated: Bool `[N]`; the others were truncated.
         returns: Float64 `[N, ...]` for each leaf of the reward, by its path.
     """
 

@@ -5,11 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from .._runtime import checked_number, configurable
-from .._runtime.closing import Closeable
-from ..specs import Array, Nest, nest
-from ..specs.array_spec import as_array_specs
-from ..specs.conform import Conformer, conformer
+from .._runtime import Closeable, checked_number, configurable
+from ..specs import Array, Nest, as_array_specs, conformer, nest
+from ..specs.conform import Conformer
 from ..trajectories import Trajectory, Transition
 from ..trajectories._episodes.cutter import Episode, EpisodeCutter
 from ._format import features

@@ -49,8 +49,7 @@ class ReplayBuffer:
         data_spec: A `Trajectory` of specs. With `policy_info=()`, the policy's info is dropped.
         capacity: Frames, shared equally by the rows of the first data. An episode of T steps takes
             T + 1 frames.
-        priority_exponent: A step's chance is in proportion to its priority to this power, so 0 is
-            uniform.
+        priority_exponent: A step's probability goes by its priority to this power; 0 is uniform.
         seed: Fixes the samples.
 
     Raises:

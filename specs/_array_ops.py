@@ -16,23 +16,18 @@ from .nest import Leaf, Nest
 class ArrayOps:
     """Operations on NumPy arrays. `TensorOps` has the same methods."""
 
+    shape: Any = staticmethod(np.shape)
+    where: Any = staticmethod(np.where)
+    zeros_like: Any = staticmethod(np.zeros_like)
+
     def convert(self, value: Leaf, dtype: Any = None) -> Leaf:
         return np.asarray(value, dtype)[()]
-
-    def shape(self, value: Leaf) -> tuple[Any, ...]:
-        return np.shape(value)
 
     def broadcast(self, value: Leaf, shape: Sequence[Any]) -> Leaf:
         return np.full(shape, value)[()]
 
     def arange(self, stop: Leaf) -> Leaf:
         return np.arange(stop, dtype=np.int32)
-
-    def where(self, condition: Leaf, then: Leaf, otherwise: Leaf) -> Leaf:
-        return np.where(condition, then, otherwise)
-
-    def zeros_like(self, value: Leaf) -> Leaf:
-        return np.zeros_like(value)
 
     def sum(self, value: Leaf, axis: int) -> Leaf:
         return np.sum(value, axis, dtype=value.dtype)
@@ -50,7 +45,8 @@ class TensorOps(ArrayOps):
     """Operations on tensors, whose sizes may be unknown until the graph runs."""
 
     def __init__(self) -> None:
-        self._tf = sys.modules["tensorflow"]
+        self._tf = tf = sys.modules["tensorflow"]
+        self.where, self.zeros_like = tf.where, tf.zeros_like
 
     def convert(self, value: Leaf, dtype: Any = None) -> Leaf:
         tensor = self._tf.convert_to_tensor(value, dtype_hint=dtype)
@@ -66,12 +62,6 @@ class TensorOps(ArrayOps):
 
     def arange(self, stop: Leaf) -> Leaf:
         return self._tf.range(stop)
-
-    def where(self, condition: Leaf, then: Leaf, otherwise: Leaf) -> Leaf:
-        return self._tf.where(condition, then, otherwise)
-
-    def zeros_like(self, value: Leaf) -> Leaf:
-        return self._tf.zeros_like(value)
 
     def sum(self, value: Leaf, axis: int) -> Leaf:
         return self._tf.reduce_sum(value, axis)

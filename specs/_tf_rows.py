@@ -48,3 +48,8 @@ def require_rows(good: tf.Tensor, path: str, expected: str) -> None:
     """Fails when the graph runs, naming the first row in which the bool `[B]` `good` is not set."""
     row = tf.argmin(tf.cast(good, tf.int32))
     tf.debugging.Assert(tf.reduce_all(good), [f"{path}: expected {expected} in row", row])
+
+
+def swap_axes(tensor: tf.Tensor) -> tf.Tensor:
+    """From `[B, T, ...]` to `[T, B, ...]`, or back."""
+    return tf.transpose(tensor, [1, 0, *range(2, tensor.shape.rank)])

@@ -78,17 +78,26 @@ def _copy_leaf(leaf: Leaf) -> Leaf:
     return np.array(leaf.numpy())[()] if hasattr(leaf, "numpy") else leaf
 
 
-def untracked(value: Nest) -> Nest:
-    """The same nest in plain containers.
+def rebuild(nest: Nest, build: Callable[[Any, list[Any]], Nest]) -> Nest:
+    """Replaces each container, innermost first, with `build(container, its new items)`."""
+    if isinstance(nest, Mapping):
+        return build(nest, [(key, rebuild(item, build)) for key, item in nest.items()])
+    return (
+        build(nest, [rebuild(x, build) for x in nest]) if isinstance(nest, tuple | list) else nest
+    )
 
-    A `tf.Module` wraps every list, dict and tuple that it is given, to track what they hold. The
-    wrappers turn up in the specs and results of TF-Agents' policies, and would count as leaves.
+
+def like(container: Any, items: Iterable[Any]) -> Nest:
+    """A plain dict, `OrderedDict`, list, tuple or named tuple, whichever `container` is."""
+    container = getattr(container, "__wrapped__", container)
+    if isinstance(container, Mapping):
+        return (OrderedDict if isinstance(container, OrderedDict) else dict)(items)
+    return list(items) if isinstance(container, list) else getattr(container, "_make", tuple)(items)
+
+
+def untracked(nest: Nest) -> Nest:
+    """The same nest without the wrappers that a `tf.Module` puts around every container.
+
+    They turn up in the specs and results of TF-Agents' policies, and would count as leaves.
     """
-    if not isinstance(value, tuple | list | Mapping):
-        return value
-    value = getattr(value, "__wrapped__", value)
-    if isinstance(value, Mapping):
-        pairs = {key: untracked(item) for key, item in value.items()}
-        return OrderedDict(pairs) if isinstance(value, OrderedDict) else pairs
-    items = [untracked(item) for item in value]
-    return items if isinstance(value, list) else getattr(type(value), "_make", tuple)(items)
+    return rebuild(nest, like)

@@ -1,3 +1,4 @@
+import ast
 import re
 import subprocess
 import sys
@@ -7,6 +8,7 @@ import pytest
 from absl.flags import FlagValues
 
 from drivetrain.jobs._commands import cli
+from tests import import_graph
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -50,10 +52,31 @@ def api_rows():
     ]
 
 
-def test_the_api_page_lists_what_exists_and_what_loads_tensorflow():
+def public_modules():
+    """Each module without an underscore in its path, and its `__all__` if it has one."""
+    found = {}
+    for name, file in import_graph.modules(ROOT).items():
+        if "._" not in name and name.count(".") and name != "drivetrain.configs":
+            assigned = [x for x in ast.parse(file.read_bytes()).body if isinstance(x, ast.Assign)]
+            lists = [x.value for x in assigned if getattr(x.targets[0], "id", "") == "__all__"]
+            found[name] = file, sorted(ast.literal_eval(lists[0])) if lists else None
+    return found
+
+
+def test_the_api_page_lists_every_public_module_with_its_all():
+    listed = {module: sorted(names) for module, _, names in api_rows()}
+    declared = {}
+    for name, (file, names) in public_modules().items():
+        if file.stem == "__init__" and names is None:
+            continue
+        if name.count(".") < 3:  # Deeper ones are imported from their package.
+            declared[name] = names
+    assert listed == declared
+
+
+def test_the_api_page_says_what_loads_tensorflow():
     # TF-Agents has to be imported before TensorFlow, so its module leads those that load it.
     rows = sorted(api_rows(), key=lambda row: (row[1], "tf_agents" not in row[0]))
-    assert len(rows) > 40
     script = "import sys\n" + "".join(
         f"from {module} import {', '.join(names)}\n"
         f"assert ('tensorflow' in sys.modules) == {loads}, {module!r}\n"

@@ -1,7 +1,7 @@
 """A folder imports only from lower rows, or from its own row without cycles."""
 
 import graphlib
-from collections import defaultdict
+from collections import Counter, defaultdict
 
 import pytest
 
@@ -133,3 +133,9 @@ def test_an_upward_import_is_found_however_it_is_written(tmp_path, code):
 )
 def test_a_bad_tree_fails(tmp_path, files, expected):
     assert violations(write_tree(tmp_path, files)) == [expected]
+
+
+def test_no_folder_shows_more_than_twenty_entries():
+    modules = import_graph.modules(import_graph.CHECKOUT)
+    entries = Counter(name.rpartition(".")[0] for name in modules)
+    assert {folder: count for folder, count in entries.items() if count > 20} == {}

@@ -15,8 +15,8 @@ import numpy as np
 
 from ..specs import Array, Leaf, Nest, nest
 from ._episodes import ragged
+from ._episodes.cutter import find_episodes
 from ._episodes.sparse_infos import concatenate_infos
-from ._episodes.streams import find_episodes
 from ._tensors import shapes
 from .time_step import StepType, TimeStep
 from .trajectory import Trajectory
@@ -259,7 +259,7 @@ class EpisodeBatch:
 
     @property
     def timed_out(self) -> Array:
-        """Bool `[N]`: whether the episode was cut short."""
+        """Bool `[N]`: whether the episode was truncated."""
         return ~self.terminated
 
     @property

@@ -4,7 +4,7 @@ All share these conventions:
 
 * `values` holds the value of each step's observation, and `next_values` that of the observation it
   led to. An episode that terminated has discount d = 0, which drops its final value. One that was
-  cut short has d > 0 and bootstraps from it, and so does one that runs past the window's edge.
+  truncated has d > 0 and bootstraps from it, and so does one that runs past the window's edge.
 * In the recurrences, a term in `[t + 1]` counts only within one episode and the window.
 * Results are 0 at boundaries. Nothing, not even a NaN, passes from one episode to another.
 * Rewards may be nests of `[B, T, ...]`; values and results then have the same form. Results are
@@ -19,6 +19,7 @@ import tensorflow as tf
 
 from ..specs import Leaf, Nest, nest
 from ..specs._array_ops import align
+from ..specs._tf_rows import swap_axes
 from ._tensors.compiled import as_batch_time, as_leading, as_tensor, compiled
 from ._tensors.shapes import check_factors
 from .time_step import StepType
@@ -37,7 +38,7 @@ class VTrace(NamedTuple):
 def discounted_returns(trajectory: Trajectory, next_values: Nest = None, *, gamma: float) -> Nest:
     """G[t] = r[t] + γ d[t] G[t + 1].
 
-    Where an episode is cut short, by a time limit or the window, `next_values` stands in for the
+    Where an episode is truncated, by a time limit or the window, `next_values` stands in for the
     rest of its return; without them the rest is 0.
     """
     if next_values is None:
@@ -165,14 +166,13 @@ class _Window:
 
     def accumulate(self, terms: tf.Tensor, weight: tf.Tensor) -> tf.Tensor:
         """x[t] = terms[t] + onward(weight)[t] x[t + 1]."""
-        swap = [1, 0, *range(2, terms.shape.rank)]
         sums = tf.scan(
             lambda later, now: now[0] + _scale(now[1], later),
-            (tf.transpose(self.on_steps(terms), swap), tf.transpose(self.onward(weight), swap)),
+            (swap_axes(self.on_steps(terms)), swap_axes(self.onward(weight))),
             initializer=tf.zeros_like(terms[:, 0]),
             reverse=True,
         )
-        return tf.transpose(sums, swap)
+        return swap_axes(sums)
 
 
 def _scale(factor: tf.Tensor, value: tf.Tensor) -> tf.Tensor:

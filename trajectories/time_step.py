@@ -45,7 +45,7 @@ class TimeStep(NamedTuple):
         step_type: int32; see `StepType`.
         reward: float32, for the action that led here; 0 on FIRST.
         discount: float32; 1 on FIRST. On LAST it is 0 if the episode terminated, and above 0 if it
-            was cut short.
+            was truncated.
         observation: On LAST, the episode's true final observation.
     """
 
@@ -101,7 +101,7 @@ def termination(
 def truncation(
     observation: Nest, reward: Nest, discount: Leaf = 1.0, outer_dims: Sequence[int] | None = None
 ) -> TimeStep:
-    """A LAST step of an episode that was cut short. See `transition` for `outer_dims`."""
+    """A LAST step of an episode that was truncated. See `transition` for `outer_dims`."""
     return _later_step(StepType.LAST, observation, reward, discount, outer_dims)
 
 

@@ -3,7 +3,7 @@
 import keras
 import tensorflow as tf
 
-from ..._runtime.randomness import spawn_seeds
+from ..._runtime import spawn_seeds
 from ...policies.distributions import distribution_for
 from ...policies.py_policy import Splitter
 from ...specs import Nest, nest
@@ -13,7 +13,7 @@ from ..networks import ObservationEncoder, PolicyModel, Torso, dense, policy_hea
 class ActorCritic:
     """Builds both networks, which share only the encoding of observations.
 
-    If the actor has memory, the critic also reads the actor's state after the observation.
+    If the actor is recurrent, the critic also reads the actor's state after the observation.
 
     Attributes:
         actor: A model for `KerasPolicy`, with the `state_spec` to pass along.
@@ -41,12 +41,14 @@ class ActorCritic:
         parameters = policy_head(hidden, distribution_for(action_spec), seeds[1])
         self.actor = PolicyModel(visible_spec, leaves, parameters, states, next_states)
 
-        memory = [keras.Input(state.shape[1:]) for state in states]
-        joined = keras.ops.concatenate([features, *memory], axis=1) if memory else features
+        actor_state = [keras.Input(state.shape[1:]) for state in states]
+        joined = (
+            keras.ops.concatenate([features, *actor_state], axis=1) if actor_state else features
+        )
         hidden, own_states, _ = critic_torso(joined, seed=seeds[2])
         if own_states:
-            raise ValueError("critic_torso must have no memory: it reads the actor's state.")
-        self._critic = keras.Model([*leaves, *memory], dense(1, 1.0, seeds[3])(hidden))
+            raise ValueError("critic_torso must not be recurrent: it reads the actor's state.")
+        self._critic = keras.Model([*leaves, *actor_state], dense(1, 1.0, seeds[3])(hidden))
 
     @property
     def variables(self) -> list[keras.Variable]:

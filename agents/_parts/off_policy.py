@@ -41,7 +41,7 @@ class Minibatch(NamedTuple):
 
 
 GradientStep = Callable[[Minibatch], tuple[dict[str, tf.Tensor], tf.Tensor]]
-"""Updates an agent, and returns scalar figures and each transition's error, `[N]`."""
+"""Updates an agent, and returns scalar metrics and each transition's error, `[N]`."""
 
 
 class ReplayLearner:
@@ -89,17 +89,17 @@ class ReplayLearner:
         self._outer = max(k for k in divisors if k <= fitting), batch_size
         self._calls = gradient_steps // self._outer[0]
         self._update = tf.function(self._update_graph, autograph=False, jit_compile=jit_compile)
-        self._figure_names: list[str] = []
+        self._metric_names: list[str] = []
 
     def train(self, unroll: Unroll, progress: float) -> dict[str, float]:
-        """The mean figures of the gradient steps; there are none until enough is stored."""
+        """The mean metrics of the gradient steps; there are none until enough is stored."""
         self.replay.add_unroll(
             unroll._replace(trajectory=unroll.trajectory.replace(policy_info=()))
         )
         if len(self.replay) < self._learning_starts:
             return {}
-        figures = np.mean([self._learn(progress) for _ in range(self._calls)], axis=0)
-        return dict(zip(self._figure_names, figures.tolist(), strict=True))
+        metrics = np.mean([self._learn(progress) for _ in range(self._calls)], axis=0)
+        return dict(zip(self._metric_names, metrics.tolist(), strict=True))
 
     def _learn(self, progress: float) -> Nest:
         (start, step, end), keys, weights = self.replay.sample_transitions(
@@ -113,22 +113,22 @@ class ReplayLearner:
             start.observation, step.action, end.reward, discount, end.observation, weights, ()
         )
         minibatches = nest.map_structure(lambda x: x.reshape(*self._outer, *x.shape[1:]), flat)
-        figures, errors = self._update(minibatches._replace(noise=self._draw_noise(self._outer)))
+        metrics, errors = self._update(minibatches._replace(noise=self._draw_noise(self._outer)))
         errors = np.abs(errors.numpy()).ravel()
         if self._prioritised and np.isfinite(errors).all():
             self.replay.update_priorities(keys, errors + _MIN_PRIORITY)
-        return figures.numpy()
+        return metrics.numpy()
 
     def _update_graph(self, minibatches: Minibatch) -> tuple[tf.Tensor, tf.Tensor]:
         def step(minibatch: Minibatch) -> tuple[tf.Tensor, tf.Tensor]:
-            figures, errors = self._gradient_step(minibatch)
-            self._figure_names = list(figures)
-            return tf.stack(list(figures.values())), errors
+            metrics, errors = self._gradient_step(minibatch)
+            self._metric_names = list(metrics)
+            return tf.stack(list(metrics.values())), errors
 
-        figures, errors = tf.map_fn(
+        metrics, errors = tf.map_fn(
             step, minibatches, fn_output_signature=(tf.float32, tf.float32), parallel_iterations=1
         )
-        return tf.reduce_mean(figures, axis=0), errors
+        return tf.reduce_mean(metrics, axis=0), errors
 
 
 def blend(

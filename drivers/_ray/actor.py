@@ -7,15 +7,14 @@ from typing import NamedTuple
 
 import gin
 
-from ..._runtime.randomness import spawn_seeds
+from ..._runtime import spawn_seeds
 from ...environments._adapt import adapt
 from ...environments._recovery.restartable_batch import RestartableBatch
 from ...environments._workers.pickling import Pickled
 from ...environments._workers.process_setup import ProcessSetup
 from ...environments.batched_py_environment import BatchedPyEnvironment
 from ...policies._keras.replica import Replica
-from ...specs import Array, Nest, nest
-from ...specs.array_spec import as_array_specs
+from ...specs import Array, Nest, as_array_specs, nest
 from ...trajectories import TimeStep, Unroll
 from ..py_driver import PyDriver
 

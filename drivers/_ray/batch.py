@@ -12,9 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._runtime import checked_count, checked_number, configurable
-from ..._runtime.closing import Closeable
-from ..._runtime.randomness import spawn_seeds
+from ..._runtime import Closeable, checked_count, checked_number, configurable, spawn_seeds
 from ...environments._workers.pickling import Pickled
 from ...environments._workers.process_setup import ProcessSetup
 from ...environments.parallel_py_environment import WorkerError
@@ -24,7 +22,7 @@ from .actor import ActorSetup, RayActor
 from .connection import connected, import_ray
 
 _CLOSE_SECONDS = 5
-_STEPS_TO_RECOVER = 3  # A replacement cuts an episode short, crosses the boundary, and then steps.
+_STEPS_TO_RECOVER = 3  # A replacement truncates an episode, crosses the boundary, and then steps.
 
 
 @configurable
@@ -32,7 +30,7 @@ class RayBatch(Closeable):
     """Environments for a `RayDriver`, shared out among actors in blocks of rows.
 
     An actor that dies, loses its node or times out is replaced, with a warning. Whatever it had
-    not delivered is dropped, its episodes end as cut short, and its rows get new seeds.
+    not delivered is dropped, its episodes are truncated, and its rows get new seeds.
 
     Args:
         load: Given a number of rows and the first one's seed, builds a batch. It runs in the
@@ -123,7 +121,7 @@ class RayBatch(Closeable):
         return {"actors": actors, "time_step": time_step, "restarts": self.restarts}
 
     def set_state(self, state: Nest) -> None:
-        """Continues from `get_state`. Episodes that could not be saved end as cut short."""
+        """Continues from `get_state`. Episodes that could not be saved are truncated."""
         time_step = TimeStep(*state["time_step"])
         saved, own = (len(state["actors"]), len(time_step.step_type)), len(self.blocks)
         if saved != (own, self.batch_size):
@@ -232,7 +230,7 @@ class RayBatch(Closeable):
 
     def _replace(self, index: int, cause: str) -> None:
         warnings.warn(
-            f"{self._name(index)} was lost ({cause}) and is replaced. Its episodes are cut short.",
+            f"{self._name(index)} was lost ({cause}) and is replaced. Its episodes are truncated.",
             stacklevel=2,
         )
         self._ray.kill(self._actors[index])

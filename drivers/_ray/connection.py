@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterator
 from types import ModuleType
 
-from ..._runtime.optional import import_optional
+from ..._runtime import import_optional
 
 _users = 0  # Of a connection made here.
 

@@ -2,14 +2,13 @@
 
 from typing import Any
 
-from ...specs import Nest
-from ...specs.array_spec import as_array_specs
+from ...specs import Nest, as_array_specs
 from ...trajectories import TimeStep
 from ..py_environment import PyEnvironment
 
 
-class PassThrough(PyEnvironment):
-    """Hands its calls, and lookups of public attributes, to `self._env`."""
+class ForwardsAttributes:
+    """Looks up the public attributes that it lacks on `self._env`."""
 
     _env: Any
 
@@ -17,6 +16,10 @@ class PassThrough(PyEnvironment):
         if name.startswith("_"):
             raise AttributeError(f"{type(self).__name__} has no attribute {name!r}.")
         return getattr(self._env, name)
+
+
+class PassThrough(PyEnvironment, ForwardsAttributes):
+    """Hands its calls to `self._env`."""
 
     @property
     def batched(self) -> bool:

@@ -3,7 +3,7 @@
 import contextlib
 import zlib
 
-from ..._runtime.randomness import spawn_seeds
+from ..._runtime import spawn_seeds
 from ...specs import nest
 from ...trajectories import TimeStep
 from ..py_environment import PyEnvironment

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from ...specs import Leaf, SpecError, _array_ops, array_spec
-from ...specs.conform import conformer
+from ...specs import Leaf, SpecError, _array_ops, array_spec, conformer
 from ...trajectories import StepType, TimeStep
 from ...trajectories.time_step import DISCOUNT_SPEC, time_step_spec
 

@@ -1,24 +1,21 @@
 """One dm_env environment as a `PyEnvironment`."""
 
 import operator
-from collections import OrderedDict
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-import optree
 
-from ...specs import ArraySpec, Nest, SpecError, nest
-from ...specs.array_spec import as_array_specs
-from ...specs.conform import conformer, conforming
+from ...specs import ArraySpec, Nest, SpecError, as_array_specs, conformer, conforming, nest
 from ...trajectories import StepType, TimeStep
 from .._core.fixed_specs import FixedSpecs
+from .._core.pass_through import ForwardsAttributes
 from .._recovery.action_log import ActionLog, play_again
 
 MAX_EMPTY_EPISODES = 100
 
 
-class DmEnvironment(FixedSpecs):
+class DmEnvironment(FixedSpecs, ForwardsAttributes):
     """Casts rewards and discounts to float32, resets after LAST, and skips empty episodes.
 
     dm_env has neither seeds nor snapshots. For bsuite and dm_control, whose generators we know,
@@ -26,7 +23,7 @@ class DmEnvironment(FixedSpecs):
     Unknown attributes are looked up on the environment.
     """
 
-    def __init__(self, env: Any) -> None:
+    def __init__(self, env: Any, seed: int | None = None) -> None:
         super().__init__(handle_auto_reset=True)
         self._env = env
         self._observation_spec = _our_specs(env.observation_spec())
@@ -40,11 +37,8 @@ class DmEnvironment(FixedSpecs):
         self._next_seed: int | None = None
         self._episode_generators = self._generator_states()
         self._log = ActionLog()
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_"):
-            raise AttributeError(name)
-        return getattr(self._env, name)
+        if seed is not None:
+            self.seed(seed)
 
     @conforming
     def _reset(self) -> TimeStep:
@@ -122,13 +116,11 @@ class DmEnvironment(FixedSpecs):
 
 def _our_specs(specs: Nest) -> Nest:
     """Our specs, in plain dicts: libraries disagree on the order of an `OrderedDict`'s leaves."""
-
-    def convert(node: Nest) -> Nest:
-        if isinstance(node, Mapping):
-            return {key: _our_specs(value) for key, value in node.items()}
-        return as_array_specs(node)
-
-    return optree.tree_map(convert, specs, is_leaf=lambda node: isinstance(node, OrderedDict))
+    return as_array_specs(
+        nest.rebuild(
+            specs, lambda old, new: nest.like({} if isinstance(old, Mapping) else old, new)
+        )
+    )
 
 
 def _known_generators(env: Any) -> list[np.random.RandomState] | None:

@@ -1,30 +1,22 @@
 """Our environments behind dm_env's interface."""
 
-from typing import Any
-
 import dm_env
 import numpy as np
 from dm_env import specs
 
-from ...specs import ArraySpec, BoundedArraySpec, Nest, nest
-from ...specs.array_spec import as_array_specs
-from ...specs.conform import conformer
+from ...specs import ArraySpec, BoundedArraySpec, Nest, as_array_specs, conformer, nest
 from ...trajectories import TimeStep
+from .._core.pass_through import ForwardsAttributes
 from ..py_environment import PyEnvironment
 
 
-class ExportedDmEnv(dm_env.Environment):  # type: ignore[misc]
+class ExportedDmEnv(dm_env.Environment, ForwardsAttributes):  # type: ignore[misc]
     """An unbatched `PyEnvironment` as a dm_env one. Unknown attributes are looked up on it."""
 
     def __init__(self, env: PyEnvironment) -> None:
         self._env = env
         self._action = conformer(as_array_specs(env.action_spec()), "action")
         self._running = False
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_"):
-            raise AttributeError(name)
-        return getattr(self._env, name)
 
     def observation_spec(self) -> Nest:
         return _their_specs(self._env.time_step_spec().observation)

@@ -7,8 +7,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from ...specs import ArraySpec, Nest, nest
-from ...specs.conform import conforming
+from ...specs import ArraySpec, Nest, conforming, nest
 from ...trajectories import TimeStep
 from .._core.fixed_specs import FixedSpecs
 from .spaces import spec_from_space

@@ -10,9 +10,7 @@ from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from ...specs import ArraySpec, Nest, nest
-from ...specs.array_spec import as_array_specs
-from ...specs.conform import conformer
+from ...specs import ArraySpec, Nest, as_array_specs, conformer, nest
 from ...trajectories import TimeStep
 from .._core.infos import copy_info
 from ..py_environment import PyEnvironment

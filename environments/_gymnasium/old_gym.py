@@ -9,6 +9,7 @@ import numpy as np
 from gymnasium import spaces
 
 from ...specs import Nest, nest
+from ..py_environment import PyEnvironment
 from .adapter import GymnasiumEnvironment
 
 _TRUNCATED = "TimeLimit.truncated"
@@ -21,6 +22,8 @@ class OldGymEnvironment(GymnasiumEnvironment):
     With dicts of rewards and dones by agent, an episode ends when every agent is done. The reward
     is the agents' sum, unless a `reward_space` names them; the info's "agent_rewards" has each.
     """
+
+    get_state, set_state = PyEnvironment.get_state, PyEnvironment.set_state  # It cannot save.
 
     def __init__(self, env: Any) -> None:
         needed = ("reset", "step", "observation_space", "action_space")
@@ -48,12 +51,6 @@ class OldGymEnvironment(GymnasiumEnvironment):
         if getattr(self._old, "render_mode", None) == mode:
             return self._old.render()
         return self._old.render(mode=mode)
-
-    def get_state(self) -> Nest:
-        raise NotImplementedError("The state of an old Gym environment cannot be saved.")
-
-    def set_state(self, state: Nest) -> None:
-        raise NotImplementedError("The state of an old Gym environment cannot be restored.")
 
 
 def takes_seed(reset: Callable[..., Any]) -> bool:
@@ -131,7 +128,7 @@ class _Modernized(gymnasium.Env[Any, Any]):
         return observation, reward, ending is True, ending is False, info
 
     def _team_ending(self, done: Mapping[Any, bool], cut: Any, info: Any) -> bool | None:
-        """As `_ending`. The team's episode was cut short if any agent's was."""
+        """As `_ending`. The team's episode was truncated if any agent's was."""
         if isinstance(self._observation, Mapping) and set(done) - {_ALL} <= set(self._observation):
             self._endings = dict.fromkeys(self._observation) | self._endings
         for agent, flag in done.items():
@@ -150,7 +147,7 @@ class _Modernized(gymnasium.Env[Any, Any]):
 
 
 def _ending(done: Any, cut: Any, info: Mapping[str, Any]) -> bool | None:
-    """True if the episode terminated, False if it was cut short, and None if it goes on."""
+    """True if the episode terminated, False if it was truncated, and None if it goes on."""
     if done:
         return not info.get(_TRUNCATED, False)
     return False if cut else None

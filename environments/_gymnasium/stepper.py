@@ -8,9 +8,8 @@ import numpy as np
 from gymnasium.wrappers import OrderEnforcing, TimeLimit
 
 from ..._runtime import randomness
-from ...specs import Nest
+from ...specs import Nest, conformer
 from ...specs.array_spec import zeros_nest
-from ...specs.conform import conformer
 from ...trajectories import StepType, TimeStep
 from .._recovery.action_log import MAX_REPLAY_STEPS, ActionLog, play_again
 

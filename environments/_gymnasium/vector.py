@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, VectorEnv
 
-from ...specs import Array, ArraySpec, Nest
-from ...specs.conform import conformer, conforming
+from ...specs import Array, ArraySpec, Nest, conformer, conforming
 from ...trajectories import TimeStep
 from ...trajectories.time_step import REWARD_SPEC, restart
 from .._core.fixed_specs import FixedBatch

@@ -13,10 +13,10 @@ import gymnasium
 import numpy as np
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 
-from ...specs import Array, Nest, nest
-from ...specs.conform import conforming
+from ...specs import Array, Nest, conforming, nest
 from ...trajectories import TimeStep
 from ..batched_py_environment import BatchedPyEnvironment
+from ..py_environment import PyEnvironment
 from .adapter import GymnasiumEnvironment
 
 _PROBE_STEPS = 5
@@ -60,6 +60,8 @@ class SyncRows(_Rows):
 class AsyncRows(_Rows):
     """An `AsyncVectorEnv` in any mode. Its workers still step at the same time."""
 
+    get_state, set_state = PyEnvironment.get_state, PyEnvironment.set_state  # It cannot save.
+
     def __init__(self, vector: Any) -> None:
         if vector.autoreset_mode is AutoresetMode.SAME_STEP:
             _require_final_observations(vector)
@@ -90,12 +92,6 @@ class AsyncRows(_Rows):
         for worker, picture in zip(self._workers, self._vector.render(), strict=True):
             worker.picture = picture
         return super().render(mode)
-
-    def get_state(self) -> Nest:
-        raise NotImplementedError("The state of an AsyncVectorEnv's workers cannot be saved.")
-
-    def set_state(self, state: Nest) -> None:
-        raise NotImplementedError("The state of an AsyncVectorEnv's workers cannot be restored.")
 
 
 class _Worker(gymnasium.Env[Any, Any]):

@@ -66,5 +66,5 @@ def play_again(
     if not nest.equal(reached, episode["reached"]):
         raise ValueError(
             "Playing the saved episode again reached another time step: the environment has "
-            "randomness or memory besides its np_random, or whatever its seed() sets."
+            "randomness or state besides its np_random, or whatever its seed() sets."
         )

@@ -4,8 +4,7 @@ import warnings
 
 import numpy as np
 
-from ...specs import Nest, nest
-from ...specs.conform import conforming
+from ...specs import Nest, conforming, nest
 from ...trajectories import TimeStep
 from .._core.seeding import seed_from, try_seed
 from ..py_environment import PyEnvironment
@@ -79,7 +78,7 @@ class RestartableBatch(PyEnvironmentBaseWrapper):
                 cause = str(error)
         elif current and saved.is_first().all() and nest.equal(current, saved):
             return
-        warnings.warn(f"The episodes in progress are cut short: {cause}", stacklevel=2)
+        warnings.warn(f"The episodes in progress are truncated: {cause}", stacklevel=2)
         self._seed = seed_from(saved, self._seed)  # Not the run's first episodes over again.
         try_seed(self._env, self._seed)
         self.take_over(saved)

@@ -5,9 +5,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..._runtime.randomness import spawn_seeds
-from ...specs import Nest, nest
-from ...specs.conform import conforming
+from ..._runtime import spawn_seeds
+from ...specs import Nest, conforming, nest
 from ...trajectories import TimeStep
 from .._core.seeding import seed_from, try_seed
 from ..py_environment import PyEnvironment
@@ -105,7 +104,7 @@ class ResumableEnvironment(PyEnvironmentBaseWrapper):
             if saved is None:
                 raise
             warnings.warn(
-                f"An episode ends as cut short, as it cannot be restored. {error}", stacklevel=2
+                f"An episode is truncated, as it cannot be restored. {error}", stacklevel=2
             )
             self._lost = saved
             self._episode = int(state["episode"])

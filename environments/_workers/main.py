@@ -9,7 +9,6 @@ import contextlib
 import faulthandler
 import os
 import pickle
-import re
 import signal
 import sys
 import traceback
@@ -20,8 +19,7 @@ from typing import Any, NamedTuple
 
 import gin
 
-from ...specs import Nest, SpecError
-from ...specs.array_spec import as_array_specs
+from ...specs import Nest, as_array_specs
 from .._core.pass_through import as_py_environment
 from .._core.seeding import try_seed
 from ..batched_py_environment import BatchedPyEnvironment
@@ -67,6 +65,7 @@ class Rows:
         """Joins the batch, once the parent has found that all rows agree."""
         rows = slice(self._first, self._first + len(self._envs))
         self._batch = BatchedPyEnvironment(self._envs)
+        self._batch._first_row = self._first
         self._shared = SharedBatch(self._memory, specs, batch_size, rows)
         self._orders, self._action = self._shared.orders.view(), self._shared.action.view()
 
@@ -119,23 +118,13 @@ class Rows:
             name, arguments = pickle.loads(request) if request else ("advance", ())
             result = getattr(self, name)(*arguments)
             return b"" if result is None else dumps(result)
-        except Exception as local_error:
-            error = self._renumbered(local_error)
+        except Exception as error:
             summary = f"{type(error).__name__}: {error}".splitlines()[0]
             text = "".join(traceback.format_exception(error)).rstrip()
             return dumps(Raised(Pickled(error, "The exception"), summary, text))
 
     def close(self) -> None:
         self._cleanup.close()
-
-    def _renumbered(self, error: Exception) -> Exception:
-        """Makes an error name its row in the whole batch, not in this worker's part."""
-        if isinstance(error, SpecError) and error.row is not None:
-            return error.in_row(self._first + error.row).with_traceback(error.__traceback__)
-        notes = getattr(error, "__notes__", [])
-        if notes and (blame := re.fullmatch(r"(Raised by .* in row )(\d+)\.", notes[-1])):
-            notes[-1] = f"{blame[1]}{self._first + int(blame[2])}."
-        return error
 
 
 def _picklable(info: Nest) -> Nest:

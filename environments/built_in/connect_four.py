@@ -4,8 +4,7 @@ import numpy as np
 
 from ..._runtime import configurable, randomness
 from ...policies.py_policy import PyPolicy
-from ...specs import ArraySpec, BoundedArraySpec, Nest
-from ...specs.conform import conforming
+from ...specs import ArraySpec, BoundedArraySpec, Nest, conforming
 from ...trajectories import StepType, TimeStep
 from ._base import SeededEnvironment, checked_choice
 

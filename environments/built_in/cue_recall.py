@@ -1,4 +1,4 @@
-"""A task that only a policy with memory can solve."""
+"""A task that only a recurrent policy can solve."""
 
 import numpy as np
 

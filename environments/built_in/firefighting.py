@@ -29,7 +29,7 @@ class Firefighting(SeededEnvironment):
         max_level: The level of the worst fire.
         growth_probability: See above.
         spread_probability: See above.
-        max_steps: Where episodes are cut short.
+        max_steps: Where episodes are truncated.
         seed: Fixes the fires.
     """
 
@@ -70,8 +70,8 @@ class Firefighting(SeededEnvironment):
         crews = self._crews(np.asarray(action))
         levels, burning = self._levels, self._levels > 0
         neighbours = np.bincount(self._targets, burning[self._sources], len(levels))
-        chance = np.where(burning, self._growth, 1 - (1 - self._spread) ** neighbours)
-        unattended = levels + (self._generator.random(len(levels)) < chance)
+        probability = np.where(burning, self._growth, 1 - (1 - self._spread) ** neighbours)
+        unattended = levels + (self._generator.random(len(levels)) < probability)
         levels = np.select([crews == 0, crews == 1], [unattended, levels - 1], 0)
         self._levels = levels.clip(0, self._max_level)
         self._time += 1

@@ -49,7 +49,7 @@ class GridWorld(SeededEnvironment):
         objects: For each further symbol, a dict of "reward" for collecting it, "end_probability"
             that this ends the episode, and "respawn_probability" that it comes back on each later
             step on which its cell is free. All three default to 0.
-        max_steps: Where episodes are cut short.
+        max_steps: Where episodes are truncated.
         seed: Fixes the starts, the endings and the respawns.
     """
 

@@ -19,7 +19,7 @@ class ScriptedEnvironment(PyEnvironment):
 
     Args:
         script: Whole episodes, a letter for each time step: "f" is FIRST, "m" MID, "l" a LAST that
-            terminates, and "t" a LAST that is cut short. Case and spaces are ignored.
+            terminates, and "t" a LAST that is truncated. Case and spaces are ignored.
         rewards: One for each letter, and 0 for every "f". By default each action pays 1.
         seed: Has no effect, since nothing is random.
     """
@@ -84,7 +84,7 @@ def _parse_script(script: str) -> str:
         if not re.fullmatch("fm*[lt]", episode):
             raise ValueError(
                 f"script has the episode {episode!r}. Each must be 'f', any number of 'm', then "
-                "'l' (terminated) or 't' (cut short)."
+                "'l' (terminated) or 't' (truncated)."
             )
     return letters
 

@@ -6,8 +6,11 @@ from .base import PyEnvironmentBaseWrapper
 from .early_endings import EndOnExceptionWrapper, EndOnSuccessWrapper
 from .episode import EpisodeWrapper
 from .history import HistoryWrapper
-from .info_to_observation import InfoToObservationWrapper
-from .observations import FlattenObservationsWrapper, OneHotObservationWrapper
+from .observations import (
+    FlattenObservationsWrapper,
+    InfoToObservationWrapper,
+    OneHotObservationWrapper,
+)
 from .time_limit import TimeLimit
 
 __all__ = [

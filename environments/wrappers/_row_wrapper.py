@@ -2,12 +2,13 @@
 
 import copy
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from ...specs import Array, Leaf, Nest
-from ...specs.conform import Conformer, conformer, conforming
+from ...specs import Array, Leaf, Nest, conformer, conforming
+from ...specs.conform import Conformer
 from ...trajectories import TimeStep
 from .._core.rows import check_row_mask, choose, every
 from ..py_environment import PyEnvironment
@@ -35,7 +36,7 @@ class RowWrapper(PyEnvironmentBaseWrapper):
         return self._env.step_rows(action, rows)
 
     def _observe(self, time_step: TimeStep, rows: Leaf) -> TimeStep:
-        """Translates a step or reset of `rows`. The other rows' memory must stay as it is."""
+        """Translates a step or reset of `rows`. The other rows' `_memory` must stay as it is."""
         return time_step
 
     @conforming
@@ -49,23 +50,22 @@ class RowWrapper(PyEnvironmentBaseWrapper):
     def step_rows(self, action: Nest, rows: Array) -> TimeStep:
         if not self.can_step_rows:
             return PyEnvironment.step_rows(self, action, rows)
-        rows = check_row_mask(rows, *self._outer)
-        if rows.all():
-            return self.step(action)
-        current = self.current_time_step()
-        return self._update(current, self._move(action, rows), rows) if rows.any() else current
+        return self._on_rows(rows, lambda: self.step(action), functools.partial(self._move, action))
 
     def reset_rows(self, rows: Array) -> TimeStep:
         if not self.can_reset_rows:
             return PyEnvironment.reset_rows(self, rows)
+        return self._on_rows(rows, self.reset, self._env.reset_rows)
+
+    def _on_rows(
+        self, rows: Array, on_all: Callable[[], TimeStep], on_some: Callable[[Array], TimeStep]
+    ) -> TimeStep:
         rows = check_row_mask(rows, *self._outer)
         if rows.all():
-            return self.reset()
-        current = self.current_time_step()
-        return self._update(current, self._env.reset_rows(rows), rows) if rows.any() else current
-
-    def _update(self, current: TimeStep, inner: TimeStep, rows: Array) -> TimeStep:
-        time_step: TimeStep = choose(rows, self._observe(inner, rows), current)
+            return on_all()
+        time_step = self.current_time_step()
+        if rows.any():
+            time_step = choose(rows, self._observe(on_some(rows), rows), time_step)
         self._current_time_step = time_step
         return time_step
 

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..._runtime import checked_number, configurable
-from ...specs import Leaf, Nest, SpecError, nest
-from ...specs.conform import conformer
+from ...specs import Leaf, Nest, SpecError, conformer, nest
 from ...trajectories import StepType, TimeStep
 from ...trajectories._episodes.sparse_infos import row_info
 from .._core import infos
@@ -83,7 +82,7 @@ class EndOnExceptionWrapper(EndingWrapper):
         env: One environment, or a `BatchedPyEnvironment` with any wrappers around it.
         exceptions: Exception classes or their names, such as "PhysicsError". Subclasses count.
         reward: The reward of the failed step. A number fills every element of the reward.
-        discount: Its discount: 0 terminates the episode, and 1 cuts it short.
+        discount: Its discount: 0 terminates the episode, and 1 truncates it.
     """
 
     def __init__(

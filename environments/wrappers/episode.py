@@ -26,7 +26,7 @@ class EpisodeWrapper(ActionRepeat):
     The info gains these entries, which on LAST describe the whole episode:
 
     * `steps`: the inner steps taken.
-    * `truncation`: whether the episode was cut short, which it was not if it also terminated.
+    * `truncation`: whether the episode was truncated, which it was not if it also terminated.
     * `episode_metrics`: `sum_reward`, `length` (in inner steps), and the float64 sum of each
       numeric info value over the inner steps. The info of a reset does not count.
 
@@ -61,9 +61,9 @@ class _Totals(RowWrapper):
         memory = self._memory
         starting = rows & time_step.is_first()
         stepping = rows & ~starting
-        is_cut = time_step.is_last() & (time_step.discount != 0)
+        is_truncated = time_step.is_last() & (time_step.discount != 0)
         memory["steps"] = running_total(memory["steps"], 1, ~starting, stepping)[()]
-        memory["truncation"] = choose(rows, is_cut, memory["truncation"])
+        memory["truncation"] = choose(rows, is_truncated, memory["truncation"])
         if some(starting):
             _info_sums.clear(memory["sums"], starting)
         _info_sums.add(memory["sums"], {"sum_reward": _keyed(time_step.reward)}, rows, self._outer)

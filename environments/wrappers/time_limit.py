@@ -32,7 +32,7 @@ class EndingWrapper(RowWrapper):
 
 @configurable
 class TimeLimit(EndingWrapper):
-    """Cuts an episode short after `duration` steps.
+    """Truncates an episode after `duration` steps.
 
     The last step keeps its discount, so an episode that terminates right then still terminates.
     """

@@ -10,7 +10,7 @@ import os
 import sys
 from typing import Any
 
-from ..._runtime.optional import import_optional
+from ..._runtime import import_optional
 
 _SWITCH = "TF_USE_LEGACY_KERAS"
 _TOO_LATE = (

@@ -1,12 +1,11 @@
 """Converts records and specs between their classes here and in TF-Agents."""
 
 from collections.abc import Callable, Mapping
+from typing import Any
 
 import numpy as np
 
-from ...specs import ArraySpec, BoundedArraySpec, Leaf, Nest
-from ...specs.array_spec import as_array_specs
-from ...specs.nest import untracked
+from ...specs import ArraySpec, BoundedArraySpec, Leaf, Nest, as_array_specs, nest
 from ...trajectories import PolicyStep, TimeStep, Trajectory, Transition
 from .loader import tf, tf_agents
 
@@ -24,21 +23,19 @@ def to_tf_agents(value: Nest, *, tensors: bool = False) -> Nest:
         value: Any nest of records, specs and arrays. Arrays are not copied.
         tensors: Whether to give tensors and tensor specs, as its agents and networks want.
     """
-    return _rebuild(untracked(value), _THEIR_RECORDS, _their_tensor if tensors else _their_leaf)
+    return _rebuild(value, _THEIR_RECORDS, _their_tensor if tensors else _their_leaf)
 
 
 def from_tf_agents(value: Nest) -> Nest:
     """The same nest with our records and specs. Eager tensors become arrays."""
-    return _rebuild(untracked(value), _OUR_RECORDS, _our_leaf)
+    return _rebuild(value, _OUR_RECORDS, _our_leaf)
 
 
 def _rebuild(value: Nest, records: Mapping[type, type], convert: Callable[[Leaf], Leaf]) -> Nest:
-    if isinstance(value, dict):
-        return type(value)((key, _rebuild(item, records, convert)) for key, item in value.items())
-    if isinstance(value, tuple | list):
-        kind = records.get(type(value), type(value))
-        return getattr(kind, "_make", kind)(_rebuild(item, records, convert) for item in value)
-    return convert(value)
+    def build(old: Any, items: list[Any]) -> Nest:
+        return records[type(old)](*items) if type(old) in records else nest.like(old, items)
+
+    return nest.map_structure(convert, nest.rebuild(value, build))
 
 
 def _their_leaf(leaf: Leaf) -> Leaf:

@@ -6,9 +6,8 @@ ENV is any name that `drivetrain train --env` takes. The exit status is 1 if the
 """
 
 import contextlib
-from typing import Any
 
-from absl import flags as absl_flags
+from absl.flags import DEFINE_integer, FlagValues
 
 from ...environments.checker import check_environment
 from .._gin import config_files
@@ -16,15 +15,14 @@ from .._loop import environment_names
 from ..errors import JobError, blamed_on
 
 
-def define_flags(flags: absl_flags.FlagValues) -> None:
+def define_flags(flags: FlagValues) -> None:
     """Adds this command's flags."""
-    own: dict[str, Any] = {"flag_values": flags}
-    absl_flags.DEFINE_integer("steps", 1000, "How many steps to play, twice.", 1, **own)
-    absl_flags.DEFINE_integer("seed", 0, "For the environment and the actions.", 0, **own)
+    DEFINE_integer("steps", 1000, "How many steps to play, twice.", 1, None, flags)
+    DEFINE_integer("seed", 0, "For the environment and the actions.", 0, None, flags)
     config_files.define_flags(flags)
 
 
-def run(arguments: list[str], flags: absl_flags.FlagValues) -> None:
+def run(arguments: list[str], flags: FlagValues) -> None:
     """Prints each problem."""
     if len(arguments) != 1:
         raise JobError(f"check takes one environment's name; got {arguments or 'none'}.")

@@ -6,9 +6,8 @@ Usage: drivetrain collect ENV [FLAG]...        a random policy
 
 import contextlib
 from pathlib import Path
-from typing import Any
 
-from absl import flags as absl_flags
+from absl.flags import DEFINE_bool, DEFINE_integer, DEFINE_multi_string, DEFINE_string, FlagValues
 
 from ...drivers.py_driver import PyDriver
 from ...environments.py_environment import PyEnvironment
@@ -28,21 +27,18 @@ from .._run_folder.saved_run import SavedRun
 from ..errors import JobError, blamed_on
 
 
-def define_flags(flags: absl_flags.FlagValues) -> None:
+def define_flags(flags: FlagValues) -> None:
     """Adds this command's flags."""
-    own: dict[str, Any] = {"flag_values": flags}
-    absl_flags.DEFINE_string(
-        "root_dir", None, "The recording's folder; by default in runs/.", **own
-    )
-    absl_flags.DEFINE_integer("episodes", 100, "How many to record (100).", 1, **own)
-    absl_flags.DEFINE_integer("seed", 0, "Fixes the recording.", 0, **own)
-    absl_flags.DEFINE_string("env", None, "Another environment than the run's own.", **own)
-    absl_flags.DEFINE_bool("explore", False, "Use the run's collect policy, not the greedy.", **own)
-    absl_flags.DEFINE_multi_string("observer", [], "A further observer. Repeatable.", **own)
+    DEFINE_string("root_dir", None, "The recording's folder; by default in runs/.", flags)
+    DEFINE_integer("episodes", 100, "How many to record (100).", 1, None, flags)
+    DEFINE_integer("seed", 0, "Fixes the recording.", 0, None, flags)
+    DEFINE_string("env", None, "Another environment than the run's own.", flags)
+    DEFINE_bool("explore", False, "Use the run's collect policy, not the greedy.", flags)
+    DEFINE_multi_string("observer", [], "A further observer. Repeatable.", flags)
     config_files.define_flags(flags)
 
 
-def run(arguments: list[str], flags: absl_flags.FlagValues) -> None:
+def run(arguments: list[str], flags: FlagValues) -> None:
     """Plays the episodes one after another, so that none is favoured for being short."""
     if len(arguments) != 1 and (arguments or not flags.env):
         raise JobError(f"collect takes one environment or run folder; got {arguments or 'none'}.")
@@ -75,7 +71,7 @@ def run(arguments: list[str], flags: absl_flags.FlagValues) -> None:
 
 
 def _players(
-    source: str, flags: absl_flags.FlagValues, stack: contextlib.ExitStack
+    source: str, flags: FlagValues, stack: contextlib.ExitStack
 ) -> tuple[PyEnvironment, PyPolicy]:
     saved = SavedRun(Path(source)) if Path(source).is_dir() else None
     config_files.parse_flags(flags)

@@ -5,15 +5,14 @@ Usage: drivetrain evaluate RUN_DIR [FLAG]...
 
 import math
 from pathlib import Path
-from typing import Any
 
 import gin
 import numpy as np
-from absl import flags as absl_flags
+from absl.flags import DEFINE_bool, DEFINE_integer, DEFINE_string, FlagValues
 
 from ...drivers.evaluation import evaluate
 from ...specs import Array
-from .._loop.episode_statistics import summed
+from .._loop.episode_statistics import summary, summed
 from .._run_folder.run_folder import to_json
 from .._run_folder.saved_run import SavedRun
 from ..errors import JobError, blamed_on
@@ -23,17 +22,16 @@ _ROWS = 8
 _RESAMPLES = 2000
 
 
-def define_flags(flags: absl_flags.FlagValues) -> None:
+def define_flags(flags: FlagValues) -> None:
     """Adds this command's flags."""
-    own: dict[str, Any] = {"flag_values": flags}
-    absl_flags.DEFINE_integer("episodes", 100, "How many to play (100).", 1, **own)
-    absl_flags.DEFINE_integer("seed", 0, "Fixes the episodes.", 0, **own)
-    absl_flags.DEFINE_string("env", None, "Another environment than the run's own.", **own)
-    absl_flags.DEFINE_bool("json", False, "Print the figures as JSON.", **own)
-    absl_flags.DEFINE_string("video", None, "Also film an episode, to a .gif or .mp4 file.", **own)
+    DEFINE_integer("episodes", 100, "How many to play (100).", 1, None, flags)
+    DEFINE_integer("seed", 0, "Fixes the episodes.", 0, None, flags)
+    DEFINE_string("env", None, "Another environment than the run's own.", flags)
+    DEFINE_bool("json", False, "Print the metrics as JSON.", flags)
+    DEFINE_string("video", None, "Also record an episode, to a .gif or .mp4 file.", flags)
 
 
-def run(arguments: list[str], flags: absl_flags.FlagValues) -> None:
+def run(arguments: list[str], flags: FlagValues) -> None:
     """Prints the mean return of the newest checkpoint's greedy policy, with its uncertainty."""
     if len(arguments) != 1:
         raise JobError(f"evaluate takes one run's folder; got {arguments or 'none'}.")
@@ -45,23 +43,20 @@ def run(arguments: list[str], flags: absl_flags.FlagValues) -> None:
         evaluation = evaluate(env, policy, flags.episodes)
     returns = summed(evaluation.returns, (flags.episodes,)).astype(np.float64)
     low, high = confidence_interval(returns)
-    figures = {"env": flags.env or saved.env_name, "env_steps": saved.env_steps}
-    figures |= {
-        "episodes": flags.episodes,
-        "mean_return": returns.mean(),
-        "std_return": returns.std(),
-    }
-    figures |= {"ci95_low": low, "ci95_high": high, "mean_length": evaluation.lengths.mean()}
+    metrics = {"env": flags.env or saved.env_name, "env_steps": saved.env_steps}
+    metrics |= {"episodes": flags.episodes, "ci95_low": low, "ci95_high": high} | summary(
+        evaluation
+    )
     if flags.json:
-        print(to_json(figures))
+        print(to_json(metrics))
     else:
         interval = f", 95% interval {low:,.5g} to {high:,.5g}" if flags.episodes > 1 else ""
         print(f"Mean return {returns.mean():,.5g} over {flags.episodes} episodes{interval}.")
 
     if flags.video:
         gin.bind_parameter("eval/drivetrain.load.render_mode", "rgb_array")
-        with saved.environment(flags.env, 1, flags.seed) as env, blamed_on("Cannot film"):
-            video.film(env, policy, Path(flags.video))
+        with saved.environment(flags.env, 1, flags.seed) as env, blamed_on("Cannot record a video"):
+            video.record_video(env, policy, Path(flags.video))
 
 
 def confidence_interval(values: Array) -> tuple[float, float]:

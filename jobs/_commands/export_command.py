@@ -6,19 +6,19 @@ Usage: drivetrain export RUN_DIR [--output_dir D]
 from pathlib import Path
 from typing import Any
 
-from absl import flags as absl_flags
+from absl.flags import DEFINE_string, FlagValues
 
 from .._run_folder.saved_run import SavedRun
 from ..errors import JobError, blamed_on
 
 
-def define_flags(flags: absl_flags.FlagValues) -> None:
+def define_flags(flags: FlagValues) -> None:
     """Adds this command's flags."""
     summary = "Where to write; by default RUN_DIR/export."
-    absl_flags.DEFINE_string("output_dir", None, summary, flag_values=flags)
+    DEFINE_string("output_dir", None, summary, flags)
 
 
-def run(arguments: list[str], flags: absl_flags.FlagValues) -> None:
+def run(arguments: list[str], flags: FlagValues) -> None:
     """Exports the greedy policy of the newest checkpoint."""
     if len(arguments) != 1:
         raise JobError(f"export takes one run's folder; got {arguments or 'none'}.")

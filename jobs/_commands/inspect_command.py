@@ -44,7 +44,7 @@ def _counts(recording: Recording, found: Audit) -> Iterator[tuple[str, str]]:
     size = sum(shard.bytes for shard in recording.shards)
     shards = _counted(len(recording.shards), "shard")
     yield "format", f"version {recording.version}, {shards}, {size:,} bytes"
-    endings = f"{found.terminated.sum():,} terminated, {(~found.terminated).sum():,} cut short"
+    endings = f"{found.terminated.sum():,} terminated, {(~found.terminated).sum():,} truncated"
     if unread := max(0, recording.num_episodes - len(found.lengths)):
         endings += f", {unread:,} unreadable"
     yield "episodes", f"{recording.num_episodes:,}: {endings}"

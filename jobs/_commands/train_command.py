@@ -7,10 +7,9 @@ CONFIG is a path, or a name that `drivetrain configs` lists. Later settings win:
 """
 
 from pathlib import Path
-from typing import Any
 
 import gin
-from absl import flags as absl_flags
+from absl.flags import DEFINE_integer, DEFINE_multi_string, DEFINE_string, FlagValues
 
 from .._gin import config_files
 from .._run_folder import run_folder
@@ -18,19 +17,18 @@ from ..errors import JobError
 from ..train import train
 
 
-def define_flags(flags: absl_flags.FlagValues) -> None:
+def define_flags(flags: FlagValues) -> None:
     """Adds this command's flags."""
-    own: dict[str, Any] = {"flag_values": flags}
-    absl_flags.DEFINE_string("root_dir", None, "The run's folder; by default one in runs/.", **own)
-    absl_flags.DEFINE_string("env", None, "The environment's name, or module:callable.", **own)
-    absl_flags.DEFINE_integer("seed", None, "Fixes the whole run.", **own)
-    absl_flags.DEFINE_integer("steps", None, "How many environment steps to train for.", **own)
-    absl_flags.DEFINE_integer("num_workers", None, "Processes that step environments.", **own)
-    absl_flags.DEFINE_multi_string("observer", [], "A plugin, or module:name. Repeatable.", **own)
+    DEFINE_string("root_dir", None, "The run's folder; by default one in runs/.", flags)
+    DEFINE_string("env", None, "The environment's name, or module:callable.", flags)
+    DEFINE_integer("seed", None, "Fixes the whole run.", None, None, flags)
+    DEFINE_integer("steps", None, "How many environment steps to train for.", None, None, flags)
+    DEFINE_integer("num_workers", None, "Processes that step environments.", None, None, flags)
+    DEFINE_multi_string("observer", [], "A plugin, or module:name. Repeatable.", flags)
     config_files.define_flags(flags)
 
 
-def run(arguments: list[str], flags: absl_flags.FlagValues) -> None:
+def run(arguments: list[str], flags: FlagValues) -> None:
     """Reads the configuration and trains."""
     if len(arguments) != 1:
         raise JobError(f"train takes one config, such as ppo_cartpole; got {arguments or 'none'}.")

@@ -1,4 +1,4 @@
-"""Films one episode."""
+"""Records a video of one episode."""
 
 import contextlib
 import itertools
@@ -9,7 +9,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from ..._runtime.optional import import_optional
+from ..._runtime import import_optional
 from ...drivers.py_driver import PyDriver
 from ...environments.py_environment import PyEnvironment
 from ...policies.py_policy import PyPolicy
@@ -21,7 +21,7 @@ _INSTALL = 'pip install "drivetrain[video]"'
 
 
 def check_destination(path: Path) -> None:
-    """Refuses a path that `film` could not write, or should not."""
+    """Refuses a path that `record_video` could not write, or should not."""
     if path.suffix.lower() not in (".gif", ".mp4"):
         raise JobError(f"--video takes a .gif or .mp4 file, got {path}.")
     if path.exists():
@@ -30,7 +30,7 @@ def check_destination(path: Path) -> None:
         raise JobError(f"There is no folder {path.parent}.")
 
 
-def film(env: PyEnvironment, policy: PyPolicy, path: Path) -> None:
+def record_video(env: PyEnvironment, policy: PyPolicy, path: Path) -> None:
     """Saves up to `MAX_FRAMES` of the first row's episode, whether it renders images or text."""
     try:
         pictures = list(itertools.islice(_renderings(env, policy), MAX_FRAMES))
@@ -41,7 +41,7 @@ def film(env: PyEnvironment, policy: PyPolicy, path: Path) -> None:
     except gymnasium.error.DependencyNotInstalled as error:
         raise JobError(f"This environment needs more to render. Run: {_INSTALL}") from error
     except (NotImplementedError, ModuleNotFoundError) as error:
-        raise JobError(f"Cannot film: {error}") from error
+        raise JobError(f"Cannot record a video: {error}") from error
 
 
 def _renderings(env: PyEnvironment, policy: PyPolicy) -> Iterator[Any]:

@@ -10,7 +10,7 @@ from ..errors import JobError, blamed_on, one_line
 from ..experience_source import Batch
 
 MAX_EPISODE_STEPS = 10_000
-"""Where jobs cut short an episode that they must play to its end, unless told otherwise."""
+"""Where jobs truncate an episode that they must play to its end, unless told otherwise."""
 
 
 def seed_libraries(seed: int) -> None:

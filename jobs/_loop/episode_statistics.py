@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from ...drivers.evaluation import Evaluation
 from ...specs import Array, Nest, nest
 from ...trajectories import Trajectory
 from ...trajectories._episodes.totals import unroll_totals
@@ -32,7 +33,7 @@ class EpisodeStatistics:
         self._episodes += len(ended)
         self.env_steps += int(np.count_nonzero(real))
 
-    def figures(self) -> dict[str, float]:
+    def metrics(self) -> dict[str, float]:
         """The counts, and the means over the latest episodes."""
         means = self._latest.mean(axis=0).tolist() if len(self._latest) else [math.nan] * 2
         counts = {"env_steps": self.env_steps, "episodes": self._episodes}
@@ -48,3 +49,10 @@ class EpisodeStatistics:
 def summed(rewards: Nest, outer: tuple[int, ...] = ()) -> Nest:
     """Adds up the components of vector or nested rewards, keeping their `outer` axes."""
     return sum(np.reshape(leaf, (*outer, -1)).sum(axis=-1) for leaf in nest.flatten(rewards))
+
+
+def summary(evaluation: Evaluation) -> dict[str, float]:
+    """The mean and standard deviation of the returns, and the mean length."""
+    returns = summed(evaluation.returns, evaluation.lengths.shape).astype(np.float64)
+    values = returns.mean(), returns.std(), evaluation.lengths.mean()
+    return dict(zip(("mean_return", "std_return", "mean_length"), map(float, values), strict=True))

@@ -96,14 +96,11 @@ class JobObservers:
 
     def metrics(self) -> dict[str, float]:
         """Every observer's metrics. A second observer of one name gets its position appended."""
-        figures: dict[str, float] = {}
+        metrics: dict[str, float] = {}
         for name, observer in self._named.items():
             with blaming(name):
-                own = _plugins.metrics_of(observer)
-            figures |= {
-                name + key.removeprefix(_plugins.name_of(observer)): own[key] for key in own
-            }
-        return figures
+                metrics |= _plugins.metrics_of(observer, name)
+        return metrics
 
     def get_state(self) -> Nest:
         """The state of each observer that has one."""

@@ -26,11 +26,11 @@ class Progress:
                 bars.BarColumn(bar_width=None),
                 bars.TaskProgressColumn(),
                 bars.TimeRemainingColumn(compact=True, elapsed_when_finished=True),
-                bars.TextColumn("{task.fields[figures]}", markup=False),
+                bars.TextColumn("{task.fields[metrics]}", markup=False),
                 console=Console(),
                 refresh_per_second=4,
             )
-            self._task = self._bar.add_task(title, total=total, figures="")
+            self._task = self._bar.add_task(title, total=total, metrics="")
 
     def __enter__(self) -> Self:
         if self._bar is not None:
@@ -41,14 +41,14 @@ class Progress:
         if self._bar is not None:
             self._bar.stop()
 
-    def update(self, steps: int, figures: Mapping[str, float]) -> None:
-        """Moves to `steps`, and shows the latest returns among `figures`."""
+    def update(self, steps: int, metrics: Mapping[str, float]) -> None:
+        """Moves to `steps`, and shows the latest returns among `metrics`."""
         for name, label in _LABELS.items():
-            if math.isfinite(figures.get(name, math.nan)):
-                self._latest[label] = figures[name]
+            if math.isfinite(metrics.get(name, math.nan)):
+                self._latest[label] = metrics[name]
         text = "".join(f"  {label} {value:,.4g}" for label, value in self._latest.items())
         if self._bar is not None:
-            self._bar.update(self._task, completed=steps, figures=text)
+            self._bar.update(self._task, completed=steps, metrics=text)
         elif (lines := steps * _PLAIN_LINES // self._total) > self._lines:
             self._lines = lines
             print(f"{self._title}  {steps:,}/{self._total:,} {self._unit}{text}", flush=True)

@@ -35,7 +35,7 @@ class Trainer:
         self._source, self._agent, self._observers = source, agent, observers
         self._cycle = join(source, agent, observers.lists, unroll_length)
         self._statistics = EpisodeStatistics(source.env.batch_size or 1)
-        self._agent_figures: dict[str, float] = {}
+        self._agent_metrics: dict[str, float] = {}
 
     @property
     def env_steps(self) -> int:
@@ -45,18 +45,18 @@ class Trainer:
     def advance(self, schedule_steps: int) -> None:
         """Collects one unroll and trains on it."""
         start = time.perf_counter()
-        unroll, figures = self._cycle(min(1.0, self.env_steps / schedule_steps))
-        self._agent_figures = {name: float(value) for name, value in (figures or {}).items()}
+        unroll, metrics = self._cycle(min(1.0, self.env_steps / schedule_steps))
+        self._agent_metrics = {name: float(value) for name, value in (metrics or {}).items()}
         self._statistics.add(unroll.trajectory)
         self.seconds += time.perf_counter() - start
-        if not math.isfinite(loss := self._agent_figures.get("loss", 0.0)):
+        if not math.isfinite(loss := self._agent_metrics.get("loss", 0.0)):
             cause = _non_finite_observation(unroll)
             raise FloatingPointError(f"The loss became {loss} by step {self.env_steps:,}.{cause}")
 
-    def figures(self) -> dict[str, float]:
-        """A line for the log. Where names clash, the job's own figures win."""
-        own = self._statistics.figures() | {"train_seconds": self.seconds}
-        return own | self._agent_figures | self._observers.metrics() | own
+    def metrics(self) -> dict[str, float]:
+        """A line for the log. Where names clash, the job's own metrics win."""
+        own = self._statistics.metrics() | {"train_seconds": self.seconds}
+        return own | self._agent_metrics | self._observers.metrics() | own
 
     def get_state(self) -> Nest:
         """The state of every part, and of the global generators that users' code may draw from."""

@@ -20,10 +20,10 @@ class EventFile:
         self._records = RecordWriter((folder / f"events.out.tfevents.{time.time():.0f}").open("wb"))
         self._records.write(Event(file_version="brain.Event:2").SerializeToString())
 
-    def add(self, figures: Mapping[str, float | None]) -> None:
-        """Writes the finite figures of a log line, at its `env_steps`."""
-        event = self._event(wall_time=time.time(), step=figures["env_steps"])
-        for name, value in figures.items():
+    def add(self, metrics: Mapping[str, float | None]) -> None:
+        """Writes the finite metrics of a log line, at its `env_steps`."""
+        event = self._event(wall_time=time.time(), step=metrics["env_steps"])
+        for name, value in metrics.items():
             if name != "env_steps" and value is not None and math.isfinite(value):
                 event.summary.value.add(tag=name, simple_value=value)
         self._records.write(event.SerializeToString())

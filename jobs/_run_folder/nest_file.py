@@ -21,6 +21,7 @@ from ...specs.nest import named_tuple_class
 
 VERSION = 1
 _INDEX = "nest.json"
+_DAMAGE = zipfile.BadZipFile, zlib.error, EOFError, OSError, KeyError, ValueError, RuntimeError
 
 
 class DamagedFileError(Exception):
@@ -47,15 +48,7 @@ def load(path: Path) -> Nest:
             index = json.loads(archive.read(_INDEX))
             if index["version"] <= VERSION:
                 return _decode(index["nest"], archive)
-    except (
-        zipfile.BadZipFile,
-        zlib.error,
-        EOFError,
-        OSError,
-        KeyError,
-        ValueError,
-        RuntimeError,
-    ) as error:
+    except _DAMAGE as error:
         raise DamagedFileError(f"{path} is damaged: {error}") from error
     raise ValueError(
         f"{path} has format version {index['version']}, and this Drivetrain reads up to {VERSION}. "

@@ -21,14 +21,6 @@ RESULT = "result.json"
 CURVE = "learning_curve.png"
 TENSORBOARD = "tensorboard"
 
-_RESULT_FIGURES = (
-    "env_steps",
-    "train_seconds",
-    "eval_mean_return",
-    "eval_std_return",
-    "eval_mean_length",
-)
-
 
 def fresh_path(name: str) -> Path:
     """A folder under `runs/` that does not exist yet, and that no other process would choose."""
@@ -86,11 +78,11 @@ class RunFolder:
         for line in self._read_log():
             self._events.add(line)
 
-    def log(self, figures: Mapping[str, float]) -> None:
+    def log(self, metrics: Mapping[str, float]) -> None:
         """Appends a line to the metrics and TensorBoard's events; it must have `env_steps`."""
         with (self.path / METRICS).open("a", encoding="utf-8") as file:
-            file.write(to_json(figures) + "\n")
-        self._events.add(figures)
+            file.write(to_json(metrics) + "\n")
+        self._events.add(metrics)
 
     def sync_log(self) -> int:
         """Makes the metrics safe from a loss of power, and returns their size in bytes."""
@@ -112,7 +104,10 @@ class RunFolder:
         """Writes the result, from `about` and the log's last line, and announces it."""
         self.draw_curve(about["env"])
         last = self._read_log()[-1]
-        result = {**about, **{name: last[name] for name in _RESULT_FIGURES}}
+        scores = "eval_mean_return", "eval_std_return", "eval_mean_length"
+        result = dict(about) | {
+            name: last[name] for name in ("env_steps", "train_seconds", *scores)
+        }
         with atomic_write(self.path / RESULT) as file:
             file.write(f"{to_json(result, indent=2)}\n".encode())
         print(

@@ -7,8 +7,8 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from ...specs import ArraySpec, Nest, nest
-from ...specs.array_spec import as_array_specs, is_continuous, zeros_nest
+from ...specs import ArraySpec, Nest, as_array_specs, nest
+from ...specs.array_spec import is_continuous, zeros_nest
 from ...trajectories.policy_step import LOG_PROBABILITY
 from ..distributions import FORBIDDEN, Distribution, distribution_for
 from ..py_policy import Splitter

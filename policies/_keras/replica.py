@@ -4,8 +4,7 @@ import functools
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 
-from ...specs import Array, Nest
-from ...specs.conform import conforming
+from ...specs import Array, Nest, conforming
 from ...trajectories import PolicyStep, TimeStep
 from ..py_policy import PyPolicy
 from .programs import Program

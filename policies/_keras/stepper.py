@@ -6,8 +6,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from ...specs import Array, ArraySpec, Nest, nest
-from ...specs.conform import conformer
+from ...specs import Array, ArraySpec, Nest, conformer, nest
 from ...trajectories import PolicyStep, TimeStep
 from ...trajectories.policy_step import LOG_PROBABILITY
 from ..action_masks import require_a_choice
@@ -60,7 +59,7 @@ def build_stepper(
     read_action, read_log_probability = leaf_readers
 
     def plain_step(time_step: TimeStep, state: Nest, noise: Array | None) -> PolicyStep:
-        """`step` for one discrete action, without memory or mask."""
+        """`step` for one discrete action, without a recurrent state or a mask."""
         write_observation(time_step.observation)
         if noise is not None:
             noise_input[...] = noise

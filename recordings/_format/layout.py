@@ -7,8 +7,7 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from ...specs import Array, ArraySpec, BoundedArraySpec, Nest, nest
-from ...specs.array_spec import as_array_specs
+from ...specs import Array, ArraySpec, BoundedArraySpec, Nest, as_array_specs, nest
 from ...trajectories import StepType, Trajectory
 from ...trajectories.trajectory import check_data_spec
 from . import features

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...specs import Array, ArraySpec, Leaf, Nest, nest
-from ...specs.array_spec import add_outer_dims_nest, as_array_specs
-from ...specs.conform import Conformer, conformer
+from ...specs import Array, ArraySpec, Leaf, Nest, as_array_specs, conformer, nest
+from ...specs.array_spec import add_outer_dims_nest
+from ...specs.conform import Conformer
 from ...trajectories import Trajectory, Transition, Unroll
 from ...trajectories.trajectory import check_data_spec
 

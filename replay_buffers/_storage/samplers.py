@@ -10,7 +10,7 @@ _ROUNDS = 4
 
 
 class UniformSampler:
-    """Gives every valid start the same chance.
+    """Gives every valid start the same probability.
 
     It proposes frames and rejects those that are no valid start, which leaves the distribution
     over the others exact. If valid starts prove rare, it lists them all and draws from the list.

@@ -21,9 +21,9 @@ def train(env, agent, updates, length=16):
     driver, position = PyDriver(env, agent.collect_policy, []), (env.reset(), ())
     for update in range(updates):
         unroll, *position = driver.unroll(*position, length)
-        figures = agent.train(unroll, update / updates)
+        metrics = agent.train(unroll, update / updates)
     agent.policy.refresh()
-    return figures
+    return metrics
 
 
 class Treadmill(PyEnvironment):
@@ -116,10 +116,10 @@ def sac(env, **settings):
 
 def test_sac_finds_the_best_action_in_any_units_and_the_target_entropy():
     agent = sac(Aim(), learning_rate=0.01, gradient_steps=50)
-    figures = train(Aim(), agent, 40)
+    metrics = train(Aim(), agent, 40)
     action = agent.policy.action(Aim().reset()).action
     assert (action - [12, -100]) / [5, 200] == pytest.approx([0, 0], abs=0.15)
-    assert figures["entropy"] == pytest.approx(-2, abs=0.5)
+    assert metrics["entropy"] == pytest.approx(-2, abs=0.5)
 
 
 def dqn(env, **settings):

@@ -14,22 +14,22 @@ def train(delays, updates, length, cell="gru", **settings):
     torso = Recurrent(cell, units=16)
     agent = PPOAgent(env.time_step_spec(), env.action_spec(), seed=0, actor_torso=torso, **settings)
     driver, position = PyDriver(env, agent.collect_policy, []), (env.reset(), ())
-    figures = []
+    metrics = []
     for _ in range(updates):
         unroll, *position = driver.unroll(*position, length)
-        figures.append(agent.train(unroll))
-    return env, agent, figures
+        metrics.append(agent.train(unroll))
+    return env, agent, metrics
 
 
 @pytest.mark.parametrize(("cell", "sequence_length"), [("gru", None), ("lstm", 4)])
 def test_sequences_played_again_meet_the_recorded_states(cell, sequence_length):
     """One pass with unchanged weights must see what the policy saw, across ends and windows."""
     settings = {"sequence_length": sequence_length, "epochs": 1, "minibatch_size": 1000}
-    _, agent, figures = train(
+    _, agent, metrics = train(
         [1, 2, 5], 30, 12, cell, learning_rate=0.03, jit_compile=False, **settings
     )
-    assert figures[-1]["entropy"] < 0.6  # The state has come to matter.
-    assert max(step["approx_kl"] for step in figures) < 1e-6
+    assert metrics[-1]["entropy"] < 0.6  # The state has come to matter.
+    assert max(step["approx_kl"] for step in metrics) < 1e-6
     assert agent.collect_policy.backend == "litert"
 
 

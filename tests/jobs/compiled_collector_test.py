@@ -46,9 +46,9 @@ def test_it_learns_as_train_does_and_observers_see_the_steps():
     seen = []
     collector, agent = started(suite_tf.load, 0, ([seen.append], (), ()))
     apart = new_agent(collector, 0)
-    unroll, figures = collector.advance(0)
+    unroll, metrics = collector.advance(0)
     assert_same(nest.stack(seen, axis=1), unroll.trajectory)
-    assert figures == pytest.approx(apart.train(unroll, 0), abs=1e-5)
+    assert metrics == pytest.approx(apart.train(unroll, 0), abs=1e-5)
     for pair in zip(agent.get_state()["variables"], apart.get_state()["variables"], strict=True):
         np.testing.assert_allclose(*pair, atol=1e-5)
 

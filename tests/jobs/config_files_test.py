@@ -6,7 +6,7 @@ import pytest
 
 from drivetrain import configs
 from drivetrain.jobs._commands import cli
-from drivetrain.jobs._gin import config_files, reader
+from drivetrain.jobs._gin import config_files, reader, run_settings
 from drivetrain.jobs.errors import JobError
 
 TEXT = """# Réglages, 設定
@@ -110,3 +110,41 @@ def test_every_bundled_config_parses():
     script += "for name in sys.argv[1:]: gin.clear_config(); parse([pathlib.Path(name)], [])"
     assert len(paths) > 10
     subprocess.run([sys.executable, "-c", script, *paths], check=True)
+
+
+def test_a_mistake_in_a_block_names_its_own_line(tmp_path):
+    path = tmp_path / "mine.gin"
+    path.write_text("drivetrain.train:\n  seed = 1\n\n  # How long.\n  stepz = 2\n")
+    with pytest.raises(JobError, match=r"line 5: .*Did you mean 'steps'"):
+        config_files.parse([path], [])
+    assert gin.get_bindings("drivetrain.train") == {"seed": 1}
+
+
+def reread(tmp_path):
+    """Replaces the bindings with those of the gin file that a run would store."""
+    (tmp_path / "stored.gin").write_text(run_settings.as_gin_file(), encoding="utf-8")
+    gin.clear_config()
+    config_files.parse([tmp_path / "stored.gin"], [])
+
+
+def test_stored_settings_read_back_unchanged(tmp_path):
+    values = {"at": "me@load", "path": "C:\\new\\x", "one": (1,), 2: [None, -1e999, b"x", "é\n"]}
+    config_files.parse([], ["a/LIMIT = 7", "eval/load.max_episode_steps = %a/LIMIT"])
+    gin.bind_parameter("drivetrain.load.gym_kwargs", values)
+    gin.bind_parameter("drivetrain.load.render_mode", object())
+    reread(tmp_path)
+    expected = {"gym_kwargs": values, "max_episode_steps": 7}
+    assert gin.get_bindings("eval/drivetrain.load") == expected
+
+
+def test_dynamic_registration_holds_across_an_include_and_is_stored(tmp_path):
+    (tmp_path / "plain_module.py").write_text("def scale(factor=1):\n    return factor\n")
+    (tmp_path / "other.gin").write_text("drivetrain.train.steps = 5")
+    (tmp_path / "mine.gin").write_text(
+        "from __gin__ import dynamic_registration\nimport plain_module\n"
+        "from drivetrain.jobs import train\ninclude 'other.gin'\n"
+        "plain_module.scale.factor = 3\ntrain.train.seed = @plain_module.scale()\n"
+    )
+    config_files.parse([tmp_path / "mine.gin"], [])
+    reread(tmp_path)
+    assert gin.get_bindings("drivetrain.train") == {"steps": 5, "seed": 3}

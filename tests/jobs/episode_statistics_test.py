@@ -11,7 +11,7 @@ episodes = st.lists(st.lists(st.integers(-3, 3), min_size=1, max_size=6), min_si
 
 
 @given(st.lists(episodes, min_size=1, max_size=3), st.lists(st.integers(1, 20), max_size=4))
-def test_figures_equal_those_of_the_step_metrics(rows, lengths):
+def test_metrics_equal_those_of_the_step_metrics(rows, lengths):
     env = BatchedPyEnvironment([fakes.Episodes(*row) for row in rows])
     metrics = [py_metrics.EnvironmentSteps(), py_metrics.NumberOfEpisodes()]
     metrics.append(py_metrics.AverageReturnMetric(buffer_size=20))
@@ -22,4 +22,4 @@ def test_figures_equal_those_of_the_step_metrics(rows, lengths):
         unroll, *position = driver.unroll(*position, length)
         statistics.add(unroll.trajectory)
     expected = [metric.result() for metric in metrics]
-    np.testing.assert_allclose(list(statistics.figures().values()), expected, rtol=1e-6)
+    np.testing.assert_allclose(list(statistics.metrics().values()), expected, rtol=1e-6)

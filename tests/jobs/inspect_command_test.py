@@ -28,7 +28,7 @@ def test_a_sound_recording(tmp_path, inspect):
     status, lines = inspect(record(tmp_path, transitions([0, 1]), truncated, spec=SPEC))
     assert status == 0
     assert lines[1:] == [
-        "episodes 2: 1 terminated, 1 cut short",
+        "episodes 2: 1 terminated, 1 truncated",
         "steps 4",
         "length mean 2, std 1, min 1, median 2, max 3",
         "return mean 3.5, std 2.5, min 1, median 3.5, max 6",
@@ -106,7 +106,7 @@ def test_each_bad_shard_is_named_and_the_rest_is_audited(tmp_path, inspect):
     damaged.write_bytes(damaged.read_bytes()[::-1])
     status, lines = inspect(tmp_path)
     assert status == 1
-    assert "episodes 4: 1 terminated, 0 cut short, 3 unreadable" in lines
+    assert "episodes 4: 1 terminated, 0 truncated, 3 unreadable" in lines
     expected = (
         f"{missing} is missing",
         f"{truncated} is truncated",

@@ -139,9 +139,9 @@ def test_files_without_a_checkpoint_are_not_overwritten(copy, capsys):
 def test_a_signal_saves_and_exits(whole, tmp_path, number, monkeypatch, capsys):
     log = RunFolder.log
 
-    def log_and_signal(folder, figures):
-        log(folder, figures)
-        if 100 < figures["env_steps"] < 140:
+    def log_and_signal(folder, metrics):
+        log(folder, metrics)
+        if 100 < metrics["env_steps"] < 140:
             signal.raise_signal(number)
 
     with monkeypatch.context() as patch:
@@ -198,7 +198,7 @@ def numpy_cartpoles():
 
 
 @pytest.mark.parametrize("collector", ["PyCollector", "CompiledCollector"])
-def test_episodes_of_a_batch_that_cannot_save_are_recorded_as_cut_short(
+def test_episodes_of_a_batch_that_cannot_save_are_recorded_as_truncated(
     tmp_path, collector, capsys
 ):
     job = [f"--env={__name__}:numpy_cartpoles", "--observer=recorder"]
@@ -209,7 +209,7 @@ def test_episodes_of_a_batch_that_cannot_save_are_recorded_as_cut_short(
     step_types = saved.get("python", saved)["time_step"][0]
     assert 0 < np.count_nonzero(step_types == StepType.LAST) < 128
     assert train(tmp_path, *job, "--steps=7000") == 0
-    assert "are cut short" in capsys.readouterr().err
+    assert "are truncated" in capsys.readouterr().err
     episodes = Recording(tmp_path / "recording").episode_batch()
     assert np.count_nonzero(episodes.rewards == 0) == np.count_nonzero(step_types != StepType.LAST)
 

@@ -43,12 +43,12 @@ def run(*arguments):
 
 def test_evaluate_prints_a_mean_with_its_interval(capsys):
     assert run("evaluate", CARTPOLE, "--episodes=30", "--json") == 0
-    figures = json.loads(capsys.readouterr().out)
-    assert (figures["episodes"], figures["mean_return"]) == (30, figures["mean_length"])
-    assert figures["ci95_low"] < figures["mean_return"] < figures["ci95_high"]
+    metrics = json.loads(capsys.readouterr().out)
+    assert (metrics["episodes"], metrics["mean_return"]) == (30, metrics["mean_length"])
+    assert metrics["ci95_low"] < metrics["mean_return"] < metrics["ci95_high"]
     assert run("evaluate", CARTPOLE, "--episodes=30") == 0
     numbers = re.fullmatch(r"Mean return (.*) over 30 .* (.*) to (.*)\.\n", capsys.readouterr().out)
-    assert float(numbers[1]) == pytest.approx(figures["mean_return"], abs=1e-3)
+    assert float(numbers[1]) == pytest.approx(metrics["mean_return"], abs=1e-3)
 
 
 def test_the_interval_is_two_standard_errors_wide_on_each_side():

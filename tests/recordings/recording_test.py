@@ -132,5 +132,5 @@ def test_windows_name_a_bad_shard(tmp_path):
     shard.unlink()
     with pytest.raises(RecordingError, match=f"{shard.name} is missing"):
         recording.windows(2, batch_size=1)
-    with pytest.raises(ValueError, match="stride must be at least 1"):
+    with pytest.raises(ValueError, match="stride must be an integer of at least 1"):
         recording.windows(2, batch_size=1, stride=0)

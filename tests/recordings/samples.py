@@ -81,7 +81,7 @@ VARIED_SPEC = data_spec(
 
 
 def record_varied(directory):
-    """Two shards: steps 0, 1, 2, terminated; and 3, 4, cut short."""
+    """Two shards: steps 0, 1, 2, terminated; and 3, 4, truncated."""
     same = {"action": [0.5, 2], "info": {"log_probability": -0.25}, "reward": 1.5}
     first = transitions([varied(t) for t in (0, 1, 2)], discount=0.5, **same)
     second = transitions([varied(t) for t in (3, 4)], last_discount=1.0, **same)

@@ -46,7 +46,7 @@ def test_it_evaluates_and_exports(folder, capsys):
 def test_it_is_restored_whole_and_extends(folder, capsys):
     done, stored = read_log(folder), checkpoints.load_newest(folder)
     assert extend(folder, 200) == 0
-    assert "be restored" not in capsys.readouterr().err  # As a warning would say.
+    assert capsys.readouterr().err == ""  # A part that could not be restored would warn.
     log = read_log(folder)
     assert log[: len(done)] == done
     assert log[-1]["env_steps"] >= 200

@@ -140,7 +140,7 @@ def test_graphs_with_unknown_sizes_agree_with_eager(jit_compile):
 
 
 @pytest.mark.parametrize(("discount", "advantage"), [(1, 2), (0, -1)])
-def test_the_last_step_bootstraps_only_if_cut_short(discount, advantage):
+def test_the_last_step_bootstraps_only_if_truncated(discount, advantage):
     rows = [[1, 2, 0]], [[2, 0, 1]], [[1, 0, 99]], [[discount, 1, 1]], [[2, 6, 50]], [[6, 50, 70]]
     step_type, next_type, reward, discounts, values, next_values = map(np.array, rows)
     trajectory = Trajectory(step_type, (), (), (), next_type, reward, discounts)
@@ -148,7 +148,7 @@ def test_the_last_step_bootstraps_only_if_cut_short(discount, advantage):
     assert result.numpy()[0, :2].tolist() == [advantage, 0]
 
 
-def test_an_episode_that_a_reset_abandoned_is_cut_short():
+def test_an_episode_that_a_reset_abandoned_is_truncated():
     ones = np.ones((1, 3), "f")
     trajectory = Trajectory(np.int32([[0, 1, 0]]), (), (), (), np.int32([[1, 1, 1]]), ones, ones)
     assert returns.discounted_returns(trajectory, gamma=0.5).numpy().tolist() == [[1.5, 1, 1]]

@@ -42,7 +42,7 @@ def test_gamma_is_one_number_from_0_to_1(call, gamma, message):
 
 
 def test_vtrace_refuses_a_negative_cap():
-    with pytest.raises(ValueError, match="max_rho must be from 0"):
+    with pytest.raises(ValueError, match="max_rho must be at least 0"):
         returns.vtrace(WINDOW, ONES, ONES, ONES, gamma=1, max_rho=-1)
 
 

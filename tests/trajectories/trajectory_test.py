@@ -102,7 +102,7 @@ def test_to_transition_with_the_next_steps_given(call):
         (window([M, L, F], [1, 2], [3, 0], [1, 1]), L, 3, 1, 2),
         (window([L, F, M, M], [1, 2, 3], [0, 5, 5], [1, 1, 1]), F, 0, 1, 2),
     ],
-    ids=["cut short", "terminated", "no end", "one step", "from a boundary"],
+    ids=["truncated", "terminated", "no end", "one step", "from a boundary"],
 )
 def test_n_step_stops_at_the_end_of_an_episode(
     call, frames, step_type, reward, discount, observation

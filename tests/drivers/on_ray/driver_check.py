@@ -81,7 +81,7 @@ def test_actors_draw_apart_and_continue_exactly_from_a_state():
 
 
 @pytest.mark.parametrize(("order", "timeout"), [("die", None), ("hang", 3)])
-def test_a_lost_actors_episodes_are_cut_short_and_nothing_counts_twice(tmp_path, order, timeout):
+def test_a_lost_actors_episodes_are_truncated_and_nothing_counts_twice(tmp_path, order, timeout):
     steps, episodes = EnvironmentSteps(), NumberOfEpisodes()
     with RayBatch(fragile(tmp_path), 4, timeout=timeout) as env:
         driver = RayDriver(env, counting, [steps, episodes])

@@ -111,8 +111,8 @@ def test_the_largest_map_is_accepted():
         ({"objects": {"ab": {}}}, "one visible character"),
         ({"objects": {"a": 1}}, "must be a dict with keys"),
         ({"objects": {"a": {"rewrad": 1}}}, "must be a dict with keys"),
-        ({"objects": {"a": {"reward": "1,5"}}}, r"objects\['a'\]\['reward'\] must be a finite"),
-        ({"objects": {"a": {"end_probability": 50}}}, "a probability from 0 to 1, got 50"),
+        ({"objects": {"a": {"reward": "1,5"}}}, r"objects\['a'\]\['reward'\] must be a number"),
+        ({"objects": {"a": {"end_probability": 50}}}, "must be from 0 to 1, got 50"),
     ],
 )
 def test_bad_arguments(arguments, message):

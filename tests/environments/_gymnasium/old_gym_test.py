@@ -117,7 +117,7 @@ def test_seeds_attributes_and_rendering_reach_the_object():
 
 
 @pytest.mark.filterwarnings("ignore")
-def test_real_gym_is_seeded_and_cut_short():
+def test_real_gym_is_seeded_and_truncated():
     gym = pytest.importorskip("gym")
 
     class Draws(gym.Env):

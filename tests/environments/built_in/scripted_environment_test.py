@@ -32,7 +32,7 @@ def test_a_reset_skips_to_the_next_episode():
         ("fll", None, "the episode 'fll'"),
         ("fl", [1], "rewards must be 2 numbers"),
         ("fl", [1, 1], r"rewards\[0\] must be 0"),
-        ("fl", [0, None], r"rewards\[1\] must be a finite number"),
+        ("fl", [0, None], r"rewards\[1\] must be a number"),
     ],
 )
 def test_bad_arguments(script, rewards, message):

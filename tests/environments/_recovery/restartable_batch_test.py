@@ -35,7 +35,7 @@ def lost_at_last_and_mid():
         (AllAtOnce, [L, F, M, L, F, M]),
     ],
 )
-def test_rows_at_last_start_and_the_others_are_cut_short(wrap, second_row):
+def test_rows_at_last_start_and_the_others_are_truncated(wrap, second_row):
     env, lost_at = RestartableBatch(wrap(fakes.batch_lasting(3, 3)), 0), lost_at_last_and_mid()
     env.take_over(lost_at)
     steps = play(env, 6)
@@ -78,7 +78,7 @@ def test_before_its_first_step_it_goes_on_exactly():
     fakes.assert_same(play(restored, 30), play(original, 30))
 
 
-def test_a_batch_that_plays_differently_again_is_cut_short():
+def test_a_batch_that_plays_differently_again_is_truncated():
     def cartpoles(gravity):
         env = RestartableBatch(suite_gymnasium.load("CartPole-v1", batch_size=2, seed=0), 0)
         env.envs[1].gym.unwrapped.gravity = gravity
@@ -87,7 +87,7 @@ def test_a_batch_that_plays_differently_again_is_cut_short():
 
     original, restored = cartpoles(9.8), cartpoles(1.6)
     play(original, 3)
-    with pytest.warns(UserWarning, match="cut short: Playing the saved episode again"):
+    with pytest.warns(UserWarning, match="truncated: Playing the saved episode again"):
         restored.set_state(original.get_state())
     assert play(restored, 3).step_type.tolist() == [[L, F, M]] * 2
     with pytest.raises(ValueError, match="has 8 rows, not 2"):

@@ -72,10 +72,10 @@ def test_with_or_without_a_state_of_their_own_rows_go_on_exactly(build, steps_be
 @pytest.mark.parametrize(
     "unruly", [lambda: Drift(unruly=True), lambda: suite_gymnasium.wrap(UnrulyGym())]
 )
-def test_an_episode_that_cannot_be_restored_ends_as_cut_short(unruly):
+def test_an_episode_that_cannot_be_restored_is_truncated(unruly):
     original, restored = batch(unruly), batch(unruly)
     saved = play(original, 2)[-1]
-    with pytest.warns(UserWarning, match="ends as cut short"):
+    with pytest.warns(UserWarning, match="is truncated"):
         restored.restore(original.snapshot())
     fakes.assert_same(restored.current_time_step(), saved)
     cut, *later = play(restored, 6)
@@ -83,7 +83,7 @@ def test_an_episode_that_cannot_be_restored_ends_as_cut_short(unruly):
     assert [step.step_type[0] for step in later] == [0, 1, 1, 1, 2]
 
 
-def test_a_lost_gymnasium_row_ends_as_cut_short_beside_a_restored_one():
+def test_a_lost_gymnasium_row_is_truncated_beside_a_restored_one():
     def bare_rows():
         envs = UnrulyGym(), fakes.GymCounter()
         return BatchedPyEnvironment(
@@ -92,7 +92,7 @@ def test_a_lost_gymnasium_row_ends_as_cut_short_beside_a_restored_one():
 
     original, restored = bare_rows(), bare_rows()
     saved = play(original, 2)[-1]
-    with pytest.warns(UserWarning, match="ends as cut short"):
+    with pytest.warns(UserWarning, match="is truncated"):
         restored.restore(original.snapshot())
     (cut,), (uncut,) = play(restored, 1), play(original, 1)
     assert cut.step_type.tolist() == [ts.StepType.LAST, uncut.step_type[1]]
