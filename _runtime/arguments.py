@@ -1,4 +1,4 @@
-"""Checks that refuse a bad argument by its name: one for counts, one for numbers, one for flags."""
+"""Checks that refuse a bad argument by its name: a count, a number or a flag."""
 
 import math
 import numbers
@@ -13,11 +13,15 @@ class _NotANumberError(TypeError, ValueError):
 
 
 def checked_count(name: str, value: Any, minimum: int = 1) -> int:
-    """`value` as an integer of at least `minimum`. As in TF-Agents, it may be written 1e3."""
-    whole = isinstance(value, numbers.Integral) or (isinstance(value, float) and value.is_integer())
-    if isinstance(value, bool) or not whole or value < minimum:
+    """`value`, if it is an integer of at least `minimum`."""
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < minimum:
         raise ValueError(f"{name} must be an integer of at least {minimum}, got {value!r}.")
     return int(value)
+
+
+def positive_count(name: str, value: float) -> int:
+    """`checked_count` for steps, which TF-Agents lets users write as a float such as 1e3."""
+    return checked_count(name, int(value) if isinstance(value, float) and not value % 1 else value)
 
 
 def checked_number(name: str, value: Any, low: float = -_FINITE, high: float = _FINITE) -> float:
@@ -25,10 +29,9 @@ def checked_number(name: str, value: Any, low: float = -_FINITE, high: float = _
     if not isinstance(value, numbers.Real):
         raise _NotANumberError(f"{name} must be a number, got {value!r}.")
     if not low <= float(value) <= high:
-        span = f"at least {low}" if high >= _FINITE else f"from {low} to {high}"
-        raise ValueError(
-            f"{name} must be {span if math.isfinite(value) else 'finite'}, got {value}."
-        )
+        from_low = f"at least {low}" if math.isfinite(value) else "finite"
+        span = from_low if high >= _FINITE else f"from {low} to {high}"
+        raise ValueError(f"{name} must be {span}, got {value}.")
     return float(value)
 
 

@@ -8,7 +8,7 @@ from unittest import mock
 
 import numpy as np
 
-from .._runtime import checked_count, configurable
+from .._runtime import configurable, positive_count
 from ..policies.action_masks import splitter_for
 from ..policies.random_py_policy import RandomPyPolicy
 from ..specs import Array, Nest, SpecError, array_spec, nest
@@ -62,8 +62,8 @@ def check_environment(env: Any, *, num_steps: int = 1000, seed: int = 0) -> list
     """Plays the same random actions twice from the same seed, and returns what was wrong.
 
     Args:
-        env: Anything that `adapt` takes. It is reset and stepped, but not closed. If observations
-            have an "action_mask", only allowed actions are played.
+        env: Ours, TF-Agents', Gymnasium's or dm_env's. It is reset and stepped, but not closed. If
+            observations have an "action_mask", only allowed actions are played.
         num_steps: The length of each play.
         seed: For the environment and the actions.
 
@@ -71,7 +71,7 @@ def check_environment(env: Any, *, num_steps: int = 1000, seed: int = 0) -> list
         The first sighting of each problem. One that stops the play can hide others.
     """
     adapted = adapt(env)
-    check = _Check(adapted, checked_count("num_steps", num_steps), seed)
+    check = _Check(adapted, positive_count("num_steps", num_steps), seed)
     with contextlib.ExitStack() as stack:
         for source in _sources(adapted):
             spec = array_spec.as_array_specs(source.observation_spec())

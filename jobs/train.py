@@ -70,7 +70,7 @@ def train(
 
     Args:
         root_dir: The run's folder. If it holds a run with the same settings, that run continues.
-        env: The environment's name, in a form that `environment_names` lists.
+        env: The environment's name, as `--env` takes it, or `module:callable`.
         agent: Builds the agent; usually its class, as in `@drivetrain.PPOAgent`.
         steps: Training stops after the unroll that reaches this many environment steps.
         seed: Fixes the whole run.
@@ -96,13 +96,10 @@ def train(
     counts |= {"eval_episodes": eval_episodes, "eval_max_episode_steps": eval_max_episode_steps}
     given = {name: value for name, value in optional.items() if value is not None}
     with blamed_on("drivetrain.train"):
-        counts = {name: checked_count(name, value) for name, value in counts.items()}
-        given = {name: checked_count(name, value) for name, value in given.items()}
-        steps, num_envs, unroll_length, eval_episodes, eval_max_episode_steps = counts.values()
-        seed, num_workers = (
-            checked_count("seed", seed, 0),
-            checked_count("num_workers", num_workers, 0),
-        )
+        for name, value in (counts | given).items():
+            checked_count(name, value)
+        for name, value in ("seed", seed), ("num_workers", num_workers):
+            checked_count(name, value, 0)
         checked_number("checkpoint_seconds", checkpoint_seconds, 0, np.inf)
     sources = [resolve(some) for some in (observers, transition_observers, info_observers)]
     env_seed, agent_seed, global_seed, observer_seed = spawn_seeds(seed, 4)
@@ -120,7 +117,7 @@ def train(
         eval_seed = env_seed + (source.env.batch_size or 1)  # The first that no training row has.
         load_eval = functools.partial(load, "eval", min(num_envs, eval_episodes), eval_seed)
         load_eval().close()  # So that a mistake in its settings shows before training.
-        settings = run_settings.current({"env": env, "seed": seed, **counts, **optional | given})
+        settings = run_settings.current({"env": env, "seed": seed, **counts, **optional})
 
         folder = stack.enter_context(RunFolder(Path(root_dir)))
         saved = checkpoints.load_newest(folder.path)

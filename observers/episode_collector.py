@@ -9,9 +9,9 @@ from .._runtime import checked_count, configurable
 from ..environments._core.infos import stack_infos
 from ..specs import Nest, nest
 from ..trajectories import Transition
-from ..trajectories._episodes.cutter import Episode, EpisodeCutter
 from ..trajectories._episodes.sparse_infos import unstack_infos
 from ..trajectories.episode_batch import EpisodeBatch
+from ..trajectories.episode_cutter import Episode, EpisodeCutter
 
 __all__ = ["EpisodeCollector"]
 

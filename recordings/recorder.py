@@ -9,7 +9,7 @@ from .._runtime import Closeable, checked_number, configurable
 from ..specs import Array, Nest, as_array_specs, conformer, nest
 from ..specs.conform import Conformer
 from ..trajectories import Trajectory, Transition
-from ..trajectories._episodes.cutter import Episode, EpisodeCutter
+from ..trajectories.episode_cutter import Episode, EpisodeCutter
 from ._format import features
 from ._format.description import Shard, shard_name
 from ._format.layout import Layout, Steps

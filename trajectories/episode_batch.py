@@ -15,9 +15,9 @@ import numpy as np
 
 from ..specs import Array, Leaf, Nest, nest
 from ._episodes import ragged
-from ._episodes.cutter import find_episodes
 from ._episodes.sparse_infos import concatenate_infos
 from ._tensors import shapes
+from .episode_cutter import find_episodes
 from .time_step import StepType, TimeStep
 from .trajectory import Trajectory
 from .unroll import Unroll

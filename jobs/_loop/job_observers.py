@@ -16,7 +16,7 @@ from ...trajectories import Trajectory
 from ..errors import JobError, blamed_on, one_line, suggestion
 
 Source = str | Callable[..., Any]
-"""An observer, something that makes one, or the name of either; see `plugins`."""
+"""An observer, something that makes one, or the name of either; see `_plugins`."""
 
 
 def recorder(root_dir: Path, data_spec: Trajectory) -> Observer:

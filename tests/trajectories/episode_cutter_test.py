@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, strategies as st
 from hypothesis.extra import numpy as hnp
 
-from drivetrain.trajectories._episodes.cutter import EpisodeCutter
+from drivetrain.trajectories.episode_cutter import EpisodeCutter
 from tests.fakes import F, L, M, assert_same
 
 

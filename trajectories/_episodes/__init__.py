@@ -1,1 +1,1 @@
-"""Finding, cutting, summing and joining episodes."""
+"""Summing and joining episodes and their infos."""

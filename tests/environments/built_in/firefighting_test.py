@@ -62,7 +62,7 @@ def test_bad_actions(action):
         ({"edges": [(0, 0)]}, "joins house 0 to itself"),
         ({"edges": [(1, 2)]}, "No edge reaches house 0"),
         ({"max_level": 2.5}, "max_level must be an integer"),
-        ({"spread_probability": np.nan}, "spread_probability must be finite"),
+        ({"spread_probability": np.nan}, "spread_probability must be from 0 to 1"),
     ],
 )
 def test_bad_arguments(arguments, message):

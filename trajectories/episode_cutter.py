@@ -7,10 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...specs import Array, Leaf, Nest, nest
-from .._tensors import shapes
-from ..time_step import StepType
-from ..trajectory import Trajectory
+from ..specs import Array, Leaf, Nest, nest
+from ._tensors import shapes
+from .time_step import StepType
+from .trajectory import Trajectory
+
+__all__ = ["Episode", "EpisodeCutter"]
 
 _FIRST, _MID, _LAST = int(StepType.FIRST), int(StepType.MID), int(StepType.LAST)
 
