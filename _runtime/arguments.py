@@ -8,7 +8,7 @@ from typing import Any
 _FINITE = sys.float_info.max
 
 
-class _NotANumberError(TypeError, ValueError):
+class ArgumentError(TypeError, ValueError):
     """Callers may catch either."""
 
 
@@ -27,7 +27,7 @@ def positive_count(name: str, value: float) -> int:
 def checked_number(name: str, value: Any, low: float = -_FINITE, high: float = _FINITE) -> float:
     """`value` as a float from `low` to `high`. It must be finite, unless `high` is not."""
     if not isinstance(value, numbers.Real):
-        raise _NotANumberError(f"{name} must be a number, got {value!r}.")
+        raise ArgumentError(f"{name} must be a number, got {value!r}.")
     if not low <= float(value) <= high:
         from_low = f"at least {low}" if math.isfinite(value) else "finite"
         span = from_low if high >= _FINITE else f"from {low} to {high}"

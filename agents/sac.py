@@ -22,6 +22,7 @@ class SACAgent(KerasAgent):
     """SAC for a bounded continuous action. All gradient steps of a `train` are one compiled call.
 
     The critics and the entropy see actions rescaled to ±1, so no setting depends on their units.
+    The discount and the settings of replay are those of `DQNAgent`.
 
     Args:
         time_step_spec: The environment's. The reward must be a scalar.
@@ -30,17 +31,9 @@ class SACAgent(KerasAgent):
         actor_torso: The policy's hidden layers; by default two ReLU layers of 256.
         critic_torso: Those of each of the two critics; the same by default.
         learning_rate: Adam's step size, for the actor, the critics and the temperature.
-        gamma: The discount factor.
-        n_steps: How many rewards a target sums before it bootstraps.
         tau: The share by which the target critics follow the critics in each gradient step.
         target_entropy: What the temperature steers to; by default minus the action's size.
         initial_temperature: The first weight of entropy against reward.
-        batch_size: The transitions in one gradient step.
-        gradient_steps: How many follow each unroll.
-        replay_capacity: How many frames replay holds.
-        priority_exponent: 0 samples uniformly; above it, by the latest error to this power.
-        learning_starts: How many steps replay must hold before the first gradient step.
-        jit_compile: Whether XLA compiles the update.
 
     Attributes:
         replay: The `ReplayBuffer`.

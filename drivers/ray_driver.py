@@ -64,7 +64,7 @@ class RayDriver:
         self._budget = Budget.of(max_steps, max_episodes)
         self._end_episode_on_boundary = end_episode_on_boundary
         self._time_steps = TimeStepGuard(env.time_step_spec(), env.batch_size)
-        self._editions: dict[int, tuple[Any, Any]] = {}
+        self._versions: dict[int, tuple[Any, Any]] = {}
 
     def run(self, time_step: TimeStep, policy_state: Nest = ()) -> tuple[TimeStep, Nest]:
         """Steps until a budget is used up, and stops on the same step as `PyDriver.run`."""
@@ -82,16 +82,7 @@ class RayDriver:
     def unroll(
         self, time_step: TimeStep, policy_state: Nest, length: int
     ) -> tuple[Unroll, TimeStep, Nest]:
-        """Steps every row exactly `length` times, boundaries included.
-
-        Args:
-            time_step: `[B]`, from `env.reset()` or the previous unroll.
-            policy_state: `[B, ...]`, used as given; `()` means the policy's initial state.
-            length: T.
-
-        Returns:
-            The steps as `[B, T]`; then the time step and policy state with which to continue.
-        """
+        """Steps every row exactly `length` times; see `PyDriver.unroll`."""
         length = checked_count("length", length)
         start = self._time_steps.conform(time_step)
         policy_state = () if policy_state is None else nest.copy(policy_state)
@@ -105,23 +96,24 @@ class RayDriver:
         return unroll, time_step, policy_state
 
     def _policies(self, length: int) -> list[tuple[Any, ...]]:
-        """For each actor, the edition of the policy, its weights and its noise."""
+        """For each actor, the version of the policy, its weights and its noise."""
         if callable(self.policy):
-            return [(self._edition(0, self.policy), (), None)] * len(self.env.blocks)
+            return [(self._version(0, self.policy), (), None)] * len(self.env.blocks)
         self.policy.refresh()
         weights, noise = self.policy.supplies(self.env.batch_size, length)
         shared = import_ray().put(weights)
         policies = []
         for block in self.env.blocks:
             rows = block.stop - block.start
-            edition = self._edition(rows, self.policy.replica(rows))
-            policies.append((edition, shared, None if noise is None else noise[:, block]))
+            version = self._version(rows, self.policy.replica(rows))
+            policies.append((version, shared, None if noise is None else noise[:, block]))
         return policies
 
-    def _edition(self, rows: int, policy: Any) -> Any:
+    def _version(self, rows: int, policy: Any) -> Any:
         """A reference to `policy` in the object store, where it is put only once."""
-        if rows not in self._editions or self._editions[rows][0] is not policy:
-            parcel = Pickled(policy, "The policy")
-            parcel.check()
-            self._editions[rows] = policy, import_ray().put(PolicyVersion(uuid.uuid4().hex, parcel))
-        return self._editions[rows][1]
+        if rows not in self._versions or self._versions[rows][0] is not policy:
+            pickled = Pickled(policy, "The policy")
+            pickled.check()
+            version = PolicyVersion(uuid.uuid4().hex, pickled)
+            self._versions[rows] = policy, import_ray().put(version)
+        return self._versions[rows][1]

@@ -56,10 +56,6 @@ class BatchedPyEnvironment(FixedBatch):
         return self._envs
 
     @conforming
-    def _reset(self) -> TimeStep:
-        return self.reset_rows(np.ones(self.batch_size, bool))
-
-    @conforming
     def _step(self, action: Nest) -> TimeStep:
         if self._batch_stepper:
             return self._batch_stepper.step(self._conform_action(action))

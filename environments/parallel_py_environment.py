@@ -92,10 +92,6 @@ class ParallelPyEnvironment(FixedBatch):
         return len(self._pool.workers)
 
     @conforming
-    def _reset(self) -> TimeStep:
-        return self.reset_rows(np.ones(self._size, bool))
-
-    @conforming
     def _step(self, action: Nest) -> TimeStep:
         self._check_open()
         self._pool.shared.action.write(self._conform_action(action))

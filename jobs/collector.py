@@ -12,26 +12,19 @@ from ..policies.py_policy import PyPolicy
 from ..specs import Nest
 from ..trajectories import Unroll
 from ._loop.cycle import AsCollector
-from .experience_source import Batch, Loader, ObserverLists
+from .experience_source import Batch as Batch, Loader, ObserverLists, Source
 
 __all__ = ["Collector", "DriverSource", "PyCollector"]
 
 
-class Collector(Protocol):
+class Collector(Source, Protocol):
     """A source that trains the agent itself. An `ExperienceSource` is simpler, and preferred."""
-
-    @property
-    def env(self) -> Batch: ...
 
     def start(self, agent: Agent, observers: ObserverLists, length: int) -> None:
         """In place of `prepare`."""
 
     def advance(self, progress: float) -> tuple[Unroll, Mapping[str, float]]:
         """Collects an unroll and trains on it. Returns it, as arrays, and the agent's metrics."""
-
-    def get_state(self) -> Nest: ...
-
-    def set_state(self, state: Nest) -> None: ...
 
 
 class DriverSource(AsCollector, abc.ABC):

@@ -42,3 +42,9 @@ def blamed_on(subject: str, *settings: str) -> Iterator[None]:
         cause = one_line(error)
         # A message about an argument starts with its name.
         raise JobError(f"{subject}: {cause}", *re.findall(r"^\w+", cause), *settings) from error
+
+
+def require_members(part: object, kind: str, members: str) -> None:
+    """Refuses a user's part of a job that lacks any of the `members`, which spaces separate."""
+    if missing := [member for member in members.split() if not hasattr(part, member)]:
+        raise JobError(f"{type(part).__name__} is not {kind}: it lacks {', '.join(missing)}.")

@@ -31,25 +31,29 @@ class Batch(Protocol):
     def close(self) -> None: ...
 
 
-class ExperienceSource(Protocol):
-    """A driver with its environments. It only collects, and never sees the agent.
+class Source(Protocol):
+    """A driver with its environments.
 
-    A job builds it as `collector(env_name, load, num_envs, seed)`, builds the agent from the specs
-    of its `env`, and then calls `prepare`. Row i is seeded `seed + i`.
+    A job builds it as `collector(env_name, load, num_envs, seed)`, and then the agent from the
+    specs of its `env`. Row i is seeded `seed + i`.
     """
 
     @property
     def env(self) -> Batch:
         """The job closes it."""
 
-    def prepare(self, policy: PyPolicy, observers: ObserverLists, length: int) -> None:
-        """Takes the policy, the observers and an unroll's length, and starts the episodes."""
-
-    def collect(self) -> Unroll:
-        """The next `[B, T]` steps, as arrays, taken with the policy's present weights."""
-
     def get_state(self) -> Nest:
         """The environments in mid-episode, and the policy's state."""
 
     def set_state(self, state: Nest) -> None:
         """Continues from a result of `get_state`. The agent's state is set before it."""
+
+
+class ExperienceSource(Source, Protocol):
+    """A source that only collects, and never sees the agent."""
+
+    def prepare(self, policy: PyPolicy, observers: ObserverLists, length: int) -> None:
+        """Takes the policy, the observers and an unroll's length, and starts the episodes."""
+
+    def collect(self) -> Unroll:
+        """The next `[B, T]` steps, as arrays, taken with the policy's present weights."""

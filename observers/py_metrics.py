@@ -49,7 +49,7 @@ class _EpisodeAverage(PyMetric):
 
     def __init__(self, name: str, buffer_size: float) -> None:
         super().__init__(name)
-        checked_number("buffer_size", buffer_size, 1, np.inf)
+        checked_number("buffer_size", float(buffer_size), 1, np.inf)
         self._totals = EpisodeTotals()
         self._finished: collections.deque[Any] = collections.deque(
             maxlen=None if np.isinf(buffer_size) else int(buffer_size)

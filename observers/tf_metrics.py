@@ -65,10 +65,9 @@ class _EpisodeAverage:
         return [np.array(x) for x in (self._running.totals, self._finished, self._count)]
 
     def set_state(self, state: Nest) -> None:
-        for x, value in zip(
-            (self._running.totals, self._finished, self._count), state, strict=True
-        ):
-            x.assign(value)
+        variables = self._running.totals, self._finished, self._count
+        for variable, value in zip(variables, state, strict=True):
+            variable.assign(value)
 
 
 @configurable

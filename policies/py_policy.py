@@ -2,6 +2,7 @@
 
 import abc
 from collections.abc import Callable
+from typing import Any
 
 from ..specs import Leaf, Nest, as_array_specs
 from ..specs.array_spec import zeros_nest
@@ -14,7 +15,19 @@ Splitter = Callable[[Nest], tuple[Nest, Leaf]]
 """Splits an observation into what a network sees and a mask of the allowed actions."""
 
 
-class PyPolicy(abc.ABC):
+class DerivedSpecs:
+    """What follows from the four specs of a policy, in Python or in a graph."""
+
+    @property
+    def policy_step_spec(self: Any) -> PolicyStep:
+        return PolicyStep(self.action_spec, self.policy_state_spec, self.info_spec)
+
+    @property
+    def trajectory_spec(self: Any) -> Trajectory:
+        return from_transition(self.time_step_spec, self.policy_step_spec, self.time_step_spec)
+
+
+class PyPolicy(DerivedSpecs, abc.ABC):
     """Maps time steps, single or batched, to actions. Subclasses implement `_action`.
 
     A driver also calls the policy on LAST steps, and the environment ignores that action.
@@ -94,14 +107,6 @@ class PyPolicy(abc.ABC):
     @property
     def info_spec(self) -> Nest:
         return self._info_spec
-
-    @property
-    def policy_step_spec(self) -> PolicyStep:
-        return PolicyStep(self._action_spec, self._policy_state_spec, self._info_spec)
-
-    @property
-    def trajectory_spec(self) -> Trajectory:
-        return from_transition(self._time_step_spec, self.policy_step_spec, self._time_step_spec)
 
     @property
     def collect_data_spec(self) -> Trajectory:

@@ -7,24 +7,20 @@ import tensorflow as tf
 from .._runtime.tf_noise import NoiseStream
 from ..specs import Nest, SpecError, as_array_specs
 from ..specs._tf_rows import conform_rows, require_rows, zero_rows
-from ..trajectories import PolicyStep, TimeStep, Trajectory
-from ..trajectories.trajectory import from_transition
-from .py_policy import Splitter
+from ..trajectories import PolicyStep, TimeStep
+from .py_policy import DerivedSpecs, Splitter
 
 __all__ = ["TFPolicy"]
 
 
-class TFPolicy(abc.ABC):
+class TFPolicy(DerivedSpecs, abc.ABC):
     """Maps batched time steps to actions. Subclasses implement `_action`, as a pure function.
 
+    The specs and the splitter are those of `PyPolicy`.
+
     Args:
-        time_step_spec: The specs of one time step.
-        action_spec: The specs of one action.
-        policy_state_spec: The specs of what the policy remembers within an episode.
-        info_spec: The specs of the side information that comes with each action.
         noise_size: N, how many random numbers one action needs.
         seed: Fixes those numbers.
-        observation_and_action_constraint_splitter: Finds the action mask in an observation.
     """
 
     def __init__(
@@ -101,11 +97,3 @@ class TFPolicy(abc.ABC):
     def set_state(self, state: Nest) -> None:
         """Continues from a result of `get_state`."""
         self._noise.set_state(state)
-
-    @property
-    def policy_step_spec(self) -> PolicyStep:
-        return PolicyStep(self.action_spec, self.policy_state_spec, self.info_spec)
-
-    @property
-    def trajectory_spec(self) -> Trajectory:
-        return from_transition(self.time_step_spec, self.policy_step_spec, self.time_step_spec)

@@ -48,10 +48,8 @@ class Recorder(Closeable):
         checked_number("shard_bytes", shard_bytes, 1, np.inf)
         self._directory = Path(directory).absolute()
         self._layout = Layout.of(data_spec)
-        self._flush_steps, self._unflushed = (
-            checked_number("flush_steps", flush_steps, 1, np.inf),
-            0,
-        )
+        self._flush_steps = checked_number("flush_steps", flush_steps, 1, np.inf)
+        self._unflushed = 0
         self._writer = ShardWriter(self._directory, self._layout, shard_bytes)
         self._started = False
         self._cutter = EpisodeCutter()

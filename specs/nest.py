@@ -63,8 +63,13 @@ def stack(nests: Sequence[Nest], axis: int = 0) -> Nest:
 
 def equal(one: Nest, other: Nest) -> bool:
     """Whether two like nests of arrays hold the same values, NaN included."""
-    pairs = zip(flatten(one), flatten(other), strict=True)
-    return all(np.array_equal(a, b, np.asarray(a).dtype.kind == "f") for a, b in pairs)
+    return all(_same(a, b) for a, b in zip(flatten(one), flatten(other), strict=True))
+
+
+def _same(one: Leaf, other: Leaf) -> bool:
+    if isinstance(one, np.ndarray) and one.dtype == object:
+        return all(map(_same, one.flat, other.flat))
+    return np.array_equal(one, other, equal_nan=np.asarray(one).dtype.kind in "fc")
 
 
 def copy(nest: Nest) -> Nest:

@@ -23,7 +23,7 @@ class ActorSetup(NamedTuple):
     """What an actor needs to build environments as the learner's process would."""
 
     load: Pickled
-    inheritance: ProcessSetup
+    process: ProcessSetup
     module_folders: list[str]
 
 
@@ -42,12 +42,12 @@ class RayActor:
         self._driver: PyDriver | None = None
         self._saved_policy: Nest = None  # A state that waits for its policy to be built.
 
-    def build(self, blueprint: ActorSetup, rows: int, seed: int, lost_at: TimeStep | None) -> None:
+    def build(self, setup: ActorSetup, rows: int, seed: int, lost_at: TimeStep | None) -> None:
         """Builds the rows, which go on from `lost_at` if that is given."""
-        sys.path.extend(x for x in blueprint.module_folders if x not in sys.path)
-        blueprint.inheritance.adopt()
-        with gin.config_scope(blueprint.inheritance.gin_scope):
-            env = adapt(blueprint.load(rows, seed))
+        sys.path.extend(x for x in setup.module_folders if x not in sys.path)
+        setup.process.adopt()
+        with gin.config_scope(setup.process.gin_scope):
+            env = adapt(setup.load(rows, seed))
         env = env if env.batched else BatchedPyEnvironment([env])
         if env.batch_size != rows:
             raise ValueError(
@@ -66,7 +66,7 @@ class RayActor:
 
     def unroll(
         self,
-        edition: PolicyVersion,
+        version: PolicyVersion,
         weights: Sequence[Array],
         noise: Array | None,
         time_step: TimeStep,
@@ -74,14 +74,14 @@ class RayActor:
         length: int,
     ) -> tuple[Unroll, TimeStep, Nest]:
         """As `PyDriver.unroll`. See `Replica.supply` for `weights` and `noise`."""
-        if self._driver is None or edition.key != self._key:
-            self._driver, self._key = self._new_driver(edition.policy), edition.key
+        if self._driver is None or version.key != self._key:
+            self._driver, self._key = self._new_driver(version.policy), version.key
         if isinstance(self._driver.policy, Replica):
             self._driver.policy.supply(weights, noise)
         return self._driver.unroll(time_step, policy_state, length)
 
-    def _new_driver(self, parcel: Pickled) -> PyDriver:
-        policy = parcel.open()
+    def _new_driver(self, pickled: Pickled) -> PyDriver:
+        policy = pickled.open()
         if not isinstance(policy, Replica):
             seed = spawn_seeds(self._seed, 1)[0]
             policy = policy(self._env.time_step_spec(), self._env.action_spec(), seed=seed)

@@ -70,8 +70,8 @@ class RayBatch(Closeable):
         if num_actors > batch_size:
             raise ValueError(f"num_actors must be at most the {batch_size} rows, got {num_actors}.")
         folders = [str(Path(folder).resolve()) for folder in sys.path]
-        self._blueprint = ActorSetup(Pickled(load, "The function `load`"), ProcessSetup(), folders)
-        self._blueprint.load.check()
+        self._setup = ActorSetup(Pickled(load, "The function `load`"), ProcessSetup(), folders)
+        self._setup.load.check()
         edges = [batch_size * index // num_actors for index in range(num_actors + 1)]
         self.blocks = [slice(*pair) for pair in itertools.pairwise(edges)]
         self.batch_size, self.restarts = batch_size, 0
@@ -210,7 +210,7 @@ class RayBatch(Closeable):
         lost_at = self._time_step and _rows(self._time_step, block)
         actor = self._actors[index] = self._actor_class.remote()
         rows = block.stop - block.start
-        self._starting[index] = actor.build.remote(self._blueprint, rows, seed, lost_at)
+        self._starting[index] = actor.build.remote(self._setup, rows, seed, lost_at)
 
     def _await_starts(self) -> None:
         deadline = time.monotonic() + self._start_timeout

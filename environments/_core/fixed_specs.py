@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ...specs import Nest
+from ...specs import Nest, conforming
+from ...trajectories import TimeStep
 from ...trajectories.time_step import REWARD_SPEC
 from ..py_environment import PyEnvironment
 
@@ -41,6 +42,10 @@ class FixedBatch(FixedSpecs):
     @property
     def batch_size(self) -> int:
         return self._size
+
+    @conforming
+    def _reset(self) -> TimeStep:
+        return self.reset_rows(np.ones(self._size, bool))
 
 
 def check_same_specs(rows: Sequence[Nest], model: Nest, first_row: int = 0) -> None:

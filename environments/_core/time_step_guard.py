@@ -5,6 +5,7 @@ import numpy as np
 from ...specs import Leaf, SpecError, _array_ops, array_spec, conformer
 from ...trajectories import StepType, TimeStep
 from ...trajectories.time_step import DISCOUNT_SPEC, time_step_spec
+from .rows import every
 
 _NAMES = {0: "FIRST", 1: "MID", 2: "LAST"}
 
@@ -30,7 +31,7 @@ class TimeStepGuard:
         step_type = self._step_type(step_type)
         self._require((step_type >= 0) & (step_type <= 2), step_type, "FIRST, MID or LAST")
         starting = step_type == StepType.FIRST
-        if self._all(starting):
+        if every(starting):
             reward, discount = self._no_reward, 1.0
         if self._outer and np.ndim(discount) == 0:
             discount = np.full(self._outer, discount)
@@ -54,11 +55,8 @@ class TimeStepGuard:
         self._require(in_order, step_type, "FIRST after LAST and nowhere else")
         return time_step
 
-    def _all(self, flags: Leaf) -> bool:
-        return bool(flags.all() if self._outer else flags)
-
     def _require(self, good: Leaf, step_type: Leaf, expected: str) -> None:
-        if not self._all(good):
+        if not every(good):
             row = int(np.argmin(good)) if self._outer else None
             got = int(step_type if row is None else step_type[row])
             raise SpecError("step_type", expected, _NAMES.get(got, str(got)), row)

@@ -17,64 +17,59 @@ from ..py_environment import PyEnvironment
 from .spaces import space_from_spec
 
 
-class _Translator:
+class _Exported:
     """What exporting one environment and exporting a batch have in common."""
 
-    def __init__(self, env: PyEnvironment) -> None:
-        self.env = env
+    def __init__(self, env: PyEnvironment, render_mode: str | None) -> None:
+        self._env, self.render_mode = env, render_mode
         spec, self._action_spec = as_array_specs((env.time_step_spec(), env.action_spec()))
-        self.observation_space = space_from_spec(spec.observation, "observation")
-        self.action_space = space_from_spec(self._action_spec, "action", is_action=True)
-        self.reward_space = None
-        if not (isinstance(spec.reward, ArraySpec) and spec.reward.shape == ()):
+        self._observation_space = space_from_spec(spec.observation, "observation")
+        self._action_space = space_from_spec(self._action_spec, "action", is_action=True)
+        if not (env.batched or (isinstance(spec.reward, ArraySpec) and spec.reward.shape == ())):
             self.reward_space = space_from_spec(spec.reward, "reward")
         self._action = conformer(self._action_spec, "action", batch_size=env.batch_size)
 
-    def seed(self, seed: int | None) -> None:
+    def _seed(self, seed: int | None) -> None:
         if seed is not None:
             try:
-                self.env.seed(seed)
+                self._env.seed(seed)
             except NotImplementedError as error:
                 warnings.warn(f"The seed has no effect: {error}", stacklevel=3)
 
-    def start(self, time_step: TimeStep) -> tuple[Nest, dict[str, Any]]:
-        info = copy_info(self.env.get_info())
+    def _observe(self, time_step: TimeStep) -> tuple[Nest, dict[str, Any]]:
+        info = copy_info(self._env.get_info())
         info = dict(info) if isinstance(info, Mapping) else {"info": info}
-        return _element(self.observation_space, time_step.observation), info
+        return _element(self._observation_space, time_step.observation), info
 
-    def step(self, action: Nest) -> tuple[Nest, Nest, Any, Any, dict[str, Any]]:
-        time_step = self.env.step(self._action(_shaped_like(self._action_spec, action)))
-        observation, info = self.start(time_step)
+    def _step(self, action: Nest) -> tuple[Nest, Nest, Any, Any, dict[str, Any]]:
+        time_step = self._env.step(self._action(_shaped_like(self._action_spec, action)))
+        observation, info = self._observe(time_step)
         info["discount"] = time_step.discount.copy()  # The two flags cannot carry a fraction.
         over, nothing_follows = time_step.is_last(), time_step.discount == 0
         reward = nest.copy(time_step.reward)
         return observation, reward, over & nothing_follows, over & ~nothing_follows, info
 
 
-class ExportedEnv(gymnasium.Env[Any, Any]):
+class ExportedEnv(_Exported, gymnasium.Env[Any, Any]):
     """An unbatched `PyEnvironment` as a Gymnasium environment."""
 
     def __init__(self, env: PyEnvironment, render_mode: str | None) -> None:
-        self._translator = translator = _Translator(env)
-        self.observation_space = translator.observation_space
-        self.action_space = translator.action_space
-        if translator.reward_space is not None:
-            self.reward_space = translator.reward_space
-        self.render_mode = render_mode
+        super().__init__(env, render_mode)
+        self.observation_space, self.action_space = self._observation_space, self._action_space
         self.metadata = {"render_modes": [render_mode] if render_mode else []}
-        self._env, self._running = env, False
+        self._running = False
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
         super().reset(seed=seed)
-        self._translator.seed(seed)
-        result = self._translator.start(self._env.reset())
+        self._seed(seed)
+        result = self._observe(self._env.reset())
         self._running = True
         return result
 
     def step(self, action: Nest) -> Any:
         if not self._running:
             raise gymnasium.error.ResetNeeded("No episode is running: call reset() before step().")
-        observation, reward, terminated, truncated, info = self._translator.step(action)
+        observation, reward, terminated, truncated, info = self._step(action)
         self._running = not (terminated or truncated)
         reward = float(reward) if isinstance(reward, np.generic) else reward
         return observation, reward, bool(terminated), bool(truncated), info
@@ -86,29 +81,27 @@ class ExportedEnv(gymnasium.Env[Any, Any]):
         self._env.close()
 
 
-class ExportedVectorEnv(VectorEnv[Any, Any, Any]):
+class ExportedVectorEnv(_Exported, VectorEnv[Any, Any, Any]):
     """A batched `PyEnvironment` as a vector environment in NEXT_STEP mode."""
 
     def __init__(self, env: PyEnvironment, render_mode: str | None) -> None:
-        self._translator = translator = _Translator(env)
+        super().__init__(env, render_mode)
         self.num_envs = env.batch_size or 1
-        self.single_observation_space = translator.observation_space
-        self.single_action_space = translator.action_space
-        self.observation_space = batch_space(translator.observation_space, self.num_envs)
-        self.action_space = batch_space(translator.action_space, self.num_envs)
-        self.render_mode = render_mode
+        self.single_observation_space = self._observation_space
+        self.single_action_space = self._action_space
+        self.observation_space = batch_space(self._observation_space, self.num_envs)
+        self.action_space = batch_space(self._action_space, self.num_envs)
         self.metadata = {"autoreset_mode": AutoresetMode.NEXT_STEP}
-        self._env = env
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
         super().reset(seed=seed)
-        self._translator.seed(seed)
+        self._seed(seed)
         rows = (options or {}).get("reset_mask")
         time_step = self._env.reset() if rows is None else self._env.reset_rows(rows)
-        return self._translator.start(time_step)
+        return self._observe(time_step)
 
     def step(self, actions: Nest) -> Any:
-        return self._translator.step(actions)
+        return self._step(actions)
 
     def render(self) -> Any:
         return tuple(self._env.render(self.render_mode)) if self.render_mode else None

@@ -179,10 +179,9 @@ def _require_final_observations(vector: Any) -> None:
                 observation, _, terminated, truncated, _ = env.step(actions.sample())
                 if terminated or truncated:
                     break
-        before = nest.flatten(nest.copy(observation))
+        before = nest.copy(observation)
         env.reset()
-        after = nest.flatten(observation)
-        if not all(np.array_equal(a, b, True) for a, b in zip(before, after, strict=True)):
+        if not nest.equal(before, observation):
             raise ValueError(
                 "This environment's reset overwrites its last observation in place, so an "
                 "AsyncVectorEnv in SAME_STEP mode loses it. Use NEXT_STEP or DISABLED mode."

@@ -1,7 +1,7 @@
 """Brings an environment that has no snapshots back to mid-episode, by playing the actions again."""
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -43,15 +43,21 @@ class ActionLog:
 
     def saved(self, latest: TimeStep | None, conform: Conformer = nest.copy) -> dict[str, Nest]:
         """For `play_again`: the actions, and the `latest` time step that they led to."""
-        if self.dropped:
-            raise NotImplementedError(
-                f"The episode is over {MAX_REPLAY_STEPS} steps long, too long to play again."
-            )
-        return {
-            "actions": nest.stack([*map(conform, self.actions)]) if self.actions else (),
-            "length": np.int64(-1 if latest is None else len(self.actions)),
-            "reached": tuple(latest or ()),
-        }
+        steps = self.dropped + len(self.actions)
+        return episode_so_far([*map(conform, self.actions)], latest, steps)
+
+
+def episode_so_far(actions: Sequence[Nest], latest: TimeStep | None, steps: int) -> dict[str, Nest]:
+    """The actions, and where they led. It refuses an episode of too many `steps`."""
+    if steps > MAX_REPLAY_STEPS:
+        raise NotImplementedError(
+            f"The episode is over {MAX_REPLAY_STEPS} steps long, too long to play again."
+        )
+    return {
+        "actions": nest.stack(actions) if actions else (),
+        "length": np.int64(-1 if latest is None else steps),
+        "reached": tuple(latest or ()),
+    }
 
 
 def play_again(

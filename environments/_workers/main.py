@@ -46,14 +46,12 @@ class Rows:
         self._first = 0
         self._cleanup = contextlib.ExitStack()
 
-    def build(
-        self, inheritance: ProcessSetup, constructors: list[Pickled], first: int
-    ) -> list[Specs]:
+    def build(self, setup: ProcessSetup, constructors: list[Pickled], first: int) -> list[Specs]:
         """Builds the rows from `first` on."""
         self._first = first
-        inheritance.adopt()
+        setup.adopt()
         for row, constructor in enumerate(constructors, first):
-            with gin.config_scope(inheritance.gin_scope):
+            with gin.config_scope(setup.gin_scope):
                 env = as_py_environment(constructor())
             self._cleanup.callback(env.close)
             if env.batched:

@@ -21,8 +21,8 @@ _ADVICE = (
 class Pickled:
     """A pickled value. If it cannot make the journey, only `open` fails, and says why.
 
-    Calling a parcel, deep-copying it or reading an attribute acts on the value, so it can stand in
-    for an entry point in Gymnasium's registry or for a gin binding.
+    Calling it, deep-copying it or reading an attribute acts on the value, so it can stand in for an
+    entry point in Gymnasium's registry or for a gin binding.
 
     Args:
         value: Anything that cloudpickle takes, or a part of a gin configuration.

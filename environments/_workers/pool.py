@@ -50,11 +50,11 @@ class WorkerPool:
             Pickled(constructor, f"The constructor of row {row}")
             for row, constructor in enumerate(constructors)
         ]
-        for parcel in self._constructors:
-            parcel.check()
+        for pickled in self._constructors:
+            pickled.check()
         edges = [-(-len(constructors) * i // num_workers) for i in range(num_workers + 1)]
         self._rows = list(itertools.starmap(range, itertools.pairwise(edges)))
-        self._inheritance = ProcessSetup()
+        self._setup = ProcessSetup()
         self._path, self._folder = list(map(str, sys.path)), str(Path.cwd())
         self._memory = nameless_file()
         self.workers: list[WorkerProcess] = []
@@ -113,7 +113,7 @@ class WorkerPool:
 
     def _build(self, worker: WorkerProcess) -> None:
         constructors = [self._constructors[row] for row in worker.rows]
-        worker.send(request("build", self._inheritance, constructors, worker.rows.start))
+        worker.send(request("build", self._setup, constructors, worker.rows.start))
 
     def _attach(self, worker: WorkerProcess) -> None:
         worker.send(request("attach", self.specs, len(self._constructors)))

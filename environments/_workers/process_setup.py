@@ -17,7 +17,7 @@ from .pickling import Pickled
 class ProcessSetup:
     """This process's arguments, gin bindings and Gymnasium registry, as they are now.
 
-    All but plain values travel in parcels, so a worker imports only what its environments use: a
+    All but plain values are pickled singly, so a worker imports only what its environments use: a
     binding for an agent neither loads TensorFlow there nor needs to be picklable.
 
     Attributes:
@@ -40,11 +40,11 @@ class ProcessSetup:
         """Makes them the current process's own."""
         sys.argv[:] = self._argv
         BINDINGS.update(self._bindings)
-        for name, parcel in self._registry.items():
+        for name, pickled in self._registry.items():
             try:
-                gymnasium.registry[name] = parcel.open()
+                gymnasium.registry[name] = pickled.open()
             except TypeError:  # Left for `gymnasium.make` to raise, should anything ask for it.
-                gymnasium.registry[name] = EnvSpec(name, entry_point=parcel)
+                gymnasium.registry[name] = EnvSpec(name, entry_point=pickled)
         # A package that registers its environments on import will now do so a second time.
         warnings.filterwarnings("ignore", message=".*Overriding environment .* already in registry")
 

@@ -51,11 +51,8 @@ class _Totals(RowWrapper):
 
     def __init__(self, env: Any) -> None:
         super().__init__(env)
-        self._memory = {
-            "steps": np.zeros(self._outer, np.int64)[()],
-            "truncation": ~self._all_rows,
-            "sums": {},
-        }
+        steps = np.zeros(self._outer, np.int64)[()]
+        self._memory = {"steps": steps, "truncation": ~self._all_rows, "sums": {}}
 
     def _observe(self, time_step: TimeStep, rows: Leaf) -> TimeStep:
         memory = self._memory

@@ -44,9 +44,8 @@ def run(arguments: list[str], flags: FlagValues) -> None:
     returns = summed(evaluation.returns, (flags.episodes,)).astype(np.float64)
     low, high = confidence_interval(returns)
     metrics = {"env": flags.env or saved.env_name, "env_steps": saved.env_steps}
-    metrics |= {"episodes": flags.episodes, "ci95_low": low, "ci95_high": high} | summary(
-        evaluation
-    )
+    metrics |= {"episodes": flags.episodes, **summary(evaluation)}
+    metrics |= {"ci95_low": low, "ci95_high": high}
     if flags.json:
         print(to_json(metrics))
     else:

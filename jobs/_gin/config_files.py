@@ -21,11 +21,8 @@ _reader = GinReader()
 
 def define_flags(flags: absl_flags.FlagValues) -> None:
     """Adds `--gin_file` and `--gin_param` to a command."""
-    for name, summary in [
-        ("gin_file", "A further gin file."),
-        ("gin_param", "A binding, 'a.b = 1'."),
-    ]:
-        absl_flags.DEFINE_multi_string(name, None, f"{summary} Repeatable.", flag_values=flags)
+    absl_flags.DEFINE_multi_string("gin_file", None, "A further gin file. Repeatable.", flags)
+    absl_flags.DEFINE_multi_string("gin_param", None, "A binding, 'a.b = 1'. Repeatable.", flags)
 
 
 def parse_flags(

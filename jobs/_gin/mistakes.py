@@ -23,11 +23,6 @@ _HABITS = {
     r"[\u00a0\u200b]": "The line holds an invisible or non-breaking space",
     r"=\s*[^\W\d][^'\"]*$": "Put text in quotes, and @ before a class or function",
 }
-_CAUSES: dict[type, str] = {
-    tokenize.TokenError: "A bracket or a quote is never closed",
-    RecursionError: "The value is nested too deeply",
-    MemoryError: "The value is nested too deeply",
-}
 _PLAIN: dict[Any, tuple[tuple[type, ...], str]] = {
     bool: ((bool,), "True or False"),
     int: ((int,), "an integer"),
@@ -43,10 +38,10 @@ Mistake = tuple[Entry, str]
 
 def explain(error: Exception, line: str) -> str:
     """Improves on gin's error. `line` is the one that it could not parse, if any."""
-    cause = (error.msg if line and isinstance(error, SyntaxError) else str(error)).partition("\n")[
-        0
-    ]
-    cause = _CAUSES.get(type(error), cause).rstrip(".") + "."
+    cause = error.msg if line and isinstance(error, SyntaxError) else str(error)
+    if isinstance(error, tokenize.TokenError | RecursionError | MemoryError):
+        cause = "A bracket or a quote is never closed, or brackets are nested too deeply"
+    cause = cause.partition("\n")[0].rstrip(".") + "."
     if found := re.search(r"'(.*)' doesn't have a parameter named '(.*)'", cause):
         return cause + suggestion(found[2], parameters_of(found[1]))
     if found := re.search(r"No configurable matching (?:reference )?'@?(?:.*/)?([\w.]*)", cause):

@@ -30,8 +30,8 @@ def as_gin_file() -> str:
     modules.sort(key=lambda name: name != "drivetrain.interop.tf_agents")
     # Those that `--env` or `--observer` loaded come last, as the order may matter.
     used = {REGISTRY[selector].wrapped.__module__ for selector, _, _ in values}
-    modules += sorted(used & sys.modules.keys() - {"__main__", "gin.config", "builtins"})
-    text = dynamic + "".join(f"import {name}\n" for name in dict.fromkeys(modules))
+    modules += sorted(used & sys.modules.keys() - {"__main__", "builtins"})
+    text = dynamic + "".join(f"import {x}\n" for x in dict.fromkeys(modules) if x != "gin.config")
     for (selector, scope), keys in itertools.groupby(sorted(values), lambda key: key[:2]):
         text += "\n"
         for key in keys:
@@ -43,15 +43,11 @@ def as_gin_file() -> str:
 
 
 def _name(selector: str, dynamic: bool) -> str:
-    """Ours keep their full names, which no import or later release can make ambiguous."""
-    if selector.startswith(("drivetrain.", "gin.")):
-        return selector
+    """The full name, which no import or later release can make ambiguous."""
     target = REGISTRY[selector].wrapped
-    return (
-        f"{target.__module__}.{target.__qualname__}"
-        if dynamic
-        else REGISTRY.minimal_selector(selector)
-    )
+    if dynamic and not selector.startswith(("drivetrain.", "gin.")):
+        return f"{target.__module__}.{target.__qualname__}"
+    return selector.removeprefix("__main__.")
 
 
 def _literal(value: Any, dynamic: bool) -> str:
@@ -70,7 +66,7 @@ def _literal(value: Any, dynamic: bool) -> str:
                 f"[{items}]" if isinstance(value, list) else f"({items}{',' * (len(value) == 1)})"
             )
     text = repr(value).replace("inf", "1e999") if type(value) is float else repr(value)
-    if type(value) not in (bool, int, float, str, bytes, type(None)) or text == "nan":
+    if type(value) not in (bool, int, float, complex, str, bytes, type(None)) or text == "nan":
         raise ValueError(f"{text} is not a literal.")
     return text
 

@@ -6,7 +6,7 @@ from ..._runtime.quiet import without_native_notices
 from ...agents.agent import Agent, AgentFactory
 from ...environments.py_environment import PyEnvironment
 from ...environments.wrappers import TimeLimit
-from ..errors import JobError, blamed_on, one_line
+from ..errors import JobError, blamed_on, one_line, require_members
 from ..experience_source import Batch
 
 MAX_EPISODE_STEPS = 10_000
@@ -29,9 +29,7 @@ def build_agent(factory: AgentFactory | None, env: Batch, seed: int) -> Agent:
             agent = factory(env.time_step_spec(), env.action_spec(), seed=seed)
     except MemoryError as error:
         raise JobError(f"Cannot build {name}: {one_line(error)}", "replay_capacity") from error
-    members = "policy", "collect_policy", "train", "get_state", "set_state"
-    if missing := [member for member in members if not hasattr(agent, member)]:
-        raise JobError(f"{name} is not an Agent: it lacks {', '.join(missing)}.")
+    require_members(agent, "an Agent", "policy collect_policy train get_state set_state")
     return agent
 
 

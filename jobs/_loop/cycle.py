@@ -6,6 +6,7 @@ from typing import Any
 
 from ...agents.agent import Agent, GraphAgent
 from ...trajectories import Unroll
+from ..errors import require_members
 from ..experience_source import ObserverLists
 
 Cycle = Callable[[float], tuple[Unroll, Mapping[str, float]]]
@@ -16,8 +17,8 @@ _log = logging.getLogger(__name__)
 
 def join(source: Any, agent: Agent, observers: ObserverLists, length: int) -> Cycle:
     """The cycle of an `ExperienceSource`, or of a `Collector`, which brings its own."""
-    methods = [getattr(type(source), name, None) for name in ("start", "advance")]
-    if not hasattr(source, "advance") or methods == [AsCollector.start, AsCollector.advance]:
+    if not hasattr(source, "advance"):
+        require_members(source, "an ExperienceSource", "prepare collect get_state set_state")
         return _cycle(source, agent, observers, length)
     source.start(agent, observers, length)
     advance: Cycle = source.advance
@@ -44,7 +45,8 @@ def _cycle(source: Any, agent: Agent, observers: ObserverLists, length: int) -> 
 
 def _stands_for(owner: object, shortcut: str, method: str) -> bool:
     """Whether `owner` has the shortcut, and `method` is as it was when that was first defined."""
-    layers = [getattr(owner, "__dict__", {}), *map(vars, type(owner).__mro__)]
+    classes = [cls for cls in type(owner).__mro__ if cls is not GraphAgent]
+    layers = [getattr(owner, "__dict__", {}), *map(vars, classes)]
     having = [depth for depth, layer in enumerate(layers) if shortcut in layer]
     return bool(having) and not any(method in layer for layer in layers[: having[-1]])
 

@@ -9,8 +9,7 @@ import numpy as np
 from ...agents.agent import Agent
 from ...specs import Nest, nest
 from ...trajectories import Unroll
-from ..collector import Collector
-from ..experience_source import ExperienceSource
+from ..experience_source import Source
 from .cycle import join
 from .episode_statistics import EpisodeStatistics
 from .job_observers import JobObservers
@@ -24,16 +23,11 @@ class Trainer:
     """
 
     def __init__(
-        self,
-        source: ExperienceSource | Collector,
-        agent: Agent,
-        observers: JobObservers,
-        unroll_length: int,
-        seconds: float,
+        self, source: Source, agent: Agent, observers: JobObservers, length: int, seconds: float
     ) -> None:
         self.seconds = seconds
         self._source, self._agent, self._observers = source, agent, observers
-        self._cycle = join(source, agent, observers.lists, unroll_length)
+        self._cycle = join(source, agent, observers.lists, length)
         self._statistics = EpisodeStatistics(source.env.batch_size or 1)
         self._agent_metrics: dict[str, float] = {}
 

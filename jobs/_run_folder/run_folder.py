@@ -105,9 +105,7 @@ class RunFolder:
         self.draw_curve(about["env"])
         last = self._read_log()[-1]
         scores = "eval_mean_return", "eval_std_return", "eval_mean_length"
-        result = dict(about) | {
-            name: last[name] for name in ("env_steps", "train_seconds", *scores)
-        }
+        result = dict(about) | {x: last[x] for x in ("env_steps", "train_seconds", *scores)}
         with atomic_write(self.path / RESULT) as file:
             file.write(f"{to_json(result, indent=2)}\n".encode())
         print(

@@ -128,7 +128,7 @@ def reread(tmp_path):
 
 
 def test_stored_settings_read_back_unchanged(tmp_path):
-    values = {"at": "me@load", "path": "C:\\new\\x", "one": (1,), 2: [None, -1e999, b"x", "é\n"]}
+    values = {"at": "me@load", "path": "C:\\new\\x", "one": (1,), 2: [None, -1e999, 2j, "é\n"]}
     config_files.parse([], ["a/LIMIT = 7", "eval/load.max_episode_steps = %a/LIMIT"])
     gin.bind_parameter("drivetrain.load.gym_kwargs", values)
     gin.bind_parameter("drivetrain.load.render_mode", object())
@@ -143,8 +143,21 @@ def test_dynamic_registration_holds_across_an_include_and_is_stored(tmp_path):
     (tmp_path / "mine.gin").write_text(
         "from __gin__ import dynamic_registration\nimport plain_module\n"
         "from drivetrain.jobs import train\ninclude 'other.gin'\n"
-        "plain_module.scale.factor = 3\ntrain.train.seed = @plain_module.scale()\n"
+        "plain_module.scale.factor = 3\ntrain.train.seed = @s/gin.singleton()\n"
+        "s/gin.singleton.constructor = @plain_module.scale"
     )
     config_files.parse([tmp_path / "mine.gin"], [])
     reread(tmp_path)
     assert gin.get_bindings("drivetrain.train") == {"steps": 5, "seed": 3}
+
+
+def test_a_binding_of_a_method_is_stored_with_its_class(tmp_path):
+    @gin.register
+    class Registered:
+        @gin.register
+        def method(self, value=0):
+            return value
+
+    config_files.parse([], ["Registered.method.value = 3"])
+    reread(tmp_path)
+    assert gin.get_configurable(Registered)().method() == 3

@@ -6,6 +6,8 @@ import pytest
 
 from benchmarks.kills import read_log
 from drivetrain import CompiledCollector, PPOAgent, PyCollector, PyDriver, load_tf, train
+from drivetrain.agents.agent import GraphAgent
+from drivetrain.jobs.errors import JobError
 
 COMPILED = functools.partial(CompiledCollector, suite=load_tf, jit_compile=False)
 
@@ -105,3 +107,17 @@ def test_a_source_and_a_collector_of_ones_own_give_the_same_run(tmp_path):
     assert job(tmp_path / "source", collector=OwnSource) == expected
     assert job(tmp_path / "collector", collector=OwnCollector) == expected
     assert job(tmp_path / "more", collector=OverridesAdvance) == [x | {"mine": 1} for x in expected]
+
+
+def test_an_incomplete_source_is_named(tmp_path):
+    with pytest.raises(JobError, match="Own is not an ExperienceSource: it lacks prepare, collect"):
+        job(tmp_path, collector=Own)
+
+
+def test_an_agent_that_inherits_the_protocol_is_fused(tmp_path, caplog):
+    class Declared(PPOAgent, GraphAgent):
+        pass
+
+    caplog.set_level("INFO", "drivetrain")
+    job(tmp_path, Declared, COMPILED)
+    assert "one compiled call" in caplog.text

@@ -14,8 +14,6 @@ from tests.released import surface
 HERE = Path(__file__).parent
 
 REMOVED = {
-    "environments.episode_replay": "episode_so_far",
-    "specs.arguments": "check_counts check_range checked_probability",
     "specs.heap": "keep_freed_memory",
     "trajectories.episode_streams": "EpisodePlaces",
 }
