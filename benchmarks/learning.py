@@ -46,6 +46,10 @@ TARGETS = {
     "tf_agents_dqn_cartpole": Target(150, steps=30_000),
     # A random policy scores about -1,200, and the aim is 300 more.
     "tf_agents_ppo_pendulum": Target(-900, steps=100_000),
+    "ppo_mujoco": Target(2400, steps=1_000_000),
+    "sac_mujoco": Target(5000, steps=100_000),
+    "ppo_minatar": Target(9, steps=1_000_000),
+    "ppo_minigrid": Target(0.9, steps=100_000, every_seed=True),
 }
 
 
@@ -57,8 +61,9 @@ class Outcome:
 
 def learn(config: str, seed: int) -> Outcome:
     """Trains with the config's own budget. A failed run scores minus infinity."""
+    name, _, env = config.partition(":")
     try:
-        result = train(config, seed=seed)
+        result = train(name, *[f"--env={env}"] * bool(env), seed=seed)
     except TrainingError as error:
         print(error, file=sys.stderr)
         return Outcome(-math.inf, 0)
@@ -85,7 +90,7 @@ def summarise(config: str, outcomes: Sequence[Outcome]) -> dict[str, str]:
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.learning", description=__doc__)
     add = parser.add_argument
-    add("configs", nargs="*", metavar="CONFIG", help=f"default: {' '.join(TARGETS)}")
+    add("configs", nargs="*", metavar="CONFIG[:ENV]", help=f"default: {' '.join(TARGETS)}")
     add("--seeds", type=int, help="default: as many as the target asks for, or 3")
     add("--jobs", type=int, default=1, help="runs at a time (default: 1)")
     args = parser.parse_args()
