@@ -162,6 +162,7 @@ py_library(
         ":observers",
         ":policies",
         ":recordings",
+        ":replay_buffers",
         ":root",
         ":specs",
         ":trajectories",

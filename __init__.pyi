@@ -1,9 +1,10 @@
 # The names of `drivetrain`. Editors and mypy read this file, and `__init__.py` loads each lazily.
 
 from .agents.dqn import DQNAgent as DQNAgent
-from .agents.networks import Mlp as Mlp, Recurrent as Recurrent
+from .agents.networks import Cnn as Cnn, Mlp as Mlp, Recurrent as Recurrent
 from .agents.ppo import PPOAgent as PPOAgent
 from .agents.sac import SACAgent as SACAgent
+from .agents.schedules import LinearSchedule as LinearSchedule
 from .drivers.evaluation import evaluate as evaluate
 from .drivers.py_driver import PyDriver as PyDriver
 from .drivers.ray_driver import RayBatch as RayBatch, RayDriver as RayDriver
@@ -24,7 +25,7 @@ from .environments.suite_dm_env import (
     load_bsuite as load_bsuite,
     load_dm_control as load_dm_control,
 )
-from .environments.suite_gymnasium import load as load, wrap as wrap
+from .environments.suite_gymnasium import load as load, load_atari as load_atari, wrap as wrap
 from .environments.suite_tf import load_tf as load_tf
 from .environments.tf_classic_control import TFCartPole as TFCartPole, TFPendulum as TFPendulum
 from .environments.tf_environment import TFEnvironment as TFEnvironment

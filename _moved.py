@@ -31,6 +31,11 @@ def _renamed(module: ModuleType, name: str) -> object:
     raise AttributeError(f"module {module.__name__!r} has no attribute {name!r}")
 
 
+def serve_old_names(name: str) -> None:
+    """Lets the module of this name answer to those that the table lists for it."""
+    vars(sys.modules[name])["__getattr__"] = functools.partial(_renamed, sys.modules[name])
+
+
 class Importer:
     """For `sys.meta_path`. An old path gives the new module, which then answers to old names."""
 
@@ -41,5 +46,5 @@ class Importer:
         """The default will do, since `exec_module` replaces it."""
 
     def exec_module(self, blank: ModuleType) -> None:
-        module = sys.modules[blank.__name__] = importlib.import_module(current_name(blank.__name__))
-        vars(module)["__getattr__"] = functools.partial(_renamed, module)
+        sys.modules[blank.__name__] = importlib.import_module(current_name(blank.__name__))
+        serve_old_names(current_name(blank.__name__))

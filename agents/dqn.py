@@ -11,9 +11,14 @@ from ..policies.distributions import FORBIDDEN, EpsilonGreedy
 from ..policies.py_policy import Splitter
 from ..specs import ArraySpec, BoundedArraySpec, Nest, array_spec
 from ..trajectories import TimeStep, Unroll
+from ._parts.descent import Descent, JitCompile, Optimizer, penalty, scheduled, uses_xla
+from ._parts.encoding import Encoder, encoding_for
 from ._parts.keras_agent import KerasAgent, check_scalar_reward
+from ._parts.models import feed_forward_model
 from ._parts.off_policy import Minibatch, ReplayLearner, blend
-from .networks import Mlp, Torso, feed_forward_model
+from ._parts.own_copy import OwnCopy
+from .networks import Mlp, Torso
+from .schedules import Schedule
 
 __all__ = ["DQNAgent"]
 
@@ -26,11 +31,14 @@ class DQNAgent(KerasAgent):
         time_step_spec: The environment's. The reward must be a scalar.
         action_spec: The environment's: a bounded integer scalar.
         seed: Fixes the initial weights, exploration and sampling from replay.
+        encoder: From observations to features, such as `Cnn()`; by default they are flattened.
         torso: The Q-network's hidden layers; by default two ReLU layers of 256.
-        learning_rate: Adam's step size.
+        optimizer: A Keras optimiser's name, or what makes one; by default Adam.
+        learning_rate: Its step size, or a function of the progress.
         anneal: Whether the learning rate falls linearly to 0.
         gamma: The discount factor.
         n_steps: How many rewards a target sums before it bootstraps.
+        clip_rewards: Whether to learn from rewards clipped to ±1. Logged returns are not clipped.
         double: Whether the online network, not the target network, picks the next action.
         batch_size: The transitions in one gradient step.
         gradient_steps: How many follow each unroll.
@@ -44,7 +52,7 @@ class DQNAgent(KerasAgent):
         exploration_fraction: The share of the job over which it falls.
         observation_and_action_constraint_splitter: Finds the action mask in an observation. It
             limits exploration, greedy actions and targets alike.
-        jit_compile: Whether XLA compiles the update.
+        jit_compile: Whether XLA compiles the update, unless it has convolutions; or "always".
 
     Attributes:
         replay: The `ReplayBuffer`.
@@ -56,11 +64,14 @@ class DQNAgent(KerasAgent):
         action_spec: Nest,
         *,
         seed: int | None = None,
+        encoder: Encoder | None = None,
         torso: Torso | None = None,
-        learning_rate: float = 1e-3,
+        optimizer: Optimizer | None = None,
+        learning_rate: Schedule = 1e-3,
         anneal: bool = False,
         gamma: float = 0.99,
         n_steps: int = 1,
+        clip_rewards: bool = False,
         double: bool = True,
         batch_size: int = 64,
         gradient_steps: int = 128,
@@ -73,42 +84,46 @@ class DQNAgent(KerasAgent):
         final_epsilon: float = 0.05,
         exploration_fraction: float = 0.1,
         observation_and_action_constraint_splitter: Splitter | None = None,
-        jit_compile: bool = True,
+        jit_compile: JitCompile = True,
     ) -> None:
-        check_flags(anneal=anneal, double=double, jit_compile=jit_compile)
+        check_flags(anneal=anneal, double=double, clip_rewards=clip_rewards)
         check_scalar_reward("DQN", time_step_spec.reward)
         spec = array_spec.as_array_specs(action_spec)
         if not (isinstance(spec, ArraySpec) and array_spec.is_discrete(spec) and not spec.shape):
             raise ValueError(f"DQN needs one discrete action, got {spec}. PPO takes any.")
         self.anneals, self._double = anneal, double
-        self._learning_rate = checked_number("learning_rate", learning_rate, 0)
+        self._learning_rate = scheduled("learning_rate", learning_rate)
         self._target_update_period = checked_count("target_update_period", target_update_period)
         self._huber_delta = checked_number("huber_delta", huber_delta, 0, math.inf)
-        self._max_gradient_norm = checked_number(
-            "max_gradient_norm", max_gradient_norm, 0, math.inf
-        )
         self._final_epsilon = checked_number("final_epsilon", final_epsilon, 0, 1)
         self._exploration_fraction = checked_number(
             "exploration_fraction", exploration_fraction, 0, 1
         )
 
-        network_seed, policy_seed, replay_seed = randomness.spawn_seeds(seed, 3)
+        network_seed, policy_seed, replay_seed, encoder_seed = randomness.spawn_seeds(seed, 4)
         splitter = observation_and_action_constraint_splitter
         observation_spec = array_spec.as_array_specs(time_step_spec.observation)
         visible_spec = observation_spec if splitter is None else splitter(observation_spec)[0]
         self._exploration = EpsilonGreedy(BoundedArraySpec.from_spec(spec))
         self._first_action = int(spec.minimum) if isinstance(spec, BoundedArraySpec) else 0
         torso = torso or Mlp((256, 256), "relu")
-        online, target = (
-            feed_forward_model(visible_spec, torso, self._exploration.num_parameters, network_seed)
-            for _ in range(2)
-        )
-        blend(target.weights, online.weights, 1.0)
+        encoding = encoding_for(visible_spec, encoder, False, encoder_seed)
+        actions = self._exploration.num_parameters
+        online = feed_forward_model(visible_spec, torso, actions, network_seed, 1.0, encoding)
         super().__init__(time_step_spec, spec, online, policy_seed, splitter, self._exploration)
         self._online = self.policy.actor
-        self._target = Actor(observation_spec, spec, target, splitter=splitter, state_spec=())
-        self._optimizer = keras.optimizers.Adam(self._learning_rate, epsilon=1e-8)
-        self._optimizer.build(online.trainable_weights)
+        self._target = Actor(
+            observation_spec, spec, OwnCopy(online), splitter=splitter, state_spec=()
+        )
+        self._descent = Descent(
+            optimizer,
+            self._learning_rate(0.0),
+            [online],
+            online.trainable_weights,
+            epsilon=1e-8,
+            max_norm=checked_number("max_gradient_norm", max_gradient_norm, 0, math.inf),
+        )
+        self._save_seeds_of(lambda: self._online.forward(*self._online.example, training=True))
         self._learner = ReplayLearner(
             self.collect_policy,
             self._gradient_step,
@@ -119,15 +134,16 @@ class DQNAgent(KerasAgent):
             gradient_steps=gradient_steps,
             gamma=gamma,
             n_steps=n_steps,
-            jit_compile=jit_compile,
+            jit_compile=uses_xla(jit_compile, online.weights),
             seed=replay_seed,
+            clip_rewards=clip_rewards,
         )
         self.replay = self._saved_parts["replay"] = self._learner.replay
 
     def train(self, unroll: Unroll, progress: float = 0.0) -> dict[str, float]:
         """Stores an unroll, learns from replay, and sets the next unroll's exploration."""
-        if self.anneals:
-            self._optimizer.learning_rate = self._learning_rate * max(0.0, 1 - progress)
+        remaining = max(0.0, 1 - progress) if self.anneals else 1
+        self._descent.optimizer.learning_rate = self._learning_rate(progress) * remaining
         explored = (
             min(1.0, progress / self._exploration_fraction) if self._exploration_fraction else 1
         )
@@ -145,22 +161,19 @@ class DQNAgent(KerasAgent):
 
         model = self._online.model
         with tf.GradientTape() as tape:
-            q, _ = self._online.forward(batch.observation, ())
+            q, _ = self._online.forward(batch.observation, (), training=True)
             value = _pick(q, tf.cast(batch.action, tf.int32) - self._first_action)
             error = value - target
             clipped = tf.clip_by_value(error, -self._huber_delta, self._huber_delta)
-            loss = tf.reduce_mean(batch.weight * clipped * (error - clipped / 2))
-        gradients = tape.gradient(loss, model.trainable_weights)
-        gradients, _ = tf.clip_by_global_norm(gradients, self._max_gradient_norm)
-        self._optimizer.apply(gradients, model.trainable_weights)
-
-        due = tf.equal(self._optimizer.iterations % self._target_update_period, 0)
-        blend(self._target.model.weights, model.weights, tf.cast(due, tf.float32))
+            loss = tf.reduce_mean(batch.weight * clipped * (error - clipped / 2)) + penalty(model)
+        self._descent.apply(self._descent.gradients(tape, loss))
+        due = tf.equal(self._descent.optimizer.iterations % self._target_update_period, 0)
+        blend(self._target.model.copies, model.weights, tf.cast(due, tf.float32))
         return {"loss": loss, "mean_q": tf.reduce_mean(value)}, error
 
     def _variables(self) -> list[keras.Variable]:
-        networks = [*self._online.model.weights, *self._target.model.weights]
-        return [*networks, *self._optimizer.variables, self._exploration.epsilon]
+        networks = [*self._online.model.weights, *self._target.model.copies]
+        return [*networks, *self._descent.optimizer.variables, self._exploration.epsilon]
 
 
 def _pick(q: tf.Tensor, index: tf.Tensor) -> tf.Tensor:

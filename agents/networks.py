@@ -1,35 +1,24 @@
-"""The Keras networks that agents use unless given others."""
+"""The parts of an agent's networks.
+
+observation ──encoder──> features [B, F] ──torso──> hidden ──head──> distribution or values
+"""
 
 import math
 from collections.abc import Sequence
-from typing import Any, Protocol
+from typing import Any
 
 import keras
 import numpy as np
-import tensorflow as tf
 
+from .._moved import serve_old_names
 from .._runtime import checked_count, configurable, spawn_seeds
-from ..policies._keras.actor import input_dtype
-from ..policies.distributions import Distribution, SquashedGaussian
-from ..specs import ArraySpec, BoundedArraySpec, Leaf, Nest, array_spec, nest
-from ._parts.normalization import RunningNormalization
+from ..specs import ArraySpec, BoundedArraySpec, Leaf, Nest, nest
+from ._parts.encoding import Encoder, ObservationEncoder
+from ._parts.models import Torso, dense
 
-__all__ = ["Mlp", "Recurrent", "Torso"]
-
-MAX_ONE_HOT = 1024
-"""A scalar integer observation with more values than this is taken as a quantity."""
+__all__ = ["Cnn", "Encoder", "Mlp", "Recurrent", "Torso"]
 
 _CELLS = {"gru": (keras.layers.GRUCell, 1), "lstm": (keras.layers.LSTMCell, 2)}
-
-
-class Torso(Protocol):
-    """Builds the hidden layers of a network, on symbolic features `[B, F]`.
-
-    It returns the hidden features, the state inputs that it made, and their next values. The two
-    lists are empty for a network that is not recurrent.
-    """
-
-    def __call__(self, features: Leaf, *, seed: int) -> tuple[Leaf, list[Leaf], list[Leaf]]: ...
 
 
 @configurable
@@ -42,9 +31,7 @@ class Mlp:
     """
 
     def __init__(self, hidden_sizes: Sequence[int] = (64, 64), activation: str = "tanh") -> None:
-        if not isinstance(hidden_sizes, tuple | list):
-            raise TypeError(f"hidden_sizes must be a tuple such as (64, 64), got {hidden_sizes!r}.")
-        self._hidden_sizes = [checked_count("hidden_sizes", size) for size in hidden_sizes]
+        self._hidden_sizes = _sizes("hidden_sizes", hidden_sizes)
         try:
             self._activation = keras.activations.get(activation)
         except ValueError:
@@ -84,126 +71,98 @@ class Recurrent:
             self._units,
             kernel_initializer=keras.initializers.GlorotUniform(kernel_seed),
             recurrent_initializer=keras.initializers.Orthogonal(seed=recurrent_seed),
+            dtype="float32",  # Rounding would pile up in the state.
         )
         states = [keras.Input((self._units,)) for _ in range(num_states)]
         output, next_states = cell(self._before(features, seed=dense_seed)[0], states)
         return output, states, list(next_states)
 
 
-def dense(size: int, gain: float, seed: int, activation: Any = None) -> keras.Layer:
-    """A dense layer whose initial weights are orthogonal, times `gain`."""
-    initializer = keras.initializers.Orthogonal(gain, seed)
-    return keras.layers.Dense(size, activation, kernel_initializer=initializer)
+@configurable
+class Cnn:
+    """An encoder of ReLU convolutions and dense layers; by default that of Mnih et al. (2015).
 
-
-class ObservationEncoder(keras.layers.Layer):  # type: ignore[misc]
-    """Turns a list of observation leaves into float32 features `[B, F]`.
-
-    Scalar integers become one-hot, uint8 arrays are divided by 255, and the rest is flattened.
-    """
-
-    def __init__(self, specs: Sequence[ArraySpec], normalize: bool) -> None:
-        super().__init__()
-        self._specs = tuple(BoundedArraySpec.from_spec(spec) for spec in specs)
-        self.normalization = RunningNormalization() if normalize else None
-        if self.normalization is not None:
-            self.normalization.build((sum(map(_width, self._specs)),))
-        self.built = True
-
-    def raw_features(self, leaves: Sequence[tf.Tensor]) -> tf.Tensor:
-        """The features before normalisation."""
-        return tf.concat([_encode(s, x) for s, x in zip(self._specs, leaves, strict=True)], axis=1)
-
-    def call(self, leaves: Sequence[tf.Tensor]) -> tf.Tensor:
-        features = self.raw_features(leaves)
-        return features if self.normalization is None else self.normalization(features)
-
-
-def _width(spec: BoundedArraySpec) -> int:
-    if not spec.shape and array_spec.is_discrete(spec):
-        count = int(spec.maximum) - int(spec.minimum) + 1
-        return count if count <= MAX_ONE_HOT else 1
-    return math.prod(spec.shape)
-
-
-def _encode(spec: BoundedArraySpec, leaf: tf.Tensor) -> tf.Tensor:
-    width = _width(spec)
-    if not spec.shape and width > 1:
-        return tf.one_hot(tf.cast(leaf, tf.int32) - int(spec.minimum), width)
-    features = tf.reshape(tf.cast(leaf, tf.float32), [-1, width])
-    return features / 255 if spec.dtype == np.uint8 and np.max(spec.maximum) == 255 else features
-
-
-def symbolic_inputs(specs: Nest) -> Nest:
-    """A `keras.Input` for each spec, floats as float32."""
-    return nest.map_structure(lambda s: keras.Input(s.shape, dtype=input_dtype(s).name), specs)
-
-
-class _FreeLogStd(keras.layers.Layer):  # type: ignore[misc]
-    """Appends to `[B, D]` means D learned log standard deviations that ignore the observation."""
-
-    def build(self, input_shape: tuple[int, ...]) -> None:
-        self.log_std = self.add_weight((input_shape[-1],), "zeros", name="log_std")
-
-    def call(self, mean: tf.Tensor) -> tf.Tensor:
-        return tf.concat([mean, tf.zeros_like(mean) + self.log_std], axis=1)
-
-
-def policy_head(hidden: Leaf, distribution: Distribution, seed: int) -> Leaf:
-    """The parameters of `distribution`, `[B, P]`, starting out close to uniform."""
-    parts = getattr(distribution, "parts", [distribution])
-    heads = [
-        _FreeLogStd()(dense(part.noise_size, 0.01, part_seed)(hidden))
-        if isinstance(part, SquashedGaussian)
-        else dense(part.num_parameters, 0.01, part_seed)(hidden)
-        for part, part_seed in zip(parts, spawn_seeds(seed, len(parts)), strict=True)
-    ]
-    return heads[0] if len(heads) == 1 else keras.ops.concatenate(heads, axis=1)
-
-
-class PolicyModel(keras.Model):  # type: ignore[misc]
-    """A model for `KerasPolicy`, from symbolic tensors, that takes observations of any nesting.
+    An image is `[H, W]`, `[H, W, C]` or `[C, H, W]`, or a stack `[K, ...]` of those, whose frames
+    become channels. One with values up to 255 is divided by that. In a nest, each image gets its
+    own layers, and the other arrays are flattened and appended to the features.
 
     Args:
-        observation_spec: What the model is called with.
-        leaves: The inputs, one for each leaf of the spec.
-        parameters: The output.
-        states: The inputs for a recurrent state, if any.
-        next_states: Their next values.
+        filters: The output channels of each convolution. None is padded.
+        kernel_sizes: The side of each one's kernel.
+        strides: The stride of each.
+        hidden_sizes: The widths of the dense layers that follow.
     """
 
     def __init__(
         self,
-        observation_spec: Nest,
-        leaves: Sequence[Leaf],
-        parameters: Leaf,
-        states: Sequence[Leaf] = (),
-        next_states: Sequence[Leaf] = (),
+        filters: Sequence[int] = (32, 64, 64),
+        kernel_sizes: Sequence[int] = (8, 4, 3),
+        strides: Sequence[int] = (4, 2, 1),
+        hidden_sizes: Sequence[int] = (512,),
     ) -> None:
-        super().__init__()
-        self._leaves = nest.structure(observation_spec).flatten_up_to
-        self._flat = keras.Model([*leaves, *states], [parameters, *next_states])
-        self.built = True
+        columns = _sizes("filters", filters), _sizes("kernel_sizes", kernel_sizes)
+        if len({*map(len, columns), len(_sizes("strides", strides))}) > 1 or not filters:
+            raise ValueError(
+                "filters, kernel_sizes and strides need an entry for each convolution."
+            )
+        self._convolutions = list(zip(*columns, strides, strict=True))
+        self._hidden_sizes = _sizes("hidden_sizes", hidden_sizes)
+        self._least_side = 1
+        for _, kernel, stride in reversed(self._convolutions):
+            self._least_side = (self._least_side - 1) * stride + kernel
 
-    @property
-    def state_spec(self) -> tuple[ArraySpec, ...]:
-        """The policy's `policy_state_spec`."""
-        return tuple(ArraySpec(x.shape[1:], x.dtype, None) for x in self._flat.outputs[1:])
+    def __call__(self, observation: Nest) -> Leaf:
+        features, others = [], []
+        for path, leaf in nest.named_leaves(observation, "observation"):
+            spec = getattr(leaf, "spec", None) or ArraySpec(leaf.shape[1:], np.float32, None)
+            if len(spec.shape) > 2 or (
+                len(spec.shape) == 2 and min(spec.shape) >= self._least_side
+            ):
+                features.append(self._convolved(path, leaf, spec))
+            else:
+                others.append((spec, leaf))
+        if not features:
+            shapes = [spec.shape for spec, _ in others]
+            raise ValueError(f"Cnn needs an image with sides of {self._least_side}, got {shapes}.")
+        if others:
+            specs, leaves = zip(*others, strict=True)
+            features.append(ObservationEncoder(specs, normalize=False)(list(leaves)))
+        return features[0] if len(features) == 1 else keras.layers.Concatenate()(features)
 
-    def call(self, inputs: Nest) -> Nest:
-        observation, state = inputs if self.state_spec else (inputs, ())
-        outputs = nest.flatten(self._flat([*self._leaves(observation), *state]))
-        return (outputs[0], tuple(outputs[1:])) if self.state_spec else outputs[0]
+    def _convolved(self, path: str, image: Leaf, spec: ArraySpec) -> Leaf:
+        shape = spec.shape
+        # Of a frame's three axes, the channels are the odd one out, or else the shorter end.
+        first, middle, last = shape[-3:] if len(shape) > 2 else (1, *shape)
+        is_last = len(shape) > 2 and (first == middle or (middle != last and last <= first))
+        top = len(shape) - 1 - is_last  # The axis of the height, counting the batch's.
+        height, width = image.shape[top : top + 2]
+        if min(height, width) < self._least_side:
+            raise ValueError(
+                f"{path} is {height}×{width}, and these convolutions need sides of "
+                f"{self._least_side}. Give Cnn smaller kernel_sizes and strides."
+            )
+        channels = [axis for axis in range(1, len(shape) + 1) if axis not in (top, top + 1)]
+        hidden = keras.ops.transpose(keras.ops.cast(image, "float32"), [0, top, top + 1, *channels])
+        hidden = keras.layers.Reshape((height, width, math.prod(shape) // (height * width)))(hidden)
+        if np.max(BoundedArraySpec.from_spec(spec).maximum) == 255:
+            hidden = keras.layers.Rescaling(1 / 255)(hidden)
+        for filters, kernel, stride in self._convolutions:
+            settings = {"data_format": "channels_last", **_relu()}
+            hidden = keras.layers.Conv2D(filters, kernel, stride, **settings)(hidden)
+        hidden = keras.layers.Flatten("channels_last")(hidden)
+        for size in self._hidden_sizes:
+            hidden = keras.layers.Dense(size, **_relu())(hidden)
+        return hidden
 
 
-def feed_forward_model(
-    input_spec: Nest, torso: Torso, outputs: int, seed: int, gain: float = 1.0
-) -> PolicyModel:
-    """A feed-forward model from a nest of inputs to `[B, outputs]`."""
-    torso_seed, head_seed = spawn_seeds(seed, 2)
-    specs = nest.flatten(input_spec)
-    leaves = symbolic_inputs(specs)
-    hidden, states, _ = torso(ObservationEncoder(specs, normalize=False)(leaves), seed=torso_seed)
-    if states:
-        raise ValueError("This agent learns from single transitions, so it cannot be recurrent.")
-    return PolicyModel(input_spec, leaves, dense(outputs, gain, head_seed)(hidden))
+def _relu() -> dict[str, Any]:
+    return {"activation": "relu", "kernel_initializer": keras.initializers.Orthogonal(math.sqrt(2))}
+
+
+def _sizes(name: str, sizes: Sequence[int]) -> list[int]:
+    if not isinstance(sizes, tuple | list):
+        raise TypeError(f"{name} must be a tuple such as (64, 64) or (64,), got {sizes!r}.")
+    return [checked_count(name, size) for size in sizes]
+
+
+serve_old_names(__name__)

@@ -1,5 +1,6 @@
 """Proximal policy optimisation (Schulman et al., 2017)."""
 
+import warnings
 from collections.abc import Callable
 from typing import NamedTuple, TypeVar, cast
 
@@ -8,7 +9,8 @@ import numpy as np
 import tensorflow as tf
 
 from .._runtime import check_flags, checked_count, checked_number, configurable, randomness
-from ..policies._keras.actor import UNSQUASHED_ACTION
+from ..policies._keras.actor import UNSQUASHED_ACTION, Actor
+from ..policies._keras.layers import all_layers, changed_by
 from ..policies.py_policy import Splitter
 from ..specs import Array, Nest, as_array_specs, nest
 from ..specs._tf_rows import swap_axes
@@ -16,10 +18,13 @@ from ..trajectories import TimeStep, Unroll
 from ..trajectories.masks import make_timestep_mask, masked_mean, masked_normalize
 from ..trajectories.policy_step import LOG_PROBABILITY
 from ..trajectories.returns import generalized_advantages
-from ._parts.actor_critic import ActorCritic
+from ._parts.actor_critic import ActorCritic, Features
+from ._parts.descent import Descent, JitCompile, Optimizer, scheduled, uses_xla
+from ._parts.encoding import Encoder
 from ._parts.keras_agent import KerasAgent, check_scalar_reward
 from ._parts.normalization import RewardScaler
 from .networks import Mlp, Torso
+from .schedules import Schedule
 
 __all__ = ["PPOAgent"]
 
@@ -48,9 +53,13 @@ class PPOAgent(KerasAgent):
         time_step_spec: The environment's. The reward must be a scalar.
         action_spec: The environment's: discrete, multi-discrete, continuous, or a nest of these.
         seed: Fixes the initial weights, the sampled actions and the minibatches.
+        encoder: From observations to features, such as `Cnn()`; by default they are flattened.
+        share_encoder: Whether the critic uses the actor's encoder, or a copy of its own.
         actor_torso: The policy's hidden layers: `Mlp()`, the default, or `Recurrent()`.
         critic_torso: The value function's hidden layers; by default `Mlp()`.
-        learning_rate: Adam's step size.
+        optimizer: A Keras optimiser's name, or what makes one; by default Adam.
+        learning_rate: Its step size. Like `clip_range` and `entropy_coefficient`, it may be a
+            function of the progress.
         clip_range: How far from 1 a probability ratio may move and still be rewarded.
         anneal: Whether the learning rate and the clip range fall linearly to 0.
         gamma: The discount factor.
@@ -62,10 +71,13 @@ class PPOAgent(KerasAgent):
         value_coefficient: The weight of the squared value error.
         entropy_coefficient: The weight of the entropy bonus.
         max_gradient_norm: Gradients are scaled down to this global norm.
+        target_kl: An update ends with the first minibatch whose `approx_kl` is above this.
         normalize_observations: Whether to standardise observations by their running statistics.
+            With an encoder, that applies to vectors of floats only.
+        clip_rewards: Whether to learn from rewards clipped to ±1. Logged returns are not clipped.
         normalize_rewards: Whether to scale rewards by the running deviation of the return.
         observation_and_action_constraint_splitter: Finds the action mask in an observation.
-        jit_compile: Whether XLA compiles the update.
+        jit_compile: Whether XLA compiles the update, unless it has convolutions; or "always".
     """
 
     def __init__(
@@ -74,10 +86,13 @@ class PPOAgent(KerasAgent):
         action_spec: Nest,
         *,
         seed: int | None = None,
+        encoder: Encoder | None = None,
+        share_encoder: bool = True,
         actor_torso: Torso | None = None,
         critic_torso: Torso | None = None,
-        learning_rate: float = 3e-4,
-        clip_range: float = 0.2,
+        optimizer: Optimizer | None = None,
+        learning_rate: Schedule = 3e-4,
+        clip_range: Schedule = 0.2,
         anneal: bool = False,
         gamma: float = 0.99,
         lam: float = 0.95,
@@ -85,26 +100,29 @@ class PPOAgent(KerasAgent):
         minibatch_size: int = 64,
         sequence_length: int | None = None,
         value_coefficient: float = 0.5,
-        entropy_coefficient: float = 0.0,
+        entropy_coefficient: Schedule = 0.0,
         max_gradient_norm: float = 0.5,
+        target_kl: float | None = None,
         normalize_observations: bool = False,
+        clip_rewards: bool = False,
         normalize_rewards: bool = False,
         observation_and_action_constraint_splitter: Splitter | None = None,
-        jit_compile: bool = True,
+        jit_compile: JitCompile = True,
     ) -> None:
-        check_flags(anneal=anneal, jit_compile=jit_compile, normalize_rewards=normalize_rewards)
-        check_flags(normalize_observations=normalize_observations)
+        check_flags(anneal=anneal, clip_rewards=clip_rewards, normalize_rewards=normalize_rewards)
+        check_flags(normalize_observations=normalize_observations, share_encoder=share_encoder)
         check_scalar_reward("PPO", time_step_spec.reward)
-        self.anneals = anneal
-        self._learning_rate = checked_number("learning_rate", learning_rate, 0)
-        self._clip_range = checked_number("clip_range", clip_range, 0, np.inf)
+        self.anneals, self._clip_rewards = anneal, clip_rewards
+        self._learning_rate = scheduled("learning_rate", learning_rate)
+        self._clip_range = scheduled("clip_range", clip_range)
         self._gamma = checked_number("gamma", gamma, 0, 1)
         self._lam = checked_number("lam", lam, 0, 1)
         self._epochs = checked_count("epochs", epochs)
         self._minibatch_size = checked_count("minibatch_size", minibatch_size)
         self._value_coefficient = checked_number("value_coefficient", value_coefficient, 0)
-        self._entropy_coefficient = checked_number("entropy_coefficient", entropy_coefficient, 0)
-        self._max_gradient_norm = checked_number("max_gradient_norm", max_gradient_norm, 0, np.inf)
+        self._entropy_coefficient = scheduled("entropy_coefficient", entropy_coefficient)
+        self._rewards_entropy = bool(entropy_coefficient)
+        self._target_kl = None if target_kl is None else checked_number("target_kl", target_kl, 0)
         if sequence_length is not None:
             sequence_length = checked_count("sequence_length", sequence_length)
 
@@ -118,18 +136,28 @@ class PPOAgent(KerasAgent):
             normalize_observations=normalize_observations,
             splitter=splitter,
             seed=network_seed,
+            encoder=encoder,
+            share_encoder=share_encoder,
         )
         super().__init__(time_step_spec, action_spec, self._networks.actor, policy_seed, splitter)
         self._actor = self.collect_policy.actor
         self._recurrent = bool(self._actor.state_spec)
         self._sequence_length = sequence_length if self._recurrent else 1
-        self._trainable = [v for v in self._networks.variables if v.trainable]
-        self._optimizer = keras.optimizers.Adam(self._learning_rate, epsilon=1e-5)
-        self._optimizer.build(self._trainable)
+        self._descent = Descent(
+            optimizer,
+            self._learning_rate(0.0),
+            self._networks.parts,
+            [variable for variable in self._networks.variables if variable.trainable],
+            epsilon=1e-5,
+            max_norm=checked_number("max_gradient_norm", max_gradient_norm, 0, np.inf),
+        )
         self._reward_scaler = RewardScaler(gamma) if normalize_rewards else None
         self._returns_so_far = np.zeros(0, np.float32)
         self._generator = np.random.default_rng(shuffle_seed)
-        self._update = tf.function(self._update_graph, autograph=False, jit_compile=jit_compile)
+        xla = uses_xla(jit_compile, self._networks.variables)
+        self._update = tf.function(self._update_graph, autograph=False, jit_compile=xla)
+        self._save_seeds_of(lambda: self._forward(*self._actor.example, training=True))
+        _warn_of_changing_layers(self._actor)
 
     def train(self, unroll: Unroll, progress: float = 0.0) -> dict[str, float]:
         """Runs all epochs on an unroll of `collect_policy`, and returns the mean metrics."""
@@ -145,7 +173,9 @@ class PPOAgent(KerasAgent):
         if length % span:
             raise ValueError(f"sequence_length {span} must divide the unroll's length, {length}.")
         minibatches = self._draw_minibatches(rows * length // span, self._minibatch_size // span)
-        return minibatches, remaining, self._returns_so_far
+        rate, clip_range = self._learning_rate(progress), self._clip_range(progress)
+        settings = rate * remaining, clip_range * remaining, self._entropy_coefficient(progress)
+        return minibatches, np.array(settings, np.float32), self._returns_so_far
 
     def update(self, unroll: Unroll, plan: Nest) -> Nest:
         """The compiled part of `train`, which may be called inside another `tf.function`."""
@@ -155,7 +185,9 @@ class PPOAgent(KerasAgent):
         """The last part of `train`: takes what `update` returned, and gives the mean metrics."""
         metrics, returns = result
         self._returns_so_far = returns.numpy()
-        return dict(zip(_METRICS, metrics.numpy().tolist(), strict=True))
+        *means, steps = metrics.numpy().tolist()
+        counted = {} if self._target_kl is None else {"gradient_steps": steps}
+        return dict(zip(_METRICS, means, strict=True)) | counted
 
     def _draw_minibatches(self, count: int, most: int) -> Array:
         """Indices of sequences, `[gradient steps, size]`. Those from `count` up are padding."""
@@ -167,35 +199,41 @@ class PPOAgent(KerasAgent):
         return indices.reshape(-1, size)
 
     def _update_graph(
-        self, unroll: Unroll, minibatches: tf.Tensor, remaining: tf.Tensor, returns: tf.Tensor
+        self, unroll: Unroll, minibatches: tf.Tensor, settings: tf.Tensor, returns: tf.Tensor
     ) -> tuple[tf.Tensor, tf.Tensor]:
         # Advantages bootstrap at the window's edge, so unfinished episodes count too.
         mask = make_timestep_mask(unroll.next_time_step, allow_partial_episodes=True)
+        steps = unroll.trajectory
+        if self._clip_rewards:
+            steps = steps._replace(reward=tf.clip_by_value(steps.reward, -1, 1))
         if self._reward_scaler is not None:
-            reward, returns = self._reward_scaler(unroll.trajectory, mask, returns)
-            unroll = unroll._replace(trajectory=unroll.trajectory._replace(reward=reward))
-        samples = self._samples(unroll, mask)
+            reward, returns = self._reward_scaler(steps, mask, returns)
+            steps = steps._replace(reward=reward)
+        samples = self._samples(unroll._replace(trajectory=steps), mask)
         count = samples.mask.shape[0]
-        self._optimizer.learning_rate = self._learning_rate * remaining
+        self._descent.optimizer.learning_rate, clip_range, entropy_weight = tf.unstack(settings)
 
-        def gradient_step(total: tf.Tensor, indices: tf.Tensor) -> tf.Tensor:
-            batch = samples
+        def gradient_step(done: tf.Tensor, total: tf.Tensor, _: tf.Tensor) -> Nest:
+            batch, indices = samples, tf.gather(minibatches, done)
             if minibatches.shape[1] < count:
                 rows = tf.minimum(indices, count - 1)
                 batch = nest.map_structure(lambda x: tf.gather(x, rows), samples)
                 batch = batch._replace(mask=tf.where(indices[:, None] < count, batch.mask, 0.0))
             with tf.GradientTape() as tape:
-                metrics = self._losses(batch, self._clip_range * remaining)
-            gradients = tape.gradient(metrics[0], self._trainable)
-            gradients, _ = tf.clip_by_global_norm(gradients, self._max_gradient_norm)
-            self._optimizer.apply(gradients, self._trainable)
-            return total + tf.stack(metrics)
+                metrics = self._losses(batch, clip_range, entropy_weight)
+            self._descent.apply(self._descent.gradients(tape, metrics[0]))
+            return done + 1, total + tf.stack(metrics), metrics[_METRICS.index("approx_kl")]
 
-        total = tf.foldl(gradient_step, minibatches, tf.zeros(len(_METRICS)), parallel_iterations=1)
+        def goes_on(done: tf.Tensor, _: tf.Tensor, kl: tf.Tensor) -> tf.Tensor:
+            more = done < minibatches.shape[0]
+            return more if self._target_kl is None else more & (kl <= self._target_kl)
+
+        start = 0, tf.zeros(len(_METRICS)), 0.0
+        done, total, _ = tf.while_loop(goes_on, gradient_step, start, parallel_iterations=1)
         # Only now, so that the update saw observations as the policy that collected them did.
-        steps = _flat(samples)
-        self._networks.update_normalization(self._actor.visible(steps.observation), steps.mask)
-        return total / minibatches.shape[0], returns
+        flat, done = _flat(samples), tf.cast(done, tf.float32)
+        self._networks.update_normalization(self._actor.visible(flat.observation), flat.mask)
+        return tf.concat([total / done, [done]], axis=0), returns
 
     def _samples(self, unroll: Unroll, mask: tf.Tensor) -> _Samples:
         steps = _flat(unroll)
@@ -222,32 +260,41 @@ class PPOAgent(KerasAgent):
         span = self._sequence_length or mask.shape[1]
         return _each(lambda x: tf.reshape(x, [-1, span, *x.shape[1:]]), samples)
 
-    def _forward(self, observation: Nest, state: Nest) -> tuple[tf.Tensor, tf.Tensor, Nest]:
-        parameters, state = self._actor.forward(observation, state)
-        return parameters, self._networks.value(self._actor.visible(observation), state), state
+    def _forward(self, observation: Nest, state: Nest, training: bool = False) -> Nest:
+        features = self._networks.encode(self._actor.visible(observation), training)
+        return self._heads(observation, features, state, training)
 
-    def _states_before(self, sequences: _Samples) -> Nest:
+    def _heads(self, observation: Nest, features: Features, state: Nest, training: bool) -> Nest:
+        """The distribution's masked parameters, the values, and the next state."""
+        parameters, state = self._networks.act(features[0], state, training)
+        values = self._networks.value(features[1], state, training)
+        return self._actor.masked(parameters, observation), values, state
+
+    def _states_before(self, sequences: _Samples, features: tf.Tensor) -> Nest:
         """The state before each step under the current weights, from each sequence's first."""
-        time_major = _each(swap_axes, sequences)
+        features = swap_axes(tf.reshape(features, [*sequences.mask.shape, -1]))
 
         def advance(state: Nest, step: Nest) -> Nest:
-            observation, is_step = step
-            _, state = self._actor.forward(observation, state)
+            seen, is_step = step
+            _, state = self._networks.act(seen, state)
             return _each(lambda leaf: tf.where(is_step[:, None] > 0, leaf, 0.0), state)
 
-        first = _each(lambda leaf: leaf[0], time_major.state)
-        after = tf.scan(advance, (time_major.observation, time_major.mask), first)
+        first = _each(lambda leaf: leaf[:, 0], sequences.state)
+        after = tf.scan(advance, (features, swap_axes(sequences.mask)), first)
         return nest.map_structure(
             lambda start, later: swap_axes(tf.concat([start[None], later[:-1]], 0)), first, after
         )
 
-    def _losses(self, batch: _Samples, clip_range: tf.Tensor) -> list[tf.Tensor]:
+    def _losses(
+        self, batch: _Samples, clip_range: tf.Tensor, entropy_weight: tf.Tensor
+    ) -> list[tf.Tensor]:
         """The metrics named in `_METRICS`; the first is minimised."""
+        features = self._networks.encode(self._actor.visible(_flat(batch.observation)), True)
         if self._recurrent:
-            batch = batch._replace(state=self._states_before(batch))
+            batch = batch._replace(state=self._states_before(batch, features[0]))
         batch = _flat(batch)
         distribution, mask = self._actor.distribution, batch.mask
-        parameters, values, _ = self._forward(batch.observation, batch.state)
+        parameters, values, _ = self._heads(batch.observation, features, batch.state, True)
         log_ratio = distribution.log_probability(parameters, batch.sample) - batch.log_probability
         log_ratio = tf.where(mask > 0, log_ratio, 0.0)
         ratio = tf.exp(log_ratio)
@@ -257,9 +304,9 @@ class PPOAgent(KerasAgent):
         policy_loss = -masked_mean(tf.minimum(ratio * advantage, clipped * advantage), mask)
         value_loss = masked_mean(tf.square(values - batch.value_target), mask)
         entropy = masked_mean(distribution.entropy(parameters), mask)
-        loss = policy_loss + self._value_coefficient * value_loss
-        if self._entropy_coefficient:
-            loss -= self._entropy_coefficient * entropy
+        loss = policy_loss + self._value_coefficient * value_loss + self._networks.penalty()
+        if self._rewards_entropy:
+            loss -= entropy_weight * entropy
 
         approx_kl = masked_mean(ratio - 1 - log_ratio, mask)
         clip_fraction = masked_mean(tf.cast(tf.not_equal(ratio, clipped), tf.float32), mask)
@@ -267,7 +314,7 @@ class PPOAgent(KerasAgent):
 
     def _variables(self) -> list[keras.Variable]:
         scaling = [] if self._reward_scaler is None else self._reward_scaler.variables
-        return [*self._networks.variables, *self._optimizer.variables, *scaling]
+        return [*self._networks.variables, *self._descent.optimizer.variables, *scaling]
 
     def get_state(self) -> Nest:
         return super().get_state() | {"returns_so_far": self._returns_so_far.copy()}
@@ -275,6 +322,22 @@ class PPOAgent(KerasAgent):
     def set_state(self, state: Nest) -> None:
         super().set_state(state)
         self._returns_so_far = np.array(state["returns_so_far"])
+
+
+def _warn_of_changing_layers(actor: Actor) -> None:
+    """The ratio takes for granted that, before any step, the update sees the policy that acted."""
+    changed = set(map(id, changed_by(lambda: actor.forward(*actor.example, training=True))))
+    names: list[str] = []
+    for layer in reversed(all_layers(actor.model)):
+        if own := changed & set(map(id, layer.variables)):
+            names, changed = [f"{type(layer).__name__} {layer.name!r}", *names], changed - own
+    if names or changed:
+        warnings.warn(
+            f"PPO's probability ratio is biased by {', '.join(names) or 'a call of keras.random'}, "
+            "which acts differently in the update than in collection. Keep such layers to "
+            "critic_torso; LayerNormalization is safe anywhere.",
+            stacklevel=4,
+        )
 
 
 def _each(function: Callable[[tf.Tensor], tf.Tensor], tensors: T) -> T:

@@ -6,9 +6,12 @@ from typing import Any
 import gymnasium
 from gymnasium.vector import VectorEnv
 
-from .._runtime import configurable
+from .._runtime import checked_count, configurable, import_optional
+from .._runtime.machine import count_cores
 from ._core.pass_through import as_py_environment
+from ._gymnasium import families
 from ._gymnasium.adapter import GymnasiumEnvironment
+from ._gymnasium.atari import AtariEnvironment
 from ._gymnasium.envpool import EnvPoolEnvironment, is_envpool
 from ._gymnasium.export import ExportedEnv, ExportedVectorEnv
 from ._gymnasium.old_gym import OldGymEnvironment, takes_seed
@@ -17,7 +20,7 @@ from ._gymnasium.vector_rows import AsyncRows, SyncRows
 from .batched_py_environment import BatchedPyEnvironment
 from .py_environment import PyEnvironment
 
-__all__ = ["load", "to_gymnasium", "wrap"]
+__all__ = ["load", "load_atari", "to_gymnasium", "wrap"]
 
 
 @configurable
@@ -33,7 +36,8 @@ def load(
     """Builds a registered environment.
 
     Args:
-        name: A Gymnasium id. `module:Id` imports the module first.
+        name: A Gymnasium id. `module:Id` imports the module first. Those of MinAtar and MiniGrid
+            need no import, and MiniGrid's observations are flattened by its `FlatObsWrapper`.
         batch_size: If given, that many separate environments are stepped as a batch.
         seed: Seeds the first episode; row i of a batch gets `seed + i`.
         max_episode_steps: Replaces the registered time limit; 0 removes it.
@@ -51,13 +55,45 @@ def load(
         **(gym_kwargs or {}),
     }
     try:
-        envs = [gymnasium.make(name, **arguments) for _ in range(batch_size or 1)]
+        envs = [families.make(name, **arguments) for _ in range(batch_size or 1)]
     except TypeError as error:
         if not gym_kwargs:
             raise
         raise TypeError(f"gym_kwargs may not fit: {error}") from error
     rows = [GymnasiumEnvironment(x, None if seed is None else seed + i) for i, x in enumerate(envs)]
     return rows[0] if batch_size is None else BatchedPyEnvironment(rows)
+
+
+@configurable
+def load_atari(
+    name: str,
+    *,
+    batch_size: int = 1,
+    seed: int | None = None,
+    ale_kwargs: Mapping[str, Any] | None = None,
+) -> PyEnvironment:
+    """A batch of Atari games with ALE's own preprocessing, stepped by its threads.
+
+    An observation is the latest four 84×84 grey frames. An episode is a whole game, and rewards are
+    not clipped. As the v5 ids say, a step is four frames and actions stick with probability 0.25.
+
+    Args:
+        name: An id such as "ALE/Pong-v5".
+        batch_size: The number of games.
+        seed: Row i gets `seed + i`.
+        ale_kwargs: Further arguments for ALE's `AtariVectorEnv`.
+    """
+    import_optional("ale_py", "ale-py")
+    rows = checked_count("batch_size", batch_size)
+    settings = {
+        "reward_clipping": False,
+        "num_threads": min(rows, count_cores()),
+        **(ale_kwargs or {}),
+    }
+    env = AtariEnvironment(gymnasium.make_vec(name, rows, "vector_entry_point", **settings))
+    if seed is not None:
+        env.seed(seed)
+    return env
 
 
 @configurable

@@ -4,6 +4,7 @@ import abc
 from collections.abc import Mapping
 from typing import Any, Protocol, cast
 
+from .._moved import serve_old_names
 from .._runtime import configurable
 from ..agents.agent import Agent
 from ..drivers.py_driver import PyDriver
@@ -55,9 +56,6 @@ class DriverSource(AsCollector, abc.ABC):
         self._policy_state = state["policy_state"]
 
 
-TakingTurns = DriverSource  # Its released name.
-
-
 @configurable
 class PyCollector(DriverSource):
     """Collects with a `PyDriver` in this process."""
@@ -68,3 +66,6 @@ class PyCollector(DriverSource):
     def _new_driver(self, policy: PyPolicy, observers: ObserverLists) -> PyDriver:
         on_trajectory, on_transition, on_info = observers
         return PyDriver(self.env, policy, on_trajectory, on_transition, on_info, None, None, True)
+
+
+serve_old_names(__name__)

@@ -11,11 +11,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._runtime import checked_count, checked_number, configurable, spawn_seeds
+from .._runtime import check_flags, checked_count, checked_number, configurable, spawn_seeds
 from ..agents.agent import Agent, AgentFactory
 from ..drivers.evaluation import evaluate
 from ..environments.py_environment import PyEnvironment
 from ..policies.py_policy import PyPolicy
+from ..replay_buffers._storage.lending import lending
 from ..specs import Nest
 from ._gin import config_files, run_settings
 from ._loop import assembly
@@ -32,6 +33,9 @@ from .errors import JobError, blamed_on
 from .experience_source import ExperienceSource, Loader
 
 __all__ = ["train"]
+
+
+_WITHOUT_REPLAY = "The run goes on with empty replay, so not exactly: checkpoint_replay is False."
 
 
 class _Plan(NamedTuple):
@@ -65,6 +69,7 @@ def train(
     eval_interval: int | None = None,
     log_interval: int | None = None,
     checkpoint_seconds: float = 120,
+    checkpoint_replay: bool = True,
 ) -> dict[str, Any]:
     """Trains an agent, writes the run's files, and returns the contents of `result.json`.
 
@@ -89,6 +94,8 @@ def train(
             There is always one at the end.
         log_interval: Steps between lines of the log; by default a hundredth, likewise.
         checkpoint_seconds: The time between checkpoints. It has no effect on the results.
+        checkpoint_replay: Whether checkpoints hold DQN's or SAC's replay. Without it they are
+            small, but a run that continues starts with none, and so not exactly.
     """
     optional = {"schedule_steps": schedule_steps, "eval_interval": eval_interval}
     optional["log_interval"] = log_interval
@@ -100,6 +107,7 @@ def train(
             checked_count(name, value)
         for name, value in ("seed", seed), ("num_workers", num_workers):
             checked_count(name, value, 0)
+        check_flags(checkpoint_replay=checkpoint_replay)
         checked_number("checkpoint_seconds", checkpoint_seconds, 0, np.inf)
     sources = [resolve(some) for some in (observers, transition_observers, info_observers)]
     env_seed, agent_seed, global_seed, observer_seed = spawn_seeds(seed, 4)
@@ -140,12 +148,15 @@ def train(
             config_files.warn_of_idle_bindings()
             header = {"settings": settings, "plan": plan._asdict()}
             header["module_folders"] = [str(Path.cwd()), *config_files.module_folders]
-            save = functools.partial(_save, folder, trainer, header)
+            drops_replay = not checkpoint_replay and assembly.may_lack_replay(learner)
+            save = functools.partial(_save, folder, trainer, header, drops_replay)
             if saved is None:
                 save()  # Before any other file, so that a folder with files can always continue.
             else:
                 with checkpoints.restoring(folder.path):
                     trainer.set_state(saved)
+                if drops_replay and trainer.env_steps:
+                    warnings.warn(_WITHOUT_REPLAY, stacklevel=2)
                 print(f"Continuing from step {trainer.env_steps:,}.", flush=True)
             folder.begin(run_settings.as_gin_file(), saved["log_bytes"] if saved else 0)
             del saved
@@ -208,9 +219,13 @@ def _loop(
                 raise Stopped(f"Saved at step {now:,} on {stop.name}. {advice}", stop)
 
 
-def _save(folder: RunFolder, trainer: Trainer, header: dict[str, Nest]) -> None:
+def _save(folder: RunFolder, trainer: Trainer, header: dict[str, Nest], drops_replay: bool) -> None:
     position = {"env_steps": trainer.env_steps, "log_bytes": folder.sync_log()}
-    checkpoints.save(folder.path, trainer.env_steps, header | position | trainer.get_state())
+    with lending():  # Nothing is collected until the file is written.
+        state = trainer.get_state()
+    if drops_replay:
+        state["agent"]["replay"] = None
+    checkpoints.save(folder.path, trainer.env_steps, header | position | state)
 
 
 def _evaluate(

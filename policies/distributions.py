@@ -19,6 +19,9 @@ FORBIDDEN = -1e30
 """The logit of a masked action: finite, so that no gradient is NaN."""
 MAX_CATEGORIES = 1_000_000
 
+NO_BOUND = 1e10
+"""A continuous action's bound from this size on stands for none, as it does in MuJoCo."""
+
 _LOG_STD_RANGE = -20.0, 2.0
 _HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
 
@@ -157,7 +160,7 @@ class SquashedGaussian(Distribution):
         self.num_parameters = 2 * self.noise_size
         self.layout = "a mean for each element, then a log standard deviation for each"
         low, high = (np.broadcast_to(x, spec.shape).ravel() for x in (spec.minimum, spec.maximum))
-        limit = min(array_spec.dtype_limits(spec.dtype)[1], np.finfo(np.float32).max)
+        limit = min(float(array_spec.dtype_limits(spec.dtype)[1]), NO_BOUND)
         self._bounded = low > -limit
         if np.any(self._bounded != (high < limit)):
             raise ValueError(f"A continuous action needs both bounds or neither, got {spec}.")

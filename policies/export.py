@@ -4,14 +4,15 @@ import os
 import re
 import shutil
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
-import keras
 import tensorflow as tf
 
 from .._runtime.quiet import without_logged_notices, without_native_notices
 from ..specs import Nest, nest
 from ._keras.actor import input_dtype
+from ._keras.inference import with_weights
 from .keras_policy import KerasPolicy
 
 __all__ = ["export_policy"]
@@ -37,15 +38,18 @@ def export_policy(policy: KerasPolicy, directory: str | os.PathLike[str]) -> Non
     variables = [*policy.actor.model.weights, *policy.actor.distribution.variables]
     values = [variable.numpy() for variable in variables]
 
+    def decide(leaves: Sequence[tf.Tensor]) -> list[Nest]:
+        observation, state = nest.pack_as(specs, leaves)
+        return list(policy.actor.decide(observation, state, None))
+
     def act(*leaves: tf.Tensor) -> dict[str, tf.Tensor]:
-        with keras.StatelessScope(list(zip(variables, map(tf.constant, values), strict=True))):
-            observation, state = nest.pack_as(specs, leaves)
-            decision = policy.actor.decide(observation, state, None)
-        return _by_name(action=decision.action, next_state=decision.state)
+        action, state, *_ = with_weights(decide, leaves, variables, [*map(tf.constant, values)])
+        return _by_name(action=action, next_state=state)
 
     signature = [tf.TensorSpec((None, *s.shape), input_dtype(s), n) for n, s in inputs.items()]
     module = tf.Module()
     module.act = tf.function(act, input_signature=signature, autograph=False)
+    module.seeds = list(module.act.get_concrete_function().variables)  # Of any random layers.
     # TensorFlow would read brackets or a star in the folder's name as a pattern.
     with without_logged_notices(), tempfile.TemporaryDirectory() as scratch:
         plain = str(Path(scratch, SAVED_MODEL))

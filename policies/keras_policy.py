@@ -15,6 +15,7 @@ from ..trajectories import PolicyStep, TimeStep
 from ._block_sampler import BlockSampler
 from ._keras.actor import Actor, input_dtype
 from ._keras.inference import FunctionRunner, LiteRtRunner, Runner
+from ._keras.layers import all_layers, changed_by, compute_dtypes
 from ._keras.replica import Replica
 from ._keras.stepper import Stepper, build_stepper
 from .distributions import FORBIDDEN, Distribution
@@ -60,8 +61,8 @@ class KerasPolicy(PyPolicy):
         policy_state_spec: The recurrent state, which starts as zeros. It is read from the inputs
             of a functional model; a subclassed model needs it given.
         distribution: Replaces the distribution that the action spec implies.
-        backend: "litert", "function" (a concrete function), or "auto": LiteRT for a small model on
-            a machine without a GPU, if it converts and agrees with Keras.
+        backend: "litert", "function" (a concrete function), or "auto": LiteRT for a small model in
+            float32 that draws no random numbers, if it converts and agrees with Keras.
 
     Attributes:
         actor: The same computation, on tensors.
@@ -98,7 +99,12 @@ class KerasPolicy(PyPolicy):
         self._adaptable = _adaptable_layers(model)
         self._greedy = greedy
         self._may_fall_back = backend == "auto"
-        self._backend = _backend_by_size(model, observation_spec) if backend == "auto" else backend
+        self._seeds = changed_by(lambda: self.actor.forward(*self.actor.example))
+        if backend == "auto":
+            backend = "function" if self._seeds else _backend_by_size(model, observation_spec)
+        elif backend == "litert" and self._seeds:
+            raise ValueError("The model draws random numbers, which LiteRT would freeze.")
+        self._backend = backend
         self._noise = self._new_noise(seed)
         self._steppers: dict[tuple[int, ...], Stepper] = {}
         self._runners: list[Runner] = []
@@ -196,7 +202,10 @@ class KerasPolicy(PyPolicy):
                 _log.warning("KerasPolicy takes its slower path, as LiteRT failed: %s", cause)
                 self._backend = "function"
         if runner is None:
+            seeds = [seed.numpy() for seed in self._seeds]
             runner = FunctionRunner(self._flat_decide, example, self._variables)
+            for seed, value in zip(self._seeds, seeds, strict=True):
+                seed.assign(value)  # Or a resumed run, which compiles again, would differ.
         _log.info("KerasPolicy runs batches of %d on the %s backend.", batch_size, self._backend)
         return runner
 
@@ -229,12 +238,12 @@ def _backend_by_size(model: keras.Model, observation_spec: Nest) -> Backend:
     weights = sum(math.prod(weight.shape) for weight in model.weights)
     observed = sum(math.prod(spec.shape) for spec in nest.flatten(observation_spec))
     small = weights <= LITERT_MAX_WEIGHTS and observed <= LITERT_MAX_OBSERVATION_SIZE
-    return "litert" if small and not tf.config.get_visible_devices("GPU") else "function"
+    return "litert" if small and compute_dtypes(model) <= {"float32"} else "function"
 
 
 def _adaptable_layers(model: keras.Model) -> list[keras.Layer]:
     """Layers whose statistics are not weights, so that compiling makes them constants."""
-    layers = model._flatten_layers()
+    layers = all_layers(model)
     return [x for x in layers if isinstance(x, keras.layers.Normalization) and x.built]
 
 

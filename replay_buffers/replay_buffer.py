@@ -11,8 +11,9 @@ from ..specs import Array, Nest
 from ..trajectories import Trajectory, Transition, Unroll
 from ._storage import memory, sum_tree
 from ._storage.intake import Intake, Steps, steps_spec
-from ._storage.ring import Ring, frame_bytes
+from ._storage.ring import Ring, Stackings, deepest_stackings, frame_bytes, stackings_in
 from ._storage.samplers import PrioritizedSampler, UniformSampler
+from ._storage.stacks import Stacking
 
 __all__ = ["ReplayBuffer", "Sample"]
 
@@ -43,7 +44,7 @@ class ReplayBuffer:
     """A transition observer that keeps the latest steps, and samples them with replacement.
 
     No sample crosses a row, an episode's end, a reset or the write position. A call that is refused
-    changes nothing. Threads may share a buffer.
+    changes nothing. Threads may share a buffer. Of a stack of images, each is stored once.
 
     Args:
         data_spec: A `Trajectory` of specs. With `policy_info=()`, the policy's info is dropped.
@@ -53,7 +54,7 @@ class ReplayBuffer:
         seed: Fixes the samples.
 
     Raises:
-        MemoryError: If the full buffer would not fit.
+        MemoryError: If the full buffer would not fit. For images, that may show at the first step.
     """
 
     observes = "transitions"
@@ -70,15 +71,23 @@ class ReplayBuffer:
         self._exponent = checked_number("priority_exponent", priority_exponent, 0)
         self._data_spec, self._spec = data_spec, steps_spec(data_spec)
         self._frame_bytes = frame_bytes(self._spec)
-        tree_bytes = sum_tree.BYTES_PER_LEAF if priority_exponent else 0
-        memory.check_fits(self._capacity, self._frame_bytes + tree_bytes)
+        try:  # Only the first steps will tell whether observations are stacks.
+            self._check_fits(deepest_stackings(self._spec))
+        except MemoryError:
+            self._check_fits({})
         self._generator = np.random.default_rng(seed)
         self._intake = Intake(self._spec)
-        self._ring, self._sampler = self._build(rows=0)
+        self._ring, self._sampler = self._build(0, {})
         self._lock = threading.Lock()
 
-    def _build(self, rows: int) -> tuple[Ring, UniformSampler]:
-        ring = Ring(self._spec, self._capacity, rows)
+    def _check_fits(self, stackings: Stackings) -> None:
+        tree_bytes = sum_tree.BYTES_PER_LEAF if self._exponent else 0
+        memory.check_fits(self._capacity, frame_bytes(self._spec, stackings) + tree_bytes)
+
+    def _build(self, rows: int, stackings: Stackings) -> tuple[Ring, UniformSampler]:
+        if rows:
+            self._check_fits(stackings)
+        ring = Ring(self._spec, self._capacity, rows, stackings)
         if self._exponent:
             return ring, PrioritizedSampler(ring, self._generator, self._exponent)
         return ring, UniformSampler(ring, self._generator)
@@ -101,7 +110,7 @@ class ReplayBuffer:
         """Adds one step of each row, `[]` or `[B]`."""
         step = self._intake.from_transition(transition)
         with self._lock:
-            self._expect_rows(step.step_type.size)
+            self._expect_rows(step.step_type.size, step)
             waiting = self._intake.waiting
             if waiting and (
                 len(waiting) >= _MOST_WAITING_STEPS
@@ -116,13 +125,13 @@ class ReplayBuffer:
         block = self._intake.from_unroll(unroll)
         if block.step_type.size:
             with self._lock:
-                self._expect_rows(len(block.step_type))
+                self._expect_rows(len(block.step_type), block)
                 self._flush()
                 self._write(block)
 
-    def _expect_rows(self, rows: int) -> None:
+    def _expect_rows(self, rows: int, steps: Steps) -> None:
         if rows and not self._ring.rows:
-            self._ring, self._sampler = self._build(rows)
+            self._ring, self._sampler = self._build(rows, stackings_in(self._spec, steps))
         elif not rows or rows != self._ring.rows:
             raise ValueError(
                 f"This buffer holds {self._ring.rows} rows, but got a batch of {rows}. "
@@ -252,7 +261,10 @@ class ReplayBuffer:
         for name, own in ("capacity", self._capacity), ("priority_exponent", self._exponent):
             if state[name] != own:
                 raise ValueError(f"The saved {name} is {state[name]}, but this buffer's is {own}.")
-        ring, sampler = self._build(rows=len(state["ring"]["heads"]))
+        stackings = {
+            i: Stacking(*x["stacking"]) for i, x in state["ring"].get("stacks", {}).items()
+        }
+        ring, sampler = self._build(len(state["ring"]["heads"]), stackings)
         ring.set_state(state["ring"])
         sampler.set_state(state.get("sampler"))
         with self._lock:

@@ -7,16 +7,22 @@ from ..._runtime import spawn_seeds
 from ...policies.distributions import distribution_for
 from ...policies.py_policy import Splitter
 from ...specs import Nest, nest
-from ..networks import ObservationEncoder, PolicyModel, Torso, dense, policy_head, symbolic_inputs
+from .descent import penalty
+from .encoding import Encoder, encoding_for, own_copy
+from .models import PolicyModel, Torso, output_layer, policy_head, symbolic_inputs
+
+Features = tuple[tf.Tensor, tf.Tensor]
+"""Those of the actor and those of the critic, each `[B, F]`."""
 
 
 class ActorCritic:
-    """Builds both networks, which share only the encoding of observations.
+    """Builds both networks, which share at most their encoder.
 
     If the actor is recurrent, the critic also reads the actor's state after the observation.
 
     Attributes:
         actor: A model for `KerasPolicy`, with the `state_spec` to pass along.
+        parts: The encoders and the two networks above them, each once.
     """
 
     def __init__(
@@ -29,39 +35,61 @@ class ActorCritic:
         normalize_observations: bool,
         splitter: Splitter | None,
         seed: int,
+        encoder: Encoder | None = None,
+        share_encoder: bool = True,
     ) -> None:
-        seeds = spawn_seeds(seed, 4)
+        seeds = spawn_seeds(seed, 5)
         visible_spec = observation_spec if splitter is None else splitter(observation_spec)[0]
         self._leaves = nest.structure(visible_spec).flatten_up_to
-        self._encoder = ObservationEncoder(nest.flatten(visible_spec), normalize_observations)
-        leaves = symbolic_inputs(nest.flatten(visible_spec))
-        features = self._encoder(leaves)
+        encoding = encoding_for(visible_spec, encoder, normalize_observations, seeds[4])
+        critics = encoding if share_encoder else own_copy(encoding)
+        self._encodings = [encoding] if critics is encoding else [encoding, critics]
 
+        leaves = symbolic_inputs(nest.flatten(visible_spec))
+        encoded = encoding(leaves)
+        features = keras.Input(encoded.shape[1:])
         hidden, states, next_states = actor_torso(features, seed=seeds[0])
         parameters = policy_head(hidden, distribution_for(action_spec), seeds[1])
+        self._policy = keras.Model([features, *states], [parameters, *next_states])
+
+        states = [keras.Input(state.shape[1:]) for state in states]
+        parameters, *next_states = nest.flatten(self._policy([encoded, *states]))
         self.actor = PolicyModel(visible_spec, leaves, parameters, states, next_states)
 
-        actor_state = [keras.Input(state.shape[1:]) for state in states]
-        joined = (
-            keras.ops.concatenate([features, *actor_state], axis=1) if actor_state else features
-        )
+        joined = keras.ops.concatenate([features, *states], axis=1) if states else features
         hidden, own_states, _ = critic_torso(joined, seed=seeds[2])
         if own_states:
             raise ValueError("critic_torso must not be recurrent: it reads the actor's state.")
-        self._critic = keras.Model([*leaves, *actor_state], dense(1, 1.0, seeds[3])(hidden))
+        self._critic = keras.Model([features, *states], output_layer(1, 1.0, seeds[3])(hidden))
+        self.parts = [*self._encodings, self._policy, self._critic]
 
     @property
     def variables(self) -> list[keras.Variable]:
         """The weights of both networks, each once."""
-        return list({id(v): v for v in [*self.actor.weights, *self._critic.weights]}.values())
+        return list({id(v): v for part in self.parts for v in part.weights}.values())
 
-    def value(self, visible: Nest, next_state: Nest) -> tf.Tensor:
-        """`[B]`, from the observations that the actor saw and the state that it returned."""
-        inputs = [*self._leaves(visible), *nest.flatten(next_state)]
-        return self._critic(inputs, training=False)[:, 0]
+    def encode(self, visible: Nest, training: bool = False) -> Features:
+        """The features of `[B]` observations, as the actor sees them."""
+        features = [part(self._leaves(visible), training=training) for part in self._encodings]
+        return features[0], features[-1]
+
+    def act(
+        self, features: tf.Tensor, state: Nest, training: bool = False
+    ) -> tuple[tf.Tensor, Nest]:
+        """The distribution's parameters, not yet masked, and the next state."""
+        parameters, *state = nest.flatten(self._policy([features, *state], training=training))
+        return parameters, tuple(state)
+
+    def value(self, features: tf.Tensor, next_state: Nest, training: bool = False) -> tf.Tensor:
+        """`[B]`, from the critic's features and the state that the actor returned."""
+        return self._critic([features, *next_state], training=training)[:, 0]
+
+    def penalty(self) -> tf.Tensor:
+        """What the regularisers of all parts add to the loss."""
+        return tf.add_n([penalty(part) for part in self.parts])
 
     def update_normalization(self, visible: Nest, mask: tf.Tensor) -> None:
         """Takes `[B]` observations into the running statistics, if there are any."""
-        if self._encoder.normalization is not None:
-            features = self._encoder.raw_features(self._leaves(visible))
-            self._encoder.normalization.update(features, mask)
+        encoding = self._encodings[0]
+        if encoding.normalization is not None:
+            encoding.normalization.update(encoding.raw_features(self._leaves(visible)), mask)

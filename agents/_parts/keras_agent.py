@@ -1,18 +1,20 @@
 """What our agents share: two policies of one model, and variables that make up the state."""
 
 import abc
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import keras
 import numpy as np
 
 from ..._runtime.randomness import get_generator_state, set_generator_state
+from ...policies._keras.layers import changed_by
 from ...policies.distributions import Distribution
 from ...policies.keras_policy import KerasPolicy
 from ...policies.py_policy import Splitter
 from ...specs import Nest
 from ...trajectories import TimeStep
-from ..networks import PolicyModel
+from .models import PolicyModel
 from .variables import get_values, set_values
 
 
@@ -34,6 +36,7 @@ class KerasAgent(abc.ABC):
     """
 
     anneals = False
+    _seeds: Sequence[keras.Variable] = ()
     _generator: np.random.Generator  # A subclass that needs one sets it, and it is saved.
 
     def __init__(
@@ -60,6 +63,11 @@ class KerasAgent(abc.ABC):
         )
         self._saved_parts: dict[str, Any] = {"collect_policy": self.collect_policy}
 
+    def _save_seeds_of(self, forward: Callable[[], object]) -> None:
+        """Adds to the state the seeds of the random layers that a pass of training runs."""
+        weights = set(map(id, self._variables()))
+        self._seeds = [variable for variable in changed_by(forward) if id(variable) not in weights]
+
     @abc.abstractmethod
     def _variables(self) -> list[keras.Variable]:
         """All that training changes: weights, optimisers and normalisers."""
@@ -69,13 +77,18 @@ class KerasAgent(abc.ABC):
         state = {name: part.get_state() for name, part in self._saved_parts.items()}
         if hasattr(self, "_generator"):
             state["generator"] = get_generator_state(self._generator)
+        if self._seeds:
+            state["seeds"] = get_values(self._seeds)
         return {"variables": get_values(self._variables()), **state}
 
     def set_state(self, state: Nest) -> None:
-        """Continues from a result of `get_state`."""
+        """Continues from a result of `get_state`, in which "replay" may have been set to `None`."""
         set_values(self._variables(), state["variables"])
+        if "seeds" in state:
+            set_values(self._seeds, state["seeds"])
         for name, part in self._saved_parts.items():
-            part.set_state(state[name])
+            if name != "replay" or state.get(name) is not None:
+                part.set_state(state[name])
         if hasattr(self, "_generator"):
             set_generator_state(self._generator, state["generator"])
         self.collect_policy.refresh()

@@ -49,7 +49,7 @@ class RewardScaler:
 
     def __init__(self, gamma: float) -> None:
         self._gamma = gamma
-        self._statistics = RunningNormalization()
+        self._statistics = RunningNormalization(dtype="float32")
         self._statistics.build((1,))
         self.variables = self._statistics.variables
 

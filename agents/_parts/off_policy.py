@@ -65,6 +65,7 @@ class ReplayLearner:
         n_steps: int,
         jit_compile: bool,
         seed: int,
+        clip_rewards: bool = False,
     ) -> None:
         self._gamma = checked_number("gamma", gamma, 0, 1)
         self._n_steps = checked_count("n_steps", n_steps)
@@ -82,6 +83,7 @@ class ReplayLearner:
             data_spec, replay_capacity, priority_exponent=priority_exponent, seed=seed
         )
         self._gradient_step, self._draw_noise = gradient_step, draw_noise
+        self._clip_rewards = clip_rewards
 
         sizes = [np.prod(spec.shape) * spec.dtype.itemsize for spec in nest.flatten(data_spec)]
         fitting = max(1, _MAX_SAMPLE_BYTES // (2 * batch_size * sum(sizes)))
@@ -93,9 +95,10 @@ class ReplayLearner:
 
     def train(self, unroll: Unroll, progress: float) -> dict[str, float]:
         """The mean metrics of the gradient steps; there are none until enough is stored."""
-        self.replay.add_unroll(
-            unroll._replace(trajectory=unroll.trajectory.replace(policy_info=()))
-        )
+        steps = unroll.trajectory.replace(policy_info=())
+        if self._clip_rewards:
+            steps = steps.replace(reward=np.clip(steps.reward, -1, 1))
+        self.replay.add_unroll(unroll._replace(trajectory=steps))
         if len(self.replay) < self._learning_starts:
             return {}
         metrics = np.mean([self._learn(progress) for _ in range(self._calls)], axis=0)
@@ -136,4 +139,5 @@ def blend(
 ) -> None:
     """Moves each target a `share` of the way to its source."""
     for target, source in zip(targets, sources, strict=True):
-        target.assign((1 - share) * target.value + share * source.value)
+        if keras.backend.is_float_dtype(target.dtype):
+            target.assign((1 - share) * target.value + share * source.value)

@@ -42,7 +42,15 @@ COMMANDS: dict[str, ModuleType] = {
     "configs": configs_command,
 }
 
-_PLAIN_ERRORS = JobError, SpecError, FloatingPointError, RecordingError, WorkerError, OSError
+_PLAIN_ERRORS = (
+    JobError,
+    SpecError,
+    FloatingPointError,
+    RecordingError,
+    WorkerError,
+    OSError,
+    MemoryError,
+)
 _COLOURS = re.compile(r"\x1b\[[\d;]*m")  # Gymnasium puts them into its warnings.
 _HELP_WORDS = "-h", "--help", "help"
 

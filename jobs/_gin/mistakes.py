@@ -11,6 +11,7 @@ from typing import Any
 import gin
 
 from ..._runtime.registration import BINDINGS, CALLS, REGISTRY, Entry, entries, parameters_of
+from ...agents.schedules import Schedule
 from ..errors import suggestion
 from .run_settings import TRAIN, is_default
 
@@ -103,7 +104,8 @@ def _wrong_type(value: Any, annotation: Any) -> str:
         names = {getattr(option, "__name__", "") for option in options}
         if not value.evaluate and typing.get_origin(annotation) is Sequence:
             return f"takes a list: write [{value!r}]"
-        if not value.evaluate and "Torso" in names and inspect.isclass(value.configurable.wrapped):
+        takes_instance = names & {"Torso", "Encoder"} or annotation == Schedule
+        if not value.evaluate and takes_instance and inspect.isclass(value.configurable.wrapped):
             return f"takes an instance: write {value!r}()"
         return ""
     if not all(isinstance(x, type) and x in _PLAIN for x in options):

@@ -33,6 +33,13 @@ def build_agent(factory: AgentFactory | None, env: Batch, seed: int) -> Agent:
     return agent
 
 
+def may_lack_replay(agent: Agent) -> bool:
+    """Whether its state has a "replay" that it can be restored without, as DQN's and SAC's have."""
+    from ...agents._parts.keras_agent import KerasAgent  # Not earlier: it loads TensorFlow.
+
+    return isinstance(agent, KerasAgent) and hasattr(agent, "replay")
+
+
 def with_time_limit(env: PyEnvironment, max_episode_steps: int) -> PyEnvironment:
     """The batch with a time limit, if it can reset single rows."""
     return TimeLimit(env, max_episode_steps) if env.can_reset_rows else env

@@ -1,6 +1,7 @@
 """Builds the environment that a job names with one string.
 
 CartPole-v1, my_module:Mine-v0    a Gymnasium id, after importing the module
+ALE/Pong-v5                       an Atari game, as a batch with ALE's preprocessing
 bsuite:cartpole/0                 a bsuite id; the prefix is optional
 dm_control:cartpole/swingup       a dm_control domain and task
 connect_four                      a built-in environment
@@ -31,11 +32,13 @@ from ..errors import JobError, blamed_on, one_line, suggestion
 Wrapper = Callable[[PyEnvironment], PyEnvironment]
 
 
-def build(name: str, seed: int) -> Any:
-    """One environment, seeded if its constructor takes a seed, and not yet adapted."""
+def build(name: str, seed: int, rows: int = 1) -> Any:
+    """One environment, or Atari's `rows`; seeded if it takes a seed, and not yet adapted."""
     with _explained(name):
         if name in BUILT_IN:
             return BUILT_IN[name](seed=seed)
+        if name.startswith("ALE/"):
+            return suite_gymnasium.load_atari(name, batch_size=rows, seed=seed)
         if found := re.fullmatch(r"bsuite:(.*)|(\w+/\d+)", name):
             return suite_dm_env.load_bsuite(found[1] or found[2], seed=seed)
         prefix, _, rest = name.rpartition(":")
@@ -58,7 +61,7 @@ def load_batch(
     constructors = [
         functools.partial(_load_row, name, wrappers, scope, seed + row) for row in range(rows)
     ]
-    first = constructors[0]()  # Here even with workers, so that a mistake is reported plainly.
+    first = constructors[0](rows)  # Here even with workers, so that a mistake is reported plainly.
     if first.batched:
         return first
     if not num_workers:
@@ -68,9 +71,11 @@ def load_batch(
         return ParallelPyEnvironment(constructors, num_workers=min(num_workers, rows))
 
 
-def _load_row(name: str, wrappers: Sequence[Wrapper], scope: str, seed: int) -> PyEnvironment:
+def _load_row(
+    name: str, wrappers: Sequence[Wrapper], scope: str, seed: int, rows: int = 1
+) -> PyEnvironment:
     with gin.config_scope(scope), _explained(name):
-        env = adapt(build(name, seed))
+        env = adapt(build(name, seed, rows))
         try_seed(env, seed)
         for wrapper in wrappers:
             env = wrapper(env)

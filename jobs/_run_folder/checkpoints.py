@@ -32,12 +32,12 @@ def save(root_dir: Path, env_steps: int, state: Nest) -> None:
         old.unlink()
 
 
-def load_newest(root_dir: Path) -> Nest | None:
+def load_newest(root_dir: Path, *, replay: bool = True) -> Nest | None:
     """The newest whole checkpoint, with a warning for each damaged one; `None` if there is none."""
     paths = _newest_first(root_dir)
     for path in paths:
         try:
-            return nest_file.load(path)
+            return nest_file.load(path, () if replay else ("agent", "replay"))
         except nest_file.DamagedFileError as error:
             warnings.warn(f"{error}. Trying the one before.", stacklevel=2)
         except ValueError as error:

@@ -9,6 +9,7 @@ import json
 import sys
 import zipfile
 import zlib
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -39,21 +40,30 @@ def save(path: Path, value: Nest) -> None:
                 np.lib.format.write_array(member, array, allow_pickle=False)
 
 
-def load(path: Path) -> Nest:
-    """The inverse of `save`."""
+def load(path: Path, without: Sequence[str] = ()) -> Nest:
+    """The inverse of `save`. If the keys `without` lead to a value, that becomes `None`, unread."""
     try:
         with zipfile.ZipFile(path) as archive:
-            if damaged := archive.testzip():
-                raise zipfile.BadZipFile(f"{damaged} fails its checksum")
             index = json.loads(archive.read(_INDEX))
             if index["version"] <= VERSION:
-                return _decode(index["nest"], archive)
+                return _decode(
+                    _pruned(index["nest"], without) if without else index["nest"], archive
+                )
     except _DAMAGE as error:
         raise DamagedFileError(f"{path} is damaged: {error}") from error
     raise ValueError(
         f"{path} has format version {index['version']}, and this Drivetrain reads up to {VERSION}. "
         "Upgrade Drivetrain."
     )
+
+
+def _pruned(node: Any, keys: Sequence[str]) -> Any:
+    if not keys:
+        return None
+    if isinstance(node, dict) and keys[0] in node.get("keys", ()):
+        position = node["keys"].index(keys[0])
+        node["values"][position] = _pruned(node["values"][position], keys[1:])
+    return node
 
 
 def _encode(value: Nest, arrays: list[Array], place: str = "state") -> Any:
@@ -91,6 +101,9 @@ def _decode(node: Any, archive: zipfile.ZipFile) -> Nest:
 
     def array(number: int) -> Array:
         with archive.open(f"{number}.npy") as member:
+            while member.read(2**24):  # At its end, this verifies the checksum.
+                pass
+            member.seek(0)
             return np.lib.format.read_array(member, allow_pickle=False)
 
     match node:

@@ -25,7 +25,8 @@ class SavedRun:
     """
 
     def __init__(self, root_dir: Path) -> None:
-        self._checkpoint: Nest = checkpoints.load_newest(root_dir)
+        self._root_dir = root_dir
+        self._checkpoint: Nest = checkpoints.load_newest(root_dir, replay=False)
         if self._checkpoint is None:
             raise JobError(f"{root_dir} is not a run with a checkpoint.")
         sys.path.extend(self._checkpoint["module_folders"])
@@ -52,6 +53,9 @@ class SavedRun:
 
         from ...policies.keras_policy import KerasPolicy  # Not earlier: it loads TensorFlow.
 
+        state = self._checkpoint["agent"]
+        if isinstance(state, dict) and "replay" in state and not assembly.may_lack_replay(agent):
+            self._checkpoint = checkpoints.load_newest(self._root_dir)
         policy = agent.collect_policy
         stream = policy.get_state() if isinstance(policy, KerasPolicy) else None
         with blamed_on("The saved agent does not fit these observations and actions"):

@@ -41,6 +41,7 @@ class Actor:
 
     Attributes:
         state_spec: The specs of the recurrent state; `()` if there is none.
+        example: An observation and a state of zeros, for two rows.
         info_spec: The log-probability of the action, even if that was not sampled; and for
             continuous actions, the sample before squashing, from which it can be worked out anew.
     """
@@ -74,17 +75,21 @@ class Actor:
             state_spec = _extra_input_specs(self._declared_input, self.visible(observation))
         self.state_spec = as_array_specs(state_spec)
         # This builds the model if need be, and reports a wrong output now, not at the first step.
-        self.forward(
-            observation, nest.map_structure(tf.constant, zeros_nest(self.state_spec, (2,)))
+        self.example = (
+            observation,
+            nest.map_structure(tf.constant, zeros_nest(self.state_spec, (2,))),
         )
+        self.forward(*self.example)
 
     def visible(self, observation: Nest) -> Nest:
         """The part of an observation that the model sees."""
         return observation if self._splitter is None else self._splitter(observation)[0]
 
-    def forward(self, observation: Nest, state: Nest) -> tuple[tf.Tensor, Nest]:
+    def forward(
+        self, observation: Nest, state: Nest, training: bool = False
+    ) -> tuple[tf.Tensor, Nest]:
         """The distribution's parameters `[B, P]`, masked, and the next state."""
-        outputs = self.model(self._model_input(self.visible(observation), state), training=False)
+        outputs = self.model(self._model_input(self.visible(observation), state), training=training)
         if nest.flatten(self.state_spec):
             outputs, state = self._split_outputs(outputs)
         if isinstance(outputs, dict) and len(outputs) > 1 and not self._nested_action:
@@ -95,9 +100,13 @@ class Actor:
         parts = [_flatten_rows(tf.cast(leaf, tf.float32)) for leaf in nest.flatten(outputs)]
         parameters = parts[0] if len(parts) == 1 else tf.concat(parts, axis=1)
         self._check_width("The model returns", parameters, self.distribution.layout)
-        if self._splitter is not None:
-            parameters = tf.where(self._allowed(observation), parameters, FORBIDDEN)
-        return parameters, state
+        return self.masked(parameters, observation), state
+
+    def masked(self, parameters: tf.Tensor, observation: Nest) -> tf.Tensor:
+        """`parameters`, with the actions that the observation's mask forbids ruled out."""
+        if self._splitter is None:
+            return parameters
+        return tf.where(self._allowed(observation), parameters, FORBIDDEN)
 
     def decide(self, observation: Nest, state: Nest, noise: tf.Tensor | None) -> Decision:
         """Samples with `noise`, or acts greedily without."""
@@ -156,6 +165,12 @@ def _flatten_rows(tensor: tf.Tensor) -> tf.Tensor:
     return (
         tensor if tensor.shape.rank == 2 else tf.reshape(tensor, [-1, math.prod(tensor.shape[1:])])
     )
+
+
+def fitted(observation: Nest, model: object) -> Nest:
+    """An observation in the containers that a sequential or functional model takes."""
+    is_graph = isinstance(model, keras.Sequential | keras.Function)
+    return _arrange(observation, _declared_input(model)) if is_graph else observation
 
 
 def _declared_input(model: keras.Model) -> Nest:

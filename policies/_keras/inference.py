@@ -14,6 +14,7 @@ import tensorflow as tf
 from ..._runtime.machine import count_cores
 from ..._runtime.quiet import without_logged_notices, without_native_notices
 from ...specs import Array
+from .layers import Substitution
 from .programs import FunctionProgram, LiteRtProgram, Program
 
 FlatFunction = Callable[[Sequence[tf.Tensor]], Sequence[tf.Tensor]]
@@ -22,14 +23,19 @@ _PRODUCTS_FOR_A_THREAD = 2**21
 """Rows times weights, about 100 µs of work. For less, another thread costs more than it saves."""
 
 
-def _with_weights(
+def with_weights(
     function: FlatFunction,
     inputs: Sequence[tf.Tensor],
     variables: Sequence[keras.Variable],
     weights: Sequence[tf.Tensor],
 ) -> list[tf.Tensor]:
-    with keras.StatelessScope(list(zip(variables, weights, strict=True))):
-        return list(function(inputs))
+    """Calls `function` on `weights`. The seeds of random layers move on, as in any other call."""
+    with Substitution(zip(variables, weights, strict=True)) as scope:
+        results = list(function(inputs))
+    for variable, value in scope.updates.values():
+        if not any(variable is weight for weight in variables):
+            variable.assign(value)
+    return results
 
 
 class FunctionRunner(FunctionProgram):
@@ -42,7 +48,7 @@ class FunctionRunner(FunctionProgram):
 
         def call(*inputs: tf.Tensor) -> list[tf.Tensor]:
             weights = [weight.read_value() for weight in snapshot]
-            return _with_weights(function, inputs, variables, weights)
+            return with_weights(function, inputs, variables, weights)
 
         specs = [tf.TensorSpec(array.shape, array.dtype) for array in example]
         traced = tf.function(call).get_concrete_function(*specs)
@@ -70,7 +76,7 @@ class LiteRtRunner(LiteRtProgram):
         count = len(example)
 
         def call(*arguments: tf.Tensor) -> list[tf.Tensor]:
-            return _with_weights(function, arguments[:count], variables, arguments[count:])
+            return with_weights(function, arguments[:count], variables, arguments[count:])
 
         arguments: list[Any] = [*example, *variables]
         specs = [tf.TensorSpec(x.shape, x.dtype, f"input_{i}") for i, x in enumerate(arguments)]

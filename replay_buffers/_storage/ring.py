@@ -15,14 +15,18 @@ The n-th frame that a row ever wrote has the *key* `n * rows + row`, and lies at
 `key % size`. The next frame is `rows` further on, and the frames in use are a prefix of the arrays.
 """
 
+import functools
 import math
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 
-from ...specs import Array, Leaf, Nest, nest
+from ...specs import Array, ArraySpec, Leaf, Nest, nest
 from ...trajectories import PolicyStep, StepType, TimeStep, Transition
 from .intake import Steps
+from .lending import for_state
+from .stacks import Stacking, StackStore, candidates, find_stacking
 
 _FIRST, _MID, _LAST = int(StepType.FIRST), int(StepType.MID), int(StepType.LAST)
 
@@ -37,15 +41,51 @@ class _Frames(NamedTuple):
     discount: Leaf
 
 
-def _allocate(spec: Steps, size: int) -> _Frames:
-    stored = spec.observation, spec.action, spec.policy_info, spec.reward, spec.discount
+Stackings = Mapping[int, Stacking]
+"""For the leaves of the observation that are stacks of images, by their position."""
+
+
+def stackings_in(spec: Steps, steps: Steps) -> Stackings:
+    """Those that the first steps, of any outer axes, show."""
+    real = np.asarray((steps.step_type != _LAST) & (steps.next_step_type != _FIRST))
+    leaves = map(nest.flatten, (spec.observation, steps.observation, steps.next_observation))
+    found = {
+        position: find_stacking(leaf, before[real], after[real])
+        for position, (leaf, before, after) in enumerate(zip(*leaves, strict=True))
+        if candidates(leaf)
+    }
+    return {position: stacking for position, stacking in found.items() if stacking}
+
+
+def deepest_stackings(spec: Steps) -> Stackings:
+    """Those that would save the most memory."""
+    options = enumerate(map(candidates, nest.flatten(spec.observation)))
+    return {position: max(some) for position, some in options if some}
+
+
+def _allocate(spec: Steps, size: int, stackings: Stackings) -> _Frames:
+    leaves = enumerate(nest.flatten(spec.observation))
+    plain = [ArraySpec((0,), x.dtype, None) if i in stackings else x for i, x in leaves]
+    stored = (
+        nest.pack_as(spec.observation, plain),
+        spec.action,
+        spec.policy_info,
+        spec.reward,
+        spec.discount,
+    )
     arrays = nest.map_structure(lambda s: np.zeros((size, *s.shape), s.dtype), stored)
     return _Frames(np.zeros(size, bool), np.zeros(size, np.int8), *arrays)
 
 
-def frame_bytes(spec: Steps) -> int:
+def frame_bytes(spec: Steps, stackings: Stackings | None = None) -> int:
     """The memory that one frame takes."""
-    return sum(x.itemsize * math.prod(x.shape[1:]) for x in nest.flatten(_allocate(spec, 0)))
+    stackings, leaves = stackings or {}, nest.flatten(spec.observation)
+    arrays = nest.flatten(_allocate(spec, 0, stackings))
+    images = [
+        leaves[i].dtype.itemsize * math.prod(leaves[i].shape) // x.depth
+        for i, x in stackings.items()
+    ]
+    return sum(x.itemsize * math.prod(x.shape[1:]) for x in arrays) + sum(images)
 
 
 class Ring:
@@ -57,13 +97,19 @@ class Ring:
         steps: How many frames are steps.
     """
 
-    def __init__(self, spec: Steps, capacity: int, rows: int) -> None:
+    def __init__(
+        self, spec: Steps, capacity: int, rows: int, stackings: Stackings | None = None
+    ) -> None:
         if capacity < rows:
             raise ValueError(f"A capacity of {capacity} cannot hold a step of each of {rows} rows.")
         self.rows = rows
         self.size = (capacity // rows + 1) * rows if rows else 0
         self.filled = self.steps = 0
-        self._frames = _allocate(spec, self.size)
+        self._frames = _allocate(spec, self.size, stackings or {})
+        leaves = nest.flatten(spec.observation)
+        self._stacks = {
+            i: StackStore(leaves[i], x, self.size, rows) for i, x in (stackings or {}).items()
+        }
         self._heads = np.arange(-rows, 0, dtype=np.int64)  # The key of each row's newest frame.
 
     def write(self, block: Steps) -> tuple[Array, Array]:
@@ -75,6 +121,8 @@ class Ring:
         next_keys = self._heads[:, None] + self.rows * advance
         keys = next_keys - self.rows
 
+        if self._stacks:
+            block = self._write_stacks(block, real, opens, next_keys)
         # A long block laps the ring. Only what survives is written, so no index comes up twice.
         lapped = next_keys[:, -1:] - self.size
         kept, next_kept = real & (keys > lapped), real & (next_keys > lapped)
@@ -94,6 +142,26 @@ class Ring:
         self._move_heads(next_keys[:, -1].copy())
         return new, at
 
+    def _write_stacks(self, block: Steps, real: Array, opens: Array, next_keys: Array) -> Steps:
+        """Hands the stacked leaves to their stores, and returns the block without them."""
+        heads = np.broadcast_to(next_keys[:, -1:], real.shape)
+        seen, led_to = nest.flatten(block.observation), nest.flatten(block.next_observation)
+        for i, store in self._stacks.items():
+            store.write(next_keys[opens] - self.rows, heads[opens], seen[i][opens], None)
+            store.write(next_keys[real], heads[real], led_to[i][real], seen[i][real])
+            seen[i] = led_to[i] = np.empty((*real.shape, 0), seen[i].dtype)
+        pack = functools.partial(nest.pack_as, block.observation)
+        return block._replace(observation=pack(seen), next_observation=pack(led_to))
+
+    def _observations(self, indices: Array) -> Nest:
+        observations = _take(self._frames.observation, indices)
+        if not self._stacks:
+            return observations
+        leaves, keys = nest.flatten(observations), self.keys(indices)
+        for position, store in self._stacks.items():
+            leaves[position] = store.read(keys)
+        return nest.pack_as(observations, leaves)
+
     def _continues(self, block: Steps, real: Array) -> Array:
         """`[B, T]`: whether a step starts from the very time step that the one before led to."""
         heads = self._heads % self.size
@@ -102,11 +170,11 @@ class Ring:
         continues[:, 1:] &= real[:, :-1] & (block.next_step_type[:, :-1] == _MID)
 
         def compare(stored: Array, observed: Array, led_to: Array) -> None:
-            continues[:, :1] &= _same(observed[:, :1], stored[heads, None])
+            continues[:, :1] &= _same(observed[:, :1], stored[:, None])
             if observed.shape[1] > 1:
                 continues[:, 1:] &= _same(observed[:, 1:], led_to[:, :-1])
 
-        observations = self._frames.observation, block.observation, block.next_observation
+        observations = self._observations(heads), block.observation, block.next_observation
         nest.map_structure(compare, *observations)
         return continues
 
@@ -144,7 +212,7 @@ class Ring:
     def read(self, indices: Array, n_steps: int = 1, gamma: float = 1.0) -> Transition:
         """From each step at `indices`, up to `n_steps`, folded as by `to_n_step_transition`."""
         frames = self._frames
-        observation, action, info, reward, discount = _take(frames[2:], indices)
+        action, info, reward, discount = _take(frames[3:], indices)
         ahead = indices + self.rows
         if n_steps > 1:  # A discounted sum of integers is no integer.
             reward = nest.map_structure(lambda x: x.astype(np.float32, copy=False), reward)
@@ -163,15 +231,18 @@ class Ring:
         next_step_type = _take(frames.step_type, ahead).astype(np.int32)
         unknown = nest.map_structure(lambda x: np.zeros(x.shape, x.dtype), (reward, discount))
         return Transition(
-            TimeStep(step_type, unknown[0], unknown[1], observation),
+            TimeStep(step_type, unknown[0], unknown[1], self._observations(indices)),
             PolicyStep(action, (), info),
-            TimeStep(next_step_type, reward, discount, _take(frames.observation, ahead)),
+            TimeStep(next_step_type, reward, discount, self._observations(ahead)),
         )
 
     def get_state(self) -> Nest:
         """Each row's head, and a copy of the frames in use."""
-        frames = nest.map_structure(lambda x: x[: self.filled].copy(), self._frames._asdict())
-        return {"heads": self._heads.copy(), "frames": frames}
+        frames = nest.map_structure(lambda x: for_state(x[: self.filled]), self._frames._asdict())
+        stacks = {position: store.get_state() for position, store in self._stacks.items()}
+        return {"heads": self._heads.copy(), "frames": frames} | (
+            {"stacks": stacks} if stacks else {}
+        )
 
     def set_state(self, state: Nest) -> None:
         """Fills a new ring of the same specs and size from a result of `get_state`."""
@@ -190,6 +261,8 @@ class Ring:
                         f"but this buffer needs {used.dtype}{list(used.shape)}."
                     )
                 used[...] = value
+        for position, store in self._stacks.items():
+            store.set_state(state["stacks"][position])
         self.steps = int(np.count_nonzero(self._frames.is_step))
 
 

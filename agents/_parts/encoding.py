@@ -1,0 +1,159 @@
+"""From the leaves of an observation to features `[B, F]`."""
+
+import inspect
+import math
+import random
+import warnings
+from collections.abc import Sequence
+from typing import Protocol
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from ...policies._keras.actor import fitted, input_dtype
+from ...specs import ArraySpec, BoundedArraySpec, Leaf, Nest, array_spec, nest
+from .normalization import RunningNormalization
+from .own_copy import OwnCopy
+
+MAX_ONE_HOT = 1024
+"""A scalar integer observation with more values than this is taken as a quantity."""
+
+
+class Encoder(Protocol):
+    """Turns an observation, a nest of symbolic Keras tensors `[B, ...]`, into features.
+
+    A function that makes layers is one, and so is a Keras layer or model. Values keep their scale.
+    Floats, uint8 and bool arrive as float32, and other integers as they are. Each tensor's
+    attribute `spec` is its `ArraySpec`.
+    """
+
+    def __call__(self, observation: Nest, /) -> Leaf: ...
+
+
+def encoding_for(spec: Nest, encoder: Encoder | None, normalize: bool, seed: int) -> keras.Layer:
+    """The layer that takes the observation's leaves to features: the user's, or a flat vector."""
+    if encoder is None:
+        _warn_of_images(spec)
+        return ObservationEncoder(nest.flatten(spec), normalize)
+    if inspect.isclass(encoder) or not callable(encoder):
+        raise TypeError(f"encoder must be a function, a layer or Cnn(), got {encoder!r}.")
+    generator = random.getstate()  # From which Keras draws the seeds that layers are not given.
+    random.seed(seed)
+    try:
+        model = _as_model(spec, encoder)
+    finally:
+        random.setstate(generator)
+    vectors = [x for x in nest.flatten(spec) if _is_vector(x)]
+    if normalize and not vectors:
+        raise ValueError("normalize_observations finds no vector of floats beside this encoder.")
+    return UsersEncoder(nest.flatten(spec), model, ObservationEncoder(vectors, normalize))
+
+
+def own_copy(encoding: keras.Layer) -> keras.Layer:
+    """The same encoding with weights of its own, if it has any. Running statistics are shared."""
+    if not isinstance(encoding, UsersEncoder):
+        return encoding
+    return UsersEncoder(encoding.specs, OwnCopy(encoding.model), encoding.vectors)
+
+
+def _warn_of_images(spec: Nest) -> None:
+    for path, leaf in nest.named_leaves(spec, "observation"):
+        second_longest = sorted([0, 0, *leaf.shape])[-2]
+        if second_longest >= (8 if len(leaf.shape) > 2 else 28):  # Not a board, or a short history.
+            warnings.warn(
+                f"{path}, of shape {leaf.shape}, looks like an image and is flattened. For "
+                "convolutions, give the agent encoder=Cnn(); in gin, @drivetrain.Cnn().",
+                stacklevel=4,
+            )
+            return
+
+
+def _is_vector(spec: ArraySpec) -> bool:
+    return len(spec.shape) <= 1 and array_spec.is_continuous(spec)
+
+
+def _as_model(spec: Nest, encoder: Encoder) -> keras.Model:
+    inputs = []
+    for leaf in nest.flatten(spec):
+        dtype = "float32" if leaf.dtype in (np.uint8, np.bool_) else input_dtype(leaf).name
+        inputs.append(keras.Input(leaf.shape, dtype=dtype))
+        inputs[-1].spec = leaf
+    features = encoder(fitted(nest.pack_as(spec, inputs), encoder))
+    if not isinstance(features, keras.KerasTensor):
+        raise TypeError(f"encoder must give one tensor of features, got {type(features).__name__}.")
+    return keras.Model(
+        inputs if len(inputs) > 1 else inputs[0], _Features(dtype="float32")([features, *inputs])
+    )
+
+
+class _Features(keras.layers.Layer):  # type: ignore[misc]
+    """Flattens its first input. It takes the others so that an encoder may ignore some."""
+
+    def call(self, inputs: Sequence[tf.Tensor]) -> tf.Tensor:
+        return tf.reshape(tf.cast(inputs[0], tf.float32), [-1, math.prod(inputs[0].shape[1:])])
+
+
+class UsersEncoder(keras.layers.Layer):  # type: ignore[misc]
+    """Runs an `Encoder`'s model. If `vectors` normalises, vectors of floats go through it first."""
+
+    def __init__(
+        self, specs: Sequence[ArraySpec], model: keras.Layer, vectors: "ObservationEncoder"
+    ) -> None:
+        super().__init__(dtype="float32")
+        self.specs, self.vectors, self.model = tuple(specs), vectors, model
+        self.normalization = vectors.normalization
+        self.built = True
+
+    def raw_features(self, leaves: Sequence[tf.Tensor]) -> tf.Tensor:
+        """What is normalised, before it is."""
+        pairs = zip(self.specs, leaves, strict=True)
+        return self.vectors.raw_features([leaf for spec, leaf in pairs if _is_vector(spec)])
+
+    def call(self, leaves: Sequence[tf.Tensor], training: bool = False) -> tf.Tensor:
+        leaves = [tf.cast(x, tf.float32) if x.dtype in (tf.uint8, tf.bool) else x for x in leaves]
+        if self.normalization is not None:
+            vectors = {i: spec.shape for i, spec in enumerate(self.specs) if _is_vector(spec)}
+            standard = self.normalization(self.raw_features(leaves))
+            parts = tf.split(standard, [*map(math.prod, vectors.values())], axis=1)
+            for (index, shape), part in zip(vectors.items(), parts, strict=True):
+                leaves[index] = tf.reshape(part, [-1, *shape])
+        return self.model(leaves if len(leaves) > 1 else leaves[0], training=training)
+
+
+class ObservationEncoder(keras.layers.Layer):  # type: ignore[misc]
+    """Turns a list of observation leaves into float32 features `[B, F]`.
+
+    Scalar integers become one-hot, uint8 arrays are divided by 255, and the rest is flattened.
+    """
+
+    def __init__(self, specs: Sequence[ArraySpec], normalize: bool) -> None:
+        super().__init__(dtype="float32")
+        self._specs = tuple(BoundedArraySpec.from_spec(spec) for spec in specs)
+        self.normalization = RunningNormalization(dtype="float32") if normalize else None
+        if self.normalization is not None:
+            self.normalization.build((sum(map(_width, self._specs)),))
+        self.built = True
+
+    def raw_features(self, leaves: Sequence[tf.Tensor]) -> tf.Tensor:
+        """The features before normalisation."""
+        return tf.concat([_encode(s, x) for s, x in zip(self._specs, leaves, strict=True)], axis=1)
+
+    def call(self, leaves: Sequence[tf.Tensor]) -> tf.Tensor:
+        features = self.raw_features(leaves)
+        return features if self.normalization is None else self.normalization(features)
+
+
+def _width(spec: BoundedArraySpec) -> int:
+    if not spec.shape and array_spec.is_discrete(spec):
+        count = int(spec.maximum) - int(spec.minimum) + 1
+        return count if count <= MAX_ONE_HOT else 1
+    return math.prod(spec.shape)
+
+
+def _encode(spec: BoundedArraySpec, leaf: tf.Tensor) -> tf.Tensor:
+    width = _width(spec)
+    if not spec.shape and width > 1:
+        return tf.one_hot(tf.cast(leaf, tf.int32) - int(spec.minimum), width)
+    features = tf.reshape(tf.cast(leaf, tf.float32), [-1, width])
+    return features / 255 if spec.dtype == np.uint8 and np.max(spec.maximum) == 255 else features

@@ -1,0 +1,40 @@
+"""Running Keras layers on other weights, and finding out what a call does to their state."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+
+class Substitution(keras.StatelessScope):  # type: ignore[misc]
+    """A scope in which variables have other values, and assignments are only noted.
+
+    Attributes:
+        updates: Each assigned variable with its new value, by the variable's `id`.
+    """
+
+    def __init__(self, values: Iterable[tuple[keras.Variable, Any]] = ()) -> None:
+        super().__init__(list(values), collect_losses=True)
+        self.updates: dict[int, tuple[keras.Variable, tf.Tensor]] = {}
+
+    def add_update(self, update: tuple[keras.Variable, tf.Tensor]) -> None:
+        super().add_update(update)
+        self.updates[id(update[0])] = update
+
+
+def changed_by(call: Callable[[], object]) -> list[keras.Variable]:
+    """The variables, such as random seeds and moving means, that a call would assign to."""
+    with Substitution() as scope:
+        call()
+    return [variable for variable, _ in scope.updates.values()]
+
+
+def all_layers(model: keras.Layer) -> list[keras.Layer]:
+    """It and every layer within, outer ones first. Keras has no public way to list them."""
+    return list(model._flatten_layers())
+
+
+def compute_dtypes(model: keras.Layer) -> set[str]:
+    """Those of its layers that have weights."""
+    return {layer.compute_dtype for layer in all_layers(model) if layer.weights}
