@@ -242,6 +242,7 @@ pytest_test(
 pytest_test(
     name = "environments_test",
     srcs = glob(["tests/environments/**/*_test.py"]),
+    data = glob(["examples/simulators/*.py"]),
 )
 
 pytest_test(

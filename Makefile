@@ -56,4 +56,6 @@ $(VENV)/.package: pyproject.toml constraints.txt | $(BIN)/uv
 
 $(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/uv
 	$(INSTALL) --editable . --group dev
+	@# MOOG pins old releases of NumPy and Gym, but runs on ours.
+	$(INSTALL) --no-deps moog-games==1.7
 	@touch $(VENV)/.package $@

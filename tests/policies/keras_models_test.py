@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from drivetrain import load
 from drivetrain.policies.action_masks import MaskFromKey
 from drivetrain.policies.keras_policy import KerasPolicy
 from drivetrain.specs.array_spec import ArraySpec, BoundedArraySpec
@@ -53,3 +54,31 @@ def test_a_sequential_model_needs_no_input_layer_beside_a_mask():
     )
     time_step = ts.restart({"seen": np.float32([0, 2, 1]), "action_mask": np.int8([1, 0, 1])})
     assert policy.action(time_step).action == 2
+
+
+class Noisy(keras.layers.Layer):
+    def __init__(self, own_generator):
+        super().__init__()
+        self.generator = keras.random.SeedGenerator(0) if own_generator else None
+
+    def call(self, inputs):
+        return keras.random.normal(keras.ops.shape(inputs[:, :2]), seed=self.generator)
+
+
+@pytest.mark.parametrize("own_generator", [True, False])
+def test_a_random_layer_draws_anew_for_each_action(own_generator):
+    env = load("CartPole-v1")
+    model = keras.Sequential([keras.Input((4,)), Noisy(own_generator)])
+    specs, time_step = (env.time_step_spec(), env.action_spec()), env.reset()
+    policy = KerasPolicy(*specs, model, greedy=True)
+    assert {int(policy.action(time_step).action) for _ in range(40)} == {0, 1}
+    with pytest.raises(ValueError, match="which LiteRT would freeze"):
+        KerasPolicy(*specs, model, backend="litert")
+
+
+def test_a_visible_gpu_leaves_a_small_model_on_litert(monkeypatch):
+    monkeypatch.setattr(tf.config, "get_visible_devices", lambda kind=None: ["GPU:0"])
+    env, model = load("CartPole-v1"), keras.Sequential([keras.Input((4,)), keras.layers.Dense(2)])
+    policy = KerasPolicy(env.time_step_spec(), env.action_spec(), model)
+    policy.action(env.reset())
+    assert policy.backend == "litert"

@@ -49,3 +49,12 @@ def test_off_policy_agents_train(tmp_path, config, agent):
     result = json.loads((tmp_path / run_folder.METRICS).read_text().splitlines()[-1])
     assert 180 <= result["env_steps"] < 180 + 64
     assert np.isfinite([result["loss"], result["eval_mean_return"]]).all()
+
+
+@pytest.mark.parametrize("config", ["ppo_minatar", "ppo_atari"])  # On LiteRT, and as a function.
+def test_an_encoder_learns_what_it_would_without_ray(tmp_path, config):
+    small = ["PPOAgent.epochs = 1", "Cnn.hidden_sizes = (8,)", "train.eval_max_episode_steps = 5"]
+    on_ray = train(config, tmp_path / "ray", 50, "--gin_file=ray", bindings=small)
+    here = train(config, tmp_path / "here", 50, bindings=small)
+    for ours, theirs in zip(*(nest.flatten(x["agent"]) for x in (on_ray, here)), strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=1e-4)

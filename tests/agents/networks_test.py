@@ -1,0 +1,240 @@
+"""Encoders, users' layers, optimisers and schedules, in all three agents."""
+
+import functools
+import warnings
+
+import keras
+import numpy as np
+import pytest
+
+from drivetrain import (
+    ArraySpec,
+    BoundedArraySpec,
+    Cnn,
+    DQNAgent,
+    LinearSchedule,
+    MaskFromKey,
+    Mlp,
+    PPOAgent,
+    PyDriver,
+    Recurrent,
+    SACAgent,
+    evaluate,
+)
+from drivetrain.agents._parts.descent import uses_xla
+from drivetrain.agents._parts.encoding import encoding_for
+from drivetrain.agents._parts.own_copy import OwnCopy
+from drivetrain.trajectories.time_step import time_step_spec
+from tests.agents.pixels import lamps, learn, small_cnn
+from tests.fakes import assert_same
+
+TORSO = Mlp((8,), "relu")
+OFF_POLICY = {"batch_size": 32, "gradient_steps": 8, "learning_starts": 32, "replay_capacity": 999}
+AGENTS = {
+    "ppo": functools.partial(PPOAgent, actor_torso=TORSO, critic_torso=TORSO, epochs=4),
+    "dqn": functools.partial(DQNAgent, torso=TORSO, target_update_period=8, **OFF_POLICY),
+    "sac": functools.partial(
+        SACAgent, actor_torso=TORSO, critic_torso=TORSO, initial_temperature=0.05, **OFF_POLICY
+    ),
+}
+each_agent = pytest.mark.parametrize("kind", AGENTS)
+
+
+def build(kind, masked=False, **settings):
+    env = lamps(continuous=kind == "sac", masked=masked)
+    if masked:
+        settings["observation_and_action_constraint_splitter"] = MaskFromKey()
+    settings = {"seed": 0, "learning_rate": 1e-2, "encoder": small_cnn()} | settings
+    return env, AGENTS[kind](env.time_step_spec(), env.action_spec(), **settings)
+
+
+def score(env, agent):
+    return evaluate(env, agent.policy, 32).returns.mean()
+
+
+@pytest.mark.parametrize(
+    ("kind", "settings"),
+    [
+        ("ppo", {"share_encoder": False, "normalize_observations": True, "optimizer": "rmsprop"}),
+        ("ppo", {"actor_torso": Recurrent("lstm", 8, ()), "masked": True}),
+        ("dqn", {"masked": True, "optimizer": keras.optimizers.AdamW}),
+        ("sac", {"learning_rate": LinearSchedule(1e-2, 5e-3)}),
+    ],
+)
+def test_it_learns_from_pixels(kind, settings):
+    env, agent = build(kind, **settings)
+    learn(env, agent, 12)
+    assert score(env, agent) == 1
+
+
+PICTURE = np.random.default_rng(0).integers(0, 2, (2, 9, 10, 3))  # [K, H, W, C]
+
+
+@pytest.mark.parametrize(
+    ("array", "dtype", "top"),
+    [
+        (PICTURE, np.uint8, 255),
+        (PICTURE, np.uint8, 1),
+        (PICTURE, np.float64, 255),
+        (PICTURE.transpose(0, 3, 1, 2), np.float32, 1),
+        (PICTURE.transpose(0, 3, 1, 2).reshape(6, 9, 10), np.uint8, 255),
+        (PICTURE.transpose(1, 2, 0, 3).reshape(9, 10, 6), bool, 1),
+    ],
+)
+def test_every_layout_and_dtype_of_an_image_gives_the_same_features(array, dtype, top):
+    def features(image, spec):
+        return encoding_for(spec, small_cnn(), False, 0)([np.asarray(image[None], spec.dtype)])
+
+    plain = PICTURE.transpose(1, 2, 0, 3).reshape(9, 10, 6)
+    expected = features(plain, ArraySpec(plain.shape, np.float32))
+    spec = BoundedArraySpec(array.shape, dtype, 0, top)
+    assert np.std(expected) > 0
+    np.testing.assert_allclose(features(array * top, spec), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"encoder": Cnn}, r"a layer or Cnn\(\)"),
+        ({"encoder": Cnn()}, r"\['image'\] is 8×8, and these convolutions need sides of 36"),
+        ({"encoder": lambda seen: Cnn()(seen["vector"])}, "Cnn needs an image"),
+        ({"encoder": lambda seen: seen}, "one tensor of features, got dict"),
+        ({"optimizer": "adamm"}, "must name one of Keras's"),
+        ({"optimizer": keras.optimizers.SGD()}, "class or function that makes"),
+        ({"learning_rate": lambda progress: -1}, "learning_rate must be at least 0"),
+        ({"clip_range": keras.optimizers.schedules.CosineDecay(1, 9)}, "function of the progress"),
+        ({"jit_compile": "yes"}, "jit_compile must be"),
+    ],
+)
+def test_mistakes_are_named(settings, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        build("ppo", **settings)
+
+
+@pytest.mark.parametrize(("shape", "count"), [((4, 84, 84), 1), ((40, 40), 1), ((6, 7, 2), 0)])
+def test_flattening_an_image_warns_once(shape, count):
+    spec = time_step_spec({"a": ArraySpec(shape, np.uint8), "b": ArraySpec(shape, np.uint8)})
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        AGENTS["sac"](spec, BoundedArraySpec((), np.float32, 0, 1))
+    assert sum("encoder=Cnn()" in str(warning.message) for warning in caught) == count
+
+
+class Layered(keras.Model):
+    """It has no `get_config`, ignores the vector, and has a layer of each kind."""
+
+    def __init__(self, strength):
+        super().__init__()
+        self.unused = keras.layers.Dense(2, kernel_regularizer=keras.regularizers.L2(strength))
+        self.norm, self.dropout = keras.layers.BatchNormalization(), keras.layers.Dropout(0.1)
+
+    def call(self, seen):
+        columns = keras.ops.mean(seen["image"], axis=(1, 3)) / 255
+        return self.dropout(self.norm(columns)) + 0 * keras.ops.sum(self.unused(columns))
+
+
+@each_agent
+@pytest.mark.filterwarnings("ignore:PPO's probability ratio")
+def test_layers_take_effect_in_the_update_and_continue_exactly(kind):
+    model = Layered(1.0)
+    env, agent = build(kind, encoder=model)
+    kernel, seed = model.unused.kernel.numpy(), model.dropout.variables[0].numpy()
+    learn(env, agent, 3)
+    assert np.abs(model.unused.kernel.numpy()).sum() < 0.9 * np.abs(kernel).sum()
+    assert model.norm.moving_mean.numpy().min() > 0
+    assert model.dropout.variables[0].numpy()[1] >= seed[1] + 12
+
+    _, other = build(kind, encoder=Layered(1.0), seed=1)
+    other.set_state(agent.get_state())
+    again = [learn(lamps(continuous=kind == "sac"), each, 1) for each in (agent, other)]
+    assert again[0] == again[1]
+    assert_same(other.get_state(), agent.get_state())
+
+
+def test_ppo_names_the_layers_that_bias_its_ratio():
+    with pytest.warns(
+        UserWarning, match=r"(?=.*BatchNormalization 'batch_n)(?=.*Dropout 'dropout)"
+    ):
+        build("ppo", encoder=Layered(0.0))
+
+    def critic(features, *, seed):
+        return keras.layers.Dropout(0.5)(features), [], []
+
+    with warnings.catch_warnings(action="error", category=UserWarning):
+        build("ppo", critic_torso=critic)
+
+
+def test_a_copy_has_its_own_weights_statistics_and_penalty():
+    original, seen = Layered(1.0), {"image": np.full((2, 8, 8, 1), 255, np.float32)}
+    expected = original(seen)
+    copy = OwnCopy(original)
+    np.testing.assert_array_equal(copy(seen), expected)
+    copy(seen, training=True)
+    assert not original.norm.moving_mean.numpy().any()
+    assert not np.array_equal(copy(seen), expected)
+    assert float(sum(copy.losses)) == pytest.approx(float(sum(original.losses)))
+
+
+def test_an_unshared_encoder_doubles_its_weights_only():
+    shared, apart = (build("ppo", share_encoder=flag)[1] for flag in (True, False))
+    counts = [len(agent.get_state()["variables"]) for agent in (shared, apart)]
+    assert counts[1] - counts[0] == 4 * 3  # Two layers' kernels and biases, with Adam's moments.
+
+
+@pytest.fixture(params=["mixed_float16", "mixed_bfloat16"])
+def mixed_precision(request):
+    keras.config.set_dtype_policy(request.param)
+    yield
+    keras.config.set_dtype_policy("float32")
+
+
+@each_agent
+@pytest.mark.usefixtures("mixed_precision")
+def test_mixed_precision_trains(kind):
+    env, agent = build(kind)
+    learn(env, agent, 12)
+    assert score(env, agent) == 1
+
+
+def test_schedules_follow_the_progress():
+    env, agent = build("ppo", learning_rate=lambda progress: 1e-2 * (progress < 0.5))
+    learn(env, agent, 1)
+    unroll, *_ = PyDriver(env, agent.policy, []).unroll(env.reset(), (), 16)
+    for progress, moves in (0.6, False), (0.4, True):
+        before = agent.policy.actor.model.get_weights()
+        agent.train(unroll, progress)
+        assert all(map(np.array_equal, before, agent.policy.actor.model.get_weights())) != moves
+
+
+def test_ppos_loss_uses_the_scheduled_entropy_weight_and_clip_range():
+    env, agent = build(
+        "ppo", entropy_coefficient=LinearSchedule(2, 0, 0.5), clip_range=LinearSchedule(9, 0, 0.5)
+    )
+    for metrics, weight in zip(learn(env, agent, 2), (2, 0), strict=True):
+        rest = metrics["policy_loss"] + 0.5 * metrics["value_loss"]
+        assert metrics["loss"] == pytest.approx(rest - weight * metrics["entropy"], abs=1e-5)
+        assert (metrics["clip_fraction"] > 0) == (weight == 0)
+
+
+@pytest.mark.parametrize(("target", "steps"), [(1e-9, 2), (1e9, 8)])
+def test_target_kl_ends_an_update_early(target, steps):
+    env, agent = build("ppo", target_kl=target, encoder=None)
+    with warnings.catch_warnings(action="ignore"):
+        assert learn(env, agent, 1)[0]["gradient_steps"] <= steps
+        assert learn(env, agent, 1)[0]["gradient_steps"] > steps - 2
+
+
+def test_xla_is_left_out_for_convolutions_unless_asked_for():
+    dense, kernel = np.zeros((3, 3)), np.zeros((3, 3, 1, 1))
+    assert [uses_xla(x, [dense]) for x in (True, False, "always")] == [True, False, True]
+    assert [uses_xla(x, [dense, kernel]) for x in (True, False, "always")] == [False, False, True]
+
+
+@pytest.mark.parametrize("kind", ["ppo", "dqn"])
+def test_clipped_rewards_teach_the_same_whatever_their_size(kind):
+    def metrics(scale):
+        env, agent = build(kind, clip_rewards=True)
+        unroll, *_ = PyDriver(env, agent.collect_policy, []).unroll(env.reset(), (), 16)
+        steps = unroll.trajectory.replace(reward=scale * unroll.trajectory.reward)
+        return agent.train(unroll._replace(trajectory=steps), 0)
+
+    assert metrics(1) == metrics(50) != metrics(0.5)

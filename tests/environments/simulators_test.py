@@ -1,0 +1,101 @@
+"""Real simulators, by the names and recipes that the docs give."""
+
+import functools
+from pathlib import Path
+
+import gin
+import numpy as np
+import pytest
+
+from drivetrain import PyDriver, RandomPyPolicy, Recorder, Recording, TimeLimit, load, load_atari
+from drivetrain.environments.suite_dm_env import load_dm_control
+from drivetrain.jobs._commands import cli
+from drivetrain.jobs._loop.environment_names import load_batch
+from drivetrain.recordings.audit import audit
+from tests import fakes
+
+RECIPES = Path(__file__).parents[2] / "examples" / "simulators"
+HEAVY = {
+    "simulators:lab2d": "dmlab2d",
+    "simulators:moog": "moog",
+    "gymnasium_robotics:AdroitHandDoor-v1": "gymnasium_robotics",
+}
+FAMILIES = ["ALE/Pong-v5", "MinAtar/Breakout-v1", "MiniGrid-DoorKey-5x5-v0", "Hopper-v5"]
+
+
+@pytest.fixture(autouse=True)
+def _recipes(monkeypatch):
+    monkeypatch.syspath_prepend(RECIPES)
+
+
+def random_policy(env):
+    return RandomPyPolicy(env.time_step_spec(), env.action_spec(), seed=0)
+
+
+@pytest.mark.parametrize("name", [*HEAVY, *FAMILIES])
+def test_it_passes_the_check(name, capsys):
+    pytest.importorskip(HEAVY.get(name, "gymnasium"))
+    assert cli.run(["check", name, "--steps=60"]) == 0
+    assert "no problems" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("name", HEAVY)
+def test_it_collects_in_workers_and_records(name, tmp_path):
+    pytest.importorskip(HEAVY[name])
+    with load_batch(name, [functools.partial(TimeLimit, duration=5)], 2, "collect", 2, 0) as env:
+        assert env.num_workers == 2
+        policy = random_policy(env)
+        with Recorder(tmp_path, policy.trajectory_spec) as recorder:
+            PyDriver(env, policy, [recorder], max_episodes=4).run(env.reset())
+    found = audit(Recording(tmp_path))
+    assert (found.problems, found.lengths.tolist()) == ([], [5] * 4)
+
+
+@pytest.mark.parametrize("name", FAMILIES[1:3])
+def test_an_episode_is_restored_exactly(name):
+    env, other = load(name, batch_size=2, seed=0), load(name, batch_size=2, seed=7)
+    fakes.unroll(env, random_policy(env), 37)
+    other.restore(env.snapshot())
+    actions = np.random.default_rng(0).integers(3, size=(60, 2))
+    fakes.assert_same([*map(other.step, actions)], [*map(env.step, actions)])
+
+
+def test_atari_plays_whole_games_with_unclipped_rewards():
+    env = load_atari("ALE/SpaceInvaders-v5", seed=0)
+    assert env.observation_spec().shape == (4, 84, 84)
+    rewards, lives = [], []
+    observers = [lambda step: rewards.append(step.reward[0])], [], [lives.append]
+    PyDriver(env, random_policy(env), *observers, None, 1, False).run(env.reset())
+    assert max(rewards) >= 5
+    assert {info["lives"][0] for info in lives} == {3, 2, 1, 0}
+
+
+def test_atari_resets_one_row_and_leaves_the_other():
+    env, other = (load_atari("ALE/Pong-v5", batch_size=2, seed=0) for _ in range(2))
+    for each in env, other:
+        fakes.unroll(each, random_policy(each), 30)
+    assert env.reset_rows(np.array([True, False])).step_type.tolist() == [fakes.F, fakes.M]
+    steps = [each.step([2, 2]) for each in (env, other)]
+    assert steps[0].step_type.tolist() == [fakes.M, fakes.M]
+    assert list(map(np.array_equal, *(step.observation for step in steps))) == [False, True]
+
+
+def test_bounds_that_stand_for_none_give_finite_updates():
+    from drivetrain import PPOAgent, SACAgent
+
+    pytest.importorskip("dm_control")
+    env = load_dm_control("lqr", "lqr_2_1", seed=0)
+    specs = env.time_step_spec(), env.action_spec()
+    agent = PPOAgent(*specs, seed=0, epochs=1, jit_compile=False)
+    unroll = fakes.unroll(env, agent.collect_policy, 20)
+    assert np.abs(unroll.trajectory.action).max() < 10
+    assert np.isfinite(list(agent.train(unroll).values())).all()
+    with pytest.raises(ValueError, match="SAC needs one bounded"):
+        SACAgent(*specs)
+
+
+def test_lab2d_takes_its_level_from_gin():
+    pytest.importorskip("dmlab2d")
+    gin.parse_config(["import simulators", "lab2d.level = 'pushbox'"])
+    with load_batch("simulators:lab2d", (), 0, "collect", 1, 0) as env:
+        assert env.observation_spec()["WORLD.RGB"].shape == (80, 80, 3)
