@@ -142,6 +142,7 @@ class DQNAgent(KerasAgent):
 
     def train(self, unroll: Unroll, progress: float = 0.0) -> dict[str, float]:
         """Stores an unroll, learns from replay, and sets the next unroll's exploration."""
+        self._before_update()
         remaining = max(0.0, 1 - progress) if self.anneals else 1
         self._descent.optimizer.learning_rate = self._learning_rate(progress) * remaining
         explored = (

@@ -166,6 +166,7 @@ class PPOAgent(KerasAgent):
 
     def plan_update(self, rows: int, length: int, progress: float) -> Nest:
         """The first part of `train`: the arrays that `update` needs for an unroll of this size."""
+        self._before_update()
         if len(self._returns_so_far) != rows:
             self._returns_so_far = np.zeros(rows, np.float32)
         remaining = np.float32(max(0.0, 1 - progress) if self.anneals else 1)

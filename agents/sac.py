@@ -124,6 +124,7 @@ class SACAgent(KerasAgent):
 
     def train(self, unroll: Unroll, progress: float = 0.0) -> dict[str, float]:
         """Stores an unroll and learns from replay."""
+        self._before_update()
         for descent in self._critic_descent, self._actor_descent:
             descent.optimizer.learning_rate = self._learning_rate(progress)
         return self._learner.train(unroll, progress)

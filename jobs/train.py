@@ -35,7 +35,7 @@ from .experience_source import ExperienceSource, Loader
 __all__ = ["train"]
 
 
-_WITHOUT_REPLAY = "The run goes on with empty replay, so not exactly: checkpoint_replay is False."
+_WITHOUT_REPLAY = "The run goes on with empty replay, so not exactly: checkpoint_replay was False."
 
 
 class _Plan(NamedTuple):
@@ -155,7 +155,8 @@ def train(
             else:
                 with checkpoints.restoring(folder.path):
                     trainer.set_state(saved)
-                if drops_replay and trainer.env_steps:
+                lacks_replay = assembly.may_lack_replay(learner) and not saved["agent"]["replay"]
+                if lacks_replay and trainer.env_steps:
                     warnings.warn(_WITHOUT_REPLAY, stacklevel=2)
                 print(f"Continuing from step {trainer.env_steps:,}.", flush=True)
             folder.begin(run_settings.as_gin_file(), saved["log_bytes"] if saved else 0)

@@ -15,7 +15,7 @@ from ..trajectories import PolicyStep, TimeStep
 from ._block_sampler import BlockSampler
 from ._keras.actor import Actor, input_dtype
 from ._keras.inference import FunctionRunner, LiteRtRunner, Runner
-from ._keras.layers import all_layers, changed_by, compute_dtypes
+from ._keras.layers import adaptable_layers, changed_by, compute_dtypes, constants_of
 from ._keras.replica import Replica
 from ._keras.stepper import Stepper, build_stepper
 from .distributions import FORBIDDEN, Distribution
@@ -96,7 +96,7 @@ class KerasPolicy(PyPolicy):
         state_spec, info_spec = self.actor.state_spec, self.actor.info_spec
         super().__init__(time_step_spec, action_spec, state_spec, info_spec, splitter)
         self._variables = [*model.weights, *self.actor.distribution.variables]
-        self._adaptable = _adaptable_layers(model)
+        self._adaptable = adaptable_layers(model)
         self._greedy = greedy
         self._may_fall_back = backend == "auto"
         self._seeds = changed_by(lambda: self.actor.forward(*self.actor.example))
@@ -123,7 +123,7 @@ class KerasPolicy(PyPolicy):
         for variable, weight in zip(self._variables, self._weights, strict=True):
             if not np.isfinite(weight).all():
                 raise FloatingPointError(f"The model's weight {variable.path} is not finite.")
-        constants = [np.array([x.mean, x.variance]).tobytes() for x in self._adaptable]
+        constants = constants_of(self._adaptable)
         if constants != self._constants:
             self._constants, self._steppers, self._runners = constants, {}, []
             self._replicas = {}
@@ -239,12 +239,6 @@ def _backend_by_size(model: keras.Model, observation_spec: Nest) -> Backend:
     observed = sum(math.prod(spec.shape) for spec in nest.flatten(observation_spec))
     small = weights <= LITERT_MAX_WEIGHTS and observed <= LITERT_MAX_OBSERVATION_SIZE
     return "litert" if small and compute_dtypes(model) <= {"float32"} else "function"
-
-
-def _adaptable_layers(model: keras.Model) -> list[keras.Layer]:
-    """Layers whose statistics are not weights, so that compiling makes them constants."""
-    layers = all_layers(model)
-    return [x for x in layers if isinstance(x, keras.layers.Normalization) and x.built]
 
 
 def _example(spec: ArraySpec, batch_size: int, generator: np.random.Generator) -> Array:

@@ -11,7 +11,14 @@ from ..specs import Array, Nest
 from ..trajectories import Trajectory, Transition, Unroll
 from ._storage import memory, sum_tree
 from ._storage.intake import Intake, Steps, steps_spec
-from ._storage.ring import Ring, Stackings, deepest_stackings, frame_bytes, stackings_in
+from ._storage.ring import (
+    Ring,
+    Stackings,
+    deepest_stackings,
+    frame_bytes,
+    stackings_in,
+    stands_still,
+)
 from ._storage.samplers import PrioritizedSampler, UniformSampler
 from ._storage.stacks import Stacking
 
@@ -22,6 +29,7 @@ if TYPE_CHECKING:
 
 _MOST_WAITING_STEPS = 256
 _MOST_WAITING_BYTES = 2**18
+_MOST_STILL_BYTES = 2**27
 
 
 class Sample(NamedTuple):
@@ -78,6 +86,7 @@ class ReplayBuffer:
         self._generator = np.random.default_rng(seed)
         self._intake = Intake(self._spec)
         self._ring, self._sampler = self._build(0, {})
+        self._still: list[Steps] | None = None  # The first blocks, while their images stand still.
         self._lock = threading.Lock()
 
     def _check_fits(self, stackings: Stackings) -> None:
@@ -132,6 +141,7 @@ class ReplayBuffer:
     def _expect_rows(self, rows: int, steps: Steps) -> None:
         if rows and not self._ring.rows:
             self._ring, self._sampler = self._build(rows, stackings_in(self._spec, steps))
+            self._still = [] if stands_still(self._spec, steps) else None
         elif not rows or rows != self._ring.rows:
             raise ValueError(
                 f"This buffer holds {self._ring.rows} rows, but got a batch of {rows}. "
@@ -143,7 +153,22 @@ class ReplayBuffer:
             self._write(self._intake.take())
 
     def _write(self, block: Steps) -> None:
+        if self._still is not None:
+            self._choose_stackings_anew(self._still, block)
         self._sampler.note_written(*self._ring.write(block))
+
+    def _choose_stackings_anew(self, still: list[Steps], block: Steps) -> None:
+        """Blank frames fit any stacking. Once they change, this stores them again the right way."""
+        if stands_still(self._spec, block):
+            still.append(block)
+            held = 2 * self._frame_bytes * sum(steps.step_type.size for steps in still)
+            self._still = still if held < _MOST_STILL_BYTES else None
+            return
+        ring, sampler = self._build(self._ring.rows, stackings_in(self._spec, block))
+        for steps in still:
+            ring.write(steps)
+        sampler.set_state(self._sampler.get_state())
+        self._ring, self._sampler, self._still = ring, sampler, None
 
     def sample_transitions(
         self, count: int, *, n_steps: int = 1, gamma: float = 1.0, importance_exponent: float = 1.0
@@ -270,3 +295,4 @@ class ReplayBuffer:
         with self._lock:
             randomness.set_generator_state(self._generator, state["generator"])
             self._ring, self._sampler, self._intake.waiting = ring, sampler, []
+            self._still = None

@@ -95,6 +95,8 @@ def _built(optimizer: Optimizer | None, rate: float, epsilon: float) -> keras.op
             "optimizer must be a name, or a class or function that makes a Keras optimiser from "
             f"learning_rate=, got {optimizer!r}."
         )
+    if isinstance(built.get_config().get("learning_rate"), dict):
+        raise TypeError("optimizer must keep the plain rate. Give learning_rate the schedule.")
     return built
 
 

@@ -90,6 +90,9 @@ def _as_model(spec: Nest, encoder: Encoder) -> keras.Model:
 class _Features(keras.layers.Layer):  # type: ignore[misc]
     """Flattens its first input. It takes the others so that an encoder may ignore some."""
 
+    def compute_mask(self, inputs: Nest, mask: Nest = None) -> None:
+        """Features have none."""
+
     def call(self, inputs: Sequence[tf.Tensor]) -> tf.Tensor:
         return tf.reshape(tf.cast(inputs[0], tf.float32), [-1, math.prod(inputs[0].shape[1:])])
 

@@ -8,7 +8,7 @@ import keras
 import numpy as np
 
 from ..._runtime.randomness import get_generator_state, set_generator_state
-from ...policies._keras.layers import changed_by
+from ...policies._keras.layers import adaptable_layers, changed_by, constants_of
 from ...policies.distributions import Distribution
 from ...policies.keras_policy import KerasPolicy
 from ...policies.py_policy import Splitter
@@ -62,6 +62,18 @@ class KerasAgent(abc.ABC):
             for greedy in (True, False)
         )
         self._saved_parts: dict[str, Any] = {"collect_policy": self.collect_policy}
+        self._adaptable = adaptable_layers(model)
+        self._compiled_with: list[bytes] | None = None
+
+    def _before_update(self) -> None:
+        """Refuses statistics that have changed since the update took them in as constants."""
+        constants = constants_of(self._adaptable)
+        if self._compiled_with not in (None, constants):
+            raise ValueError(
+                "A Normalization layer's statistics have changed since the first update. Call "
+                "adapt or set_state before training, or build the agent anew."
+            )
+        self._compiled_with = constants
 
     def _save_seeds_of(self, forward: Callable[[], object]) -> None:
         """Adds to the state the seeds of the random layers that a pass of training runs."""
@@ -84,6 +96,8 @@ class KerasAgent(abc.ABC):
     def set_state(self, state: Nest) -> None:
         """Continues from a result of `get_state`, in which "replay" may have been set to `None`."""
         set_values(self._variables(), state["variables"])
+        for layer in self._adaptable:
+            layer.finalize_state()  # It computes with copies of its weights.
         if "seeds" in state:
             set_values(self._seeds, state["seeds"])
         for name, part in self._saved_parts.items():

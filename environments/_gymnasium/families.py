@@ -9,7 +9,9 @@ from ..._runtime import import_optional
 
 
 def make(name: str, **arguments: Any) -> gymnasium.Env[Any, Any]:
-    """`gymnasium.make`, also for the ids of MinAtar and MiniGrid."""
+    """`gymnasium.make`, also for the ids of ALE, MinAtar and MiniGrid."""
+    if name.startswith("ALE/"):
+        import_optional("ale_py", "ale-py")
     if name.startswith("MinAtar/"):
         minatar = import_optional("minatar.gym", "minatar")
         if "MinAtar/Breakout-v1" not in gymnasium.registry:
@@ -17,7 +19,9 @@ def make(name: str, **arguments: Any) -> gymnasium.Env[Any, Any]:
         return _MinAtar(gymnasium.make(name, **arguments))
     if name.startswith(("MiniGrid-", "BabyAI-")):
         wrappers = import_optional("minigrid.wrappers", "minigrid")
-        flat: gymnasium.Env[Any, Any] = wrappers.FlatObsWrapper(gymnasium.make(name, **arguments))
+        letters = 256 if name.startswith("BabyAI-") else 96  # Of the longest mission.
+        env = gymnasium.make(name, **arguments)
+        flat: gymnasium.Env[Any, Any] = wrappers.FlatObsWrapper(env, letters)
         return flat
     return gymnasium.make(name, **arguments)
 

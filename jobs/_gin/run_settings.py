@@ -14,7 +14,7 @@ from ...specs import Nest
 from ..errors import JobError
 
 TRAIN = "drivetrain.train"
-_MAY_CHANGE = f"{TRAIN}.steps", f"{TRAIN}.schedule_steps"
+_MAY_CHANGE = f"{TRAIN}.steps", f"{TRAIN}.schedule_steps", f"{TRAIN}.checkpoint_replay"
 
 
 def as_gin_file() -> str:
@@ -102,7 +102,7 @@ def _text(value: Any) -> str:
 
 
 def require_same(saved: Nest, now: Nest, root_dir: object) -> None:
-    """Refuses any difference but in the number of steps and the schedules' horizon.
+    """Refuses any difference but in the number of steps, the schedules' horizon and saving replay.
 
     A setting that only one side has in use is a default of another release, and is no difference.
     """

@@ -13,6 +13,7 @@ import functools
 import importlib
 import inspect
 import re
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -37,7 +38,7 @@ def build(name: str, seed: int, rows: int = 1) -> Any:
     with _explained(name):
         if name in BUILT_IN:
             return BUILT_IN[name](seed=seed)
-        if name.startswith("ALE/"):
+        if name.startswith("ALE/") and not _is_set_up_for_load(name):
             return suite_gymnasium.load_atari(name, batch_size=rows, seed=seed)
         if found := re.fullmatch(r"bsuite:(.*)|(\w+/\d+)", name):
             return suite_dm_env.load_bsuite(found[1] or found[2], seed=seed)
@@ -48,6 +49,20 @@ def build(name: str, seed: int, rows: int = 1) -> Any:
         if prefix and (make := getattr(importlib.import_module(prefix), rest, None)):
             return make(seed=seed) if "seed" in inspect.signature(make).parameters else make()
         return suite_gymnasium.load(name, batch_size=None, seed=seed)
+
+
+def _is_set_up_for_load(name: str) -> bool:
+    """Whether gin's settings are for `load`, as are those of every run stored with raw frames."""
+    bound = gin.get_bindings(suite_gymnasium.load, resolve_references=False)
+    changes_task = "gym_kwargs" in bound or "max_episode_steps" in bound
+    if not changes_task or gin.get_bindings(suite_gymnasium.load_atari):
+        return False
+    warnings.warn(
+        f"{name} is loaded without ALE's preprocessing, as drivetrain.load has bindings. For the "
+        "preprocessed batch, bind drivetrain.load_atari.ale_kwargs instead.",
+        stacklevel=1,
+    )
+    return True
 
 
 def load_batch(

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 
@@ -38,3 +39,14 @@ def all_layers(model: keras.Layer) -> list[keras.Layer]:
 def compute_dtypes(model: keras.Layer) -> set[str]:
     """Those of its layers that have weights."""
     return {layer.compute_dtype for layer in all_layers(model) if layer.weights}
+
+
+def adaptable_layers(model: keras.Model) -> list[keras.Layer]:
+    """Layers whose statistics are not weights, so that compiling makes them constants."""
+    layers = all_layers(model)
+    return [x for x in layers if isinstance(x, keras.layers.Normalization) and x.built]
+
+
+def constants_of(adaptable: Iterable[keras.Layer]) -> list[bytes]:
+    """The statistics that such layers compute with now."""
+    return [np.array([layer.mean, layer.variance]).tobytes() for layer in adaptable]

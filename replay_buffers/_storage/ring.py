@@ -17,7 +17,7 @@ The n-th frame that a row ever wrote has the *key* `n * rows + row`, and lies at
 
 import functools
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -45,16 +45,24 @@ Stackings = Mapping[int, Stacking]
 """For the leaves of the observation that are stacks of images, by their position."""
 
 
-def stackings_in(spec: Steps, steps: Steps) -> Stackings:
-    """Those that the first steps, of any outer axes, show."""
+def _possible_stacks(spec: Steps, steps: Steps) -> Iterator[tuple[int, ArraySpec, Array, Array]]:
+    """Each such leaf's position and spec, and its `[N, ...]` values before and after real steps."""
     real = np.asarray((steps.step_type != _LAST) & (steps.next_step_type != _FIRST))
     leaves = map(nest.flatten, (spec.observation, steps.observation, steps.next_observation))
-    found = {
-        position: find_stacking(leaf, before[real], after[real])
-        for position, (leaf, before, after) in enumerate(zip(*leaves, strict=True))
-        if candidates(leaf)
-    }
+    for position, (leaf, before, after) in enumerate(zip(*leaves, strict=True)):
+        if candidates(leaf):
+            yield position, leaf, before[real], after[real]
+
+
+def stackings_in(spec: Steps, steps: Steps) -> Stackings:
+    """Those that some steps, of any outer axes, show."""
+    found = {leaf[0]: find_stacking(*leaf[1:]) for leaf in _possible_stacks(spec, steps)}
     return {position: stacking for position, stacking in found.items() if stacking}
+
+
+def stands_still(spec: Steps, steps: Steps) -> bool:
+    """Whether an image does not change in these steps, which then say little of its stacking."""
+    return any(np.array_equal(before, after) for *_, before, after in _possible_stacks(spec, steps))
 
 
 def deepest_stackings(spec: Steps) -> Stackings:

@@ -92,6 +92,10 @@ def test_every_layout_and_dtype_of_an_image_gives_the_same_features(array, dtype
     np.testing.assert_allclose(features(array * top, spec), expected, atol=1e-5)
 
 
+def scheduled_sgd(learning_rate):
+    return keras.optimizers.SGD(keras.optimizers.schedules.CosineDecay(learning_rate, 9))
+
+
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
@@ -101,6 +105,7 @@ def test_every_layout_and_dtype_of_an_image_gives_the_same_features(array, dtype
         ({"encoder": lambda seen: seen}, "one tensor of features, got dict"),
         ({"optimizer": "adamm"}, "must name one of Keras's"),
         ({"optimizer": keras.optimizers.SGD()}, "class or function that makes"),
+        ({"optimizer": scheduled_sgd}, "Give learning_rate the schedule"),
         ({"learning_rate": lambda progress: -1}, "learning_rate must be at least 0"),
         ({"clip_range": keras.optimizers.schedules.CosineDecay(1, 9)}, "function of the progress"),
         ({"jit_compile": "yes"}, "jit_compile must be"),
@@ -215,12 +220,10 @@ def test_ppos_loss_uses_the_scheduled_entropy_weight_and_clip_range():
         assert (metrics["clip_fraction"] > 0) == (weight == 0)
 
 
-@pytest.mark.parametrize(("target", "steps"), [(1e-9, 2), (1e9, 8)])
+@pytest.mark.parametrize(("target", "steps"), [(1e-6, 2), (1e9, 8)])
 def test_target_kl_ends_an_update_early(target, steps):
-    env, agent = build("ppo", target_kl=target, encoder=None)
-    with warnings.catch_warnings(action="ignore"):
-        assert learn(env, agent, 1)[0]["gradient_steps"] <= steps
-        assert learn(env, agent, 1)[0]["gradient_steps"] > steps - 2
+    env, agent = build("ppo", target_kl=target)
+    assert learn(env, agent, 1)[0]["gradient_steps"] == steps
 
 
 def test_xla_is_left_out_for_convolutions_unless_asked_for():
@@ -238,3 +241,19 @@ def test_clipped_rewards_teach_the_same_whatever_their_size(kind):
         return agent.train(unroll._replace(trajectory=steps), 0)
 
     assert metrics(1) == metrics(50) != metrics(0.5)
+
+
+@pytest.mark.parametrize("kind", ["ppo", "dqn"])
+def test_adapted_statistics_are_restored_and_cannot_change_under_the_update(kind):
+    def encoder(layer):
+        return lambda seen: layer(seen["vector"])
+
+    layers = keras.layers.Normalization(), keras.layers.Normalization()
+    layers[0].adapt(np.float32([[1, 2], [3, 9]]))
+    (env, agent), (_, other) = (build(kind, encoder=encoder(layer)) for layer in layers)
+    other.set_state(agent.get_state())
+    assert_same(*(each.policy.action(lamps().reset()) for each in (agent, other)))
+    learn(env, agent, 1)
+    layers[0].adapt(np.float32([[0, 0], [1, 1]]))
+    with pytest.raises(ValueError, match="statistics have changed since the first update"):
+        learn(env, agent, 1)

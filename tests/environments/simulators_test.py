@@ -99,3 +99,17 @@ def test_lab2d_takes_its_level_from_gin():
     gin.parse_config(["import simulators", "lab2d.level = 'pushbox'"])
     with load_batch("simulators:lab2d", (), 0, "collect", 1, 0) as env:
         assert env.observation_spec()["WORLD.RGB"].shape == (80, 80, 3)
+
+
+def test_settings_for_load_keep_giving_raw_atari():
+    gin.bind_parameter("drivetrain.load.gym_kwargs", {"obs_type": "ram"})
+    with pytest.warns(UserWarning, match="without ALE's preprocessing"):
+        assert load_batch("ALE/Pong-v5", (), 0, "eval", 1, 0).observation_spec().shape == (128,)
+    gin.bind_parameter("drivetrain.load_atari.ale_kwargs", {"stack_num": 2})
+    assert load_batch("ALE/Pong-v5", (), 0, "eval", 1, 0).observation_spec().shape == (2, 84, 84)
+
+
+def test_the_longest_missions_fit():
+    env = load("BabyAI-BossLevel-v0", seed=0)
+    letters = [env.reset().observation[7 * 7 * 3 :].sum() for _ in range(30)]
+    assert max(letters) > 96

@@ -67,7 +67,7 @@ def test_replay_can_be_left_out_of_checkpoints(tmp_path, capsys):
     train("dqn_cartpole", tmp_path, 40, settings)
     assert checkpoints.load_newest(tmp_path)["agent"]["replay"] is None
     assert "empty replay" not in capsys.readouterr().err
-    train("dqn_cartpole", tmp_path, 80, settings)
+    train("dqn_cartpole", tmp_path, 80, [*settings, "train.checkpoint_replay = True"])
     assert "goes on with empty replay, so not exactly" in capsys.readouterr().err
 
 

@@ -139,3 +139,23 @@ def test_a_capacity_that_fits_only_as_stacks_is_refused_at_a_first_step_that_is_
     env, policy, buffer = setting(1, 1000, [])
     PyDriver(env, policy, [buffer], max_steps=1).run(env.reset())
     assert len(buffer) == 1
+
+
+class Dark(Camera):
+    """Its first images are black."""
+
+    def _image(self):
+        return super()._image() * np.uint8(len(self._shown) > 6)
+
+
+@pytest.mark.parametrize("layout", ["colour, last", "colour, first"])
+def test_blank_first_frames_do_not_settle_how_images_are_stacked(layout):
+    shown = []
+    env = Dark(shown, layout, ending=0)
+    policy = RandomPyPolicy(env.time_step_spec(), env.action_spec(), seed=0)
+    buffer = ReplayBuffer(policy.trajectory_spec, 99, priority_exponent=1)
+    PyDriver(env, policy, [buffer, lambda _: len(buffer)], max_steps=20).run(env.reset())
+    (stack,) = buffer.get_state()["ring"]["stacks"].values()
+    assert (stack["stacking"][0], len(stack["slots"])) == (4, 1)
+    np.testing.assert_array_equal(buffer.gather_all().time_step.observation["pixels"], shown[1:-1])
+    assert len(set(buffer.sample_transitions(999).keys)) == 20
