@@ -120,6 +120,7 @@ class BatchedPyEnvironment(FixedBatch):
         """Each row's picture: images as one `[B, ...]` array, anything else as a list."""
         return stack_pictures([env.render(mode) for env in self._envs])
 
+    @conforming
     def get_state(self) -> Nest:
         return [env.snapshot() for env in self._envs]
 

@@ -162,8 +162,9 @@ class PyEnvironment(Closeable, abc.ABC):
 
     def snapshot(self) -> Nest:
         """A copy of `get_state()` with the current time step, for `restore`."""
-        time_step = tuple(self._current_time_step or ())
-        return {"state": copy.deepcopy(self.get_state()), "time_step": time_step}
+        state = self.get_state()
+        private = state if is_conforming(self.get_state) else copy.deepcopy(state)
+        return {"state": private, "time_step": tuple(self._current_time_step or ())}
 
     def restore(self, snapshot: Nest) -> None:
         """Continues from a `snapshot` of an environment that was built in the same way."""

@@ -184,7 +184,7 @@ def conforming(method: Method) -> Method:
 
     The method promises to leave its arguments unchanged, and to return values that match the
     specs exactly and that it will never change. Drivetrain then skips its own copy and checks. An
-    override in a subclass does not inherit the mark.
+    override in a subclass does not inherit the mark. On `get_state`, it promises a private copy.
     """
     method.is_conforming = True  # type: ignore[attr-defined]
     return method

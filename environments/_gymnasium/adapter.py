@@ -79,6 +79,7 @@ class GymnasiumEnvironment(FixedSpecs):
         check_render_mode(self._env.render_mode, mode)
         return self._env.render()
 
+    @conforming
     def get_state(self) -> Nest:
         return self._stepper.get_state()
 

@@ -1,5 +1,6 @@
 """Steps one Gymnasium environment by the step protocol, and can replay an episode."""
 
+import contextlib
 import math
 from typing import Any
 
@@ -11,7 +12,7 @@ from ..._runtime import randomness
 from ...specs import Nest, conformer
 from ...specs.array_spec import zeros_nest
 from ...trajectories import StepType, TimeStep
-from .._recovery.action_log import MAX_REPLAY_STEPS, ActionLog, play_again
+from .._recovery.action_log import MAX_REPLAY_STEPS, ActionLog, episode_so_far, play_again
 
 _FIRST, _MID, _LAST = StepType.FIRST, StepType.MID, StepType.LAST
 _ZERO, _ONE = np.float32(0), np.float32(1)
@@ -32,6 +33,8 @@ class GymnasiumStepper:
         latest: The latest time step, or the reward and observation bytes of one that is MID.
         actions: Those of this episode.
         attention_at: With this many `actions`, a step has to go through `note`.
+        is_backed: Whether its owner saves the environment's attributes too. If so, an episode is
+            played again only for the sake of what those miss, and may go differently.
     """
 
     def __init__(self, env: gymnasium.Env[Any, Any], spec: TimeStep, action_spec: Nest) -> None:
@@ -43,6 +46,7 @@ class GymnasiumStepper:
         self._log = ActionLog()
         self.actions = self._log.actions
         self.attention_at: float = 0
+        self.is_backed = False
         self.inner, self._time_limits = _without_counters(env)
         self._env, self._core = env, env.unwrapped
         self._observation = conformer(spec.observation, "observation")
@@ -55,7 +59,7 @@ class GymnasiumStepper:
         self._float_reward: object = object()
         self._cast_reward = _ZERO
         self._episode_seed: int | None = None
-        self._episode_generator = env.np_random.bit_generator.state
+        self._episode_generator = randomness.any_generator_state(env.np_random)
         self._max_steps = math.inf
 
     @property
@@ -75,7 +79,7 @@ class GymnasiumStepper:
     def reset(self) -> TimeStep:
         """Starts an episode."""
         self._episode_seed, self.next_seed = self.next_seed, None
-        self._episode_generator = self._core.np_random.bit_generator.state
+        self._episode_generator = randomness.any_generator_state(self._core.np_random)
         self._log.clear()
         observation, self.info = self._env.reset(seed=self._episode_seed)
         self._max_steps = math.inf
@@ -129,21 +133,45 @@ class GymnasiumStepper:
 
     def get_state(self) -> Nest:
         """How the episode was seeded, its actions so far, and where they led."""
-        return self._log.saved(self.time_step, self._action) | {
+        steps, generator = self._log.dropped + len(self.actions), self._episode_generator
+        if self.is_backed and steps > MAX_REPLAY_STEPS:
+            episode = episode_so_far([], self.time_step, 0)
+        else:
+            episode = self._log.saved(self.time_step, self._action)
+        if isinstance(generator, dict) and generator["bit_generator"] == "PCG64":
+            generator = randomness.pack_generator_state(generator)
+        return episode | {
             "next_seed": np.int64(-1 if self.next_seed is None else self.next_seed),
             "episode_seed": np.int64(-1 if self._episode_seed is None else self._episode_seed),
-            "generator": randomness.pack_generator_state(self._episode_generator),
+            "generator": generator,
+            **({"steps": steps} if self.is_backed else {}),
         }
 
     def set_state(self, state: Nest) -> None:
         """Plays the episode of a `get_state` again."""
-        randomness.set_generator_state(self._env.np_random, state["generator"])
-        self._episode_generator = self._env.np_random.bit_generator.state
+        self._set_generator(state["generator"])
+        generator = self._episode_generator = randomness.any_generator_state(self._core.np_random)
         self.latest, self.running = None, False
         self._log.clear()
-        self.next_seed = _optional_seed(state["episode_seed"])
-        play_again(state, self.reset, self.step)
+        seed = self.next_seed = _optional_seed(state["episode_seed"])
+        if "steps" in state and state["reached"]:
+            with contextlib.suppress(Exception):  # Other chances may make an action illegal.
+                play_again(state, self.reset, self.step)
+            self.latest = TimeStep(*state["reached"])
+            self.running, self.attention_at = not self.latest.is_last(), 0
+            self._episode_seed, self._episode_generator = seed, generator
+            self._log.restore(state, state["steps"])
+        else:
+            play_again(state, self.reset, self.step)
         self.next_seed = _optional_seed(state["next_seed"])
+
+    def _set_generator(self, state: Nest) -> None:
+        if isinstance(state, np.ndarray):
+            state = randomness.unpack_generator_state(state)
+        try:
+            randomness.set_any_generator_state(self._core.np_random, state)
+        except ValueError:  # The environment changed the bit generator in a reset.
+            self._core.np_random = randomness.generator_for(np.random.Generator, state)
 
 
 def _without_counters(env: Any) -> tuple[Any, list[Any]]:

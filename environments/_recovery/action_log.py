@@ -46,6 +46,16 @@ class ActionLog:
         steps = self.dropped + len(self.actions)
         return episode_so_far([*map(conform, self.actions)], latest, steps)
 
+    def restore(self, episode: Nest, steps: int) -> None:
+        """Holds the actions of a `saved` episode again, as the last of its `steps`."""
+        self.actions[:] = _actions_of(episode)
+        self.dropped = steps - len(self.actions)
+
+
+def _actions_of(episode: Nest) -> list[Nest]:
+    times = map(operator.itemgetter, range(episode["length"]))
+    return [nest.map_structure(at_time, episode["actions"]) for at_time in times]
+
 
 def episode_so_far(actions: Sequence[Nest], latest: TimeStep | None, steps: int) -> dict[str, Nest]:
     """The actions, and where they led. It refuses an episode of too many `steps`."""
@@ -53,8 +63,9 @@ def episode_so_far(actions: Sequence[Nest], latest: TimeStep | None, steps: int)
         raise NotImplementedError(
             f"The episode is over {MAX_REPLAY_STEPS} steps long, too long to play again."
         )
+    are_arrays = bool(actions) and isinstance(actions[0], np.ndarray | np.generic)
     return {
-        "actions": nest.stack(actions) if actions else (),
+        "actions": np.array(actions) if are_arrays else nest.stack(actions) if actions else (),
         "length": np.int64(-1 if latest is None else steps),
         "reached": tuple(latest or ()),
     }
@@ -67,8 +78,8 @@ def play_again(
     if episode["length"] < 0:
         return
     reached = reset()
-    for time in range(episode["length"]):
-        reached = step(nest.map_structure(operator.itemgetter(time), episode["actions"]))
+    for action in _actions_of(episode):
+        reached = step(action)
     if not nest.equal(reached, episode["reached"]):
         raise ValueError(
             "Playing the saved episode again reached another time step: the environment has "

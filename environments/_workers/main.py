@@ -148,8 +148,9 @@ def main(channel: int, memory: int, last_words: int) -> None:
     """Serves requests until the parent hangs up. The arguments are file descriptors."""
     for descriptor in (channel, memory, last_words):
         os.set_inheritable(descriptor, False)
-    # Ctrl-C is the parent's to handle. Unlike SIG_IGN, a handler is not passed on to subprocesses.
-    signal.signal(signal.SIGINT, lambda *_: None)
+    # Stopping is up to the parent. Unlike SIG_IGN, a handler is not passed on to subprocesses.
+    for number in signal.SIGINT, signal.SIGTERM, signal.SIGHUP:
+        signal.signal(number, lambda *_: None)
     faulthandler.enable(last_words)
     faulthandler.register(signal.SIGUSR2, last_words, chain=True)
     _wake_politely()
