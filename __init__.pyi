@@ -33,6 +33,7 @@ from .environments.tf_py_environment import TFPyEnvironment as TFPyEnvironment
 from .environments.tf_time_limit import TFTimeLimit as TFTimeLimit
 from .environments.wrappers import (
     ActionClipWrapper as ActionClipWrapper,
+    ActionMaskWrapper as ActionMaskWrapper,
     ActionRepeat as ActionRepeat,
     ActionRescaleWrapper as ActionRescaleWrapper,
     EndOnExceptionWrapper as EndOnExceptionWrapper,

@@ -9,12 +9,12 @@ from unittest import mock
 import numpy as np
 
 from .._runtime import configurable, positive_count
-from ..policies.action_masks import splitter_for
-from ..policies.random_py_policy import RandomPyPolicy
+from .._runtime.blame import describe
 from ..specs import Array, Nest, SpecError, array_spec, nest
 from ..trajectories import StepType, TimeStep
 from ._adapt import adapt
 from ._core.pass_through import ForeignPyEnvironment
+from ._core.random_play import RandomPlay
 from ._core.seeding import try_seed
 from ._dm_env.adapter import DmEnvironment
 from ._gymnasium.adapter import GymnasiumEnvironment
@@ -63,7 +63,8 @@ def check_environment(env: Any, *, num_steps: int = 1000, seed: int = 0) -> list
 
     Args:
         env: Ours, TF-Agents', Gymnasium's or dm_env's. It is reset and stepped, but not closed. If
-            observations have an "action_mask", only allowed actions are played.
+            it has `action_masks()`, or an "action_mask" in its observations or infos, only allowed
+            actions are played.
         num_steps: The length of each play.
         seed: For the environment and the actions.
 
@@ -98,8 +99,7 @@ class _Check:
     def play(self) -> list[TimeStep] | None:
         """The time steps of one play, or `None` if an error ended it."""
         env, self._time = self._env, 0
-        splitter = splitter_for(self._spec)
-        policy = RandomPyPolicy(None, env.action_spec(), (), (), self._seed, None, splitter)
+        policy = RandomPlay(env, self._seed)
         try:
             self._takes_seed = try_seed(env, self._seed)
             steps = [self._inspect(env.reset())]
@@ -113,7 +113,7 @@ class _Check:
             )
             self._report("protocol" if is_protocol else kind, error.path, str(error))
         except Exception as error:
-            self._report("exception", "", f"it raised {type(error).__name__}: {error}")
+            self._report("exception", "", f"it raised {describe(error)}")
         else:
             return steps
         return None

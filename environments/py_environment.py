@@ -10,6 +10,7 @@ import numpy as np
 
 from .._runtime import Closeable
 from ..specs import Array, Nest, nest
+from ..specs._faults import blame_observation
 from ..specs.conform import is_conforming
 from ..trajectories import TimeStep, time_step as ts
 from ._core.time_step_guard import TimeStepGuard
@@ -98,7 +99,11 @@ class PyEnvironment(Closeable, abc.ABC):
         current = self._current_time_step
         if current is None or (self._handle_auto_reset and self.should_reset(current)):
             return self.reset()
-        time_step = self._current_time_step = self._safe_step(self, action)
+        try:
+            time_step = self._current_time_step = self._safe_step(self, action)
+        except Exception as error:
+            blame_observation(error, current.observation, self.batched)
+            raise
         return time_step
 
     def step_function(self) -> Callable[[Nest], TimeStep]:

@@ -17,7 +17,7 @@ from ..trajectories import Trajectory
 
 __all__ = ["export_to_minari"]
 
-_EXTRA = "drivetrain[minari]"
+_PACKAGES = "minari[hdf5]", "pillow"
 
 
 def export_to_minari(directory: str | os.PathLike[str], dataset_id: str, **metadata: Any) -> Any:
@@ -31,9 +31,9 @@ def export_to_minari(directory: str | os.PathLike[str], dataset_id: str, **metad
         dataset_id: Such as "cartpole/random-v0". Minari keeps it under `MINARI_DATASETS_PATH`.
         **metadata: For `minari.create_dataset_from_buffers`, such as `env` or `description`.
     """
-    minari = import_optional("minari", _EXTRA)
+    minari = import_optional("minari", *_PACKAGES)
     for needed in ("h5py", "PIL"):
-        import_optional(needed, _EXTRA)
+        import_optional(needed, *_PACKAGES)
     recording = Recording(directory, named_tuples=())
     spec = recording.data_spec
     _check_fits(spec)

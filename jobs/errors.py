@@ -4,8 +4,15 @@ import contextlib
 import difflib
 import re
 from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from .._runtime import blame
+from .._runtime.keras_backend import failed_backend
+from ..environments.parallel_py_environment import WorkerError
 
 __all__ = ["JobError"]
+
+_OUR_FOLDER = Path(__file__).parents[1]
 
 
 class JobError(Exception):
@@ -29,8 +36,43 @@ def suggestion(wrong: str, choices: Iterable[str]) -> str:
 
 def one_line(error: BaseException) -> str:
     """An exception's message and notes on one line, less the call stack that gin appends."""
-    text = " ".join([str(error), *getattr(error, "__notes__", ())])
+    text = " ".join([_headline(error), *getattr(error, "__notes__", ())])
     return " ".join(re.sub(r"\n\s*In call to configurable .*", "", text).split())
+
+
+def _headline(error: BaseException) -> str:
+    if not isinstance(error, WorkerError):
+        return str(error)
+    event, _, stack = str(error).partition("\n")
+    # One that crashed or hung has left its stack, innermost call first.
+    calls = re.findall(r'File "(.+)", line (\d+) in (\S+)', stack)
+    for file, line, function in calls:
+        if blame.is_users_file(file) and not Path(file).is_relative_to(_OUR_FOLDER):
+            return f"{event} It was at {file}, line {line}, in {function}."
+    return event
+
+
+def explanation(error: BaseException, is_plain: bool) -> str | None:
+    """The line that reports an error, with the place in a user's code from which it came.
+
+    Args:
+        error: It, and those that caused it, have their tracebacks.
+        is_plain: Whether its message will do even so. If not, the result may be `None`.
+    """
+    causes = [error]
+    while (cause := causes[-1].__cause__) is not None and cause not in causes:
+        causes.append(cause)
+    if advice := next(filter(None, map(failed_backend, causes)), None):
+        return advice
+    if not isinstance(error, JobError):
+        return (
+            blame.describe(error) if blame.origin(error) else one_line(error) if is_plain else None
+        )
+    where = next(filter(None, map(blame.origin, reversed(causes))), None)
+    message = one_line(error)
+    if where is None:
+        return message
+    return f"{blame.without_notes(message).removesuffix('.')}. Raised by {where}."
 
 
 @contextlib.contextmanager

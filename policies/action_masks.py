@@ -3,11 +3,13 @@
 import numpy as np
 
 from .._runtime import configurable
-from ..specs import Array, Leaf, Nest, SpecError
+from ..specs import Array, Leaf, Nest, SpecError, nest
 from ..specs.array_spec import is_bounded
 from ..trajectories import StepType
 
 __all__ = ["MaskFromKey"]
+
+_MAX_VALUES = 2**24
 
 
 @configurable
@@ -31,18 +33,43 @@ def splitter_for(observation_spec: Nest) -> MaskFromKey | None:
     return MaskFromKey("action_mask") if has_mask else None
 
 
+def _counts(spec: Nest) -> Array | None:
+    """The number of values of each element of an action, if all are bounded and discrete."""
+    counts = [leaf.num_values if is_bounded(leaf) else None for leaf in nest.flatten(spec)]
+    if not counts or any(count is None for count in counts):
+        return None
+    return np.concatenate([np.ravel(count) for count in counts])
+
+
 def mask_width(spec: Nest) -> int:
-    """The number of entries in the mask of a single discrete action."""
-    counts = spec.num_values if is_bounded(spec) else None
-    if counts is None or counts.size != 1:
-        raise ValueError(f"An action mask needs a single bounded discrete action, got {spec}.")
-    return int(counts.item())
+    """The number of entries in a mask: one for each value of each element of the action."""
+    if (counts := _counts(spec)) is None:
+        raise ValueError(f"An action mask needs bounded discrete actions, got {spec}.")
+    return int(counts.sum())
+
+
+def mask_columns(spec: Nest) -> Array | None:
+    """`[K, W]`: where in a mask each of the K elements has its values; `None` if there is no mask.
+
+    An element with fewer than W values repeats its last.
+    """
+    counts = _counts(spec)
+    if counts is None or not 0 < counts.min() <= counts.max() <= _MAX_VALUES:
+        return None
+    starts = np.cumsum(counts) - counts
+    columns: Array = starts[:, None] + np.minimum(np.arange(counts.max()), counts[:, None] - 1)
+    return columns
 
 
 def require_a_choice(has_choice: Array, step_type: Leaf) -> None:
-    """Refuses a mask that allows nothing, unless the episode is over. Both are `[]` or `[B]`."""
+    """Refuses a mask that allows nothing, unless the episode is over.
+
+    Both are `[]` or `[B]`. For an action of K elements, `has_choice` has a last axis of K.
+    """
     if not has_choice.all():
-        stuck = ~has_choice & (step_type != StepType.LAST)
-        if stuck.any():
-            row = int(np.argmax(stuck)) if np.ndim(step_type) else None
-            raise SpecError("action mask", "at least one allowed action", "none", row)
+        each = has_choice.reshape(*np.shape(step_type), -1)
+        stuck = np.argwhere(~each & np.expand_dims(step_type != StepType.LAST, -1))
+        if len(stuck):
+            row = int(stuck[0, 0]) if np.ndim(step_type) else None
+            got = "none" if each.shape[-1] == 1 else f"none for element {stuck[0, -1]}"
+            raise SpecError("action mask", "at least one allowed action", got, row)

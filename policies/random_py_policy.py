@@ -1,15 +1,16 @@
 """A policy that acts uniformly at random."""
 
+import contextlib
 import math
 from collections.abc import Sequence
 
 import numpy as np
 
 from .._runtime import configurable
-from ..specs import Array, Nest, SpecError, array_spec, conforming, nest
+from ..specs import Array, Leaf, Nest, SpecError, array_spec, conforming, nest
 from ..trajectories import PolicyStep, TimeStep
 from ._block_sampler import BlockSampler
-from .action_masks import mask_width, require_a_choice
+from .action_masks import mask_columns, mask_width, require_a_choice
 from .py_policy import PyPolicy, Splitter
 
 __all__ = ["RandomPyPolicy"]
@@ -23,8 +24,8 @@ class RandomPyPolicy(PyPolicy):
         policy_state_spec: The state is passed through unchanged.
         seed: Fixes the stream of actions.
         outer_dims: The leading axes of an action; by default those of the time step.
-        observation_and_action_constraint_splitter: Limits a single discrete action to those that
-            the mask, `[..., number of actions]`, allows.
+        observation_and_action_constraint_splitter: Limits discrete actions to those that the mask
+            allows. It has an entry for each value of each element, in one array or a nest.
     """
 
     def __init__(
@@ -45,6 +46,7 @@ class RandomPyPolicy(PyPolicy):
             # Draw a score for every action; the best allowed one is a uniform choice.
             scores = array_spec.BoundedArraySpec((mask_width(self.action_spec),), float, 0, 1)
             self._drawn_spec = scores, self.info_spec
+            self._columns = mask_columns(self.action_spec)
         self._sampler = self._new_sampler(seed)
 
     def _new_sampler(self, seed: int | None) -> BlockSampler:
@@ -65,19 +67,43 @@ class RandomPyPolicy(PyPolicy):
         if self._observation_and_action_constraint_splitter is not None:
             observation = nest.copy(time_step.observation)  # A splitter may take it apart.
             _, mask = self._observation_and_action_constraint_splitter(observation)
-            action = self._best_allowed(action, np.asarray(mask, bool), time_step)
+            action = self._best_allowed(action, _flat(mask, action.shape), time_step)
         return tuple.__new__(PolicyStep, (action, policy_state, info))
 
     def _best_allowed(self, scores: Array, allowed: Array, time_step: TimeStep) -> Nest:
-        if allowed.shape != scores.shape:
-            raise SpecError("action mask", f"shape {scores.shape}", f"shape {allowed.shape}")
-        require_a_choice(np.asarray(allowed.any(axis=-1)), time_step.step_type)
-        spec = self.action_spec
-        index = np.where(allowed, scores, -1).argmax(axis=-1)
-        return np.asarray(index.reshape(index.shape + spec.shape) + spec.minimum, spec.dtype)[()]
+        spec, scores = self.action_spec, np.where(allowed, scores, -1)
+        if self._columns is None or len(self._columns) == 1:
+            scores = scores[..., None, :]
+        else:
+            scores = scores[..., self._columns]
+        require_a_choice(scores.max(axis=-1) >= 0, time_step.step_type)
+        index = scores.argmax(axis=-1)  # [..., K]
+        if isinstance(spec, array_spec.ArraySpec):
+            return _values(spec, index)
+        specs = nest.flatten(spec)
+        ends = np.cumsum([math.prod(leaf.shape) for leaf in specs])
+        return nest.pack_as(spec, map(_values, specs, np.split(index, ends[:-1], axis=-1)))
 
     def get_state(self) -> Nest:
         return self._sampler.get_state()
 
     def set_state(self, state: Nest) -> None:
         self._sampler.set_state(state)
+
+
+def _values(spec: Leaf, index: Array) -> Leaf:
+    return np.asarray(index.reshape(index.shape[:-1] + spec.shape) + spec.minimum, spec.dtype)[()]
+
+
+def _flat(mask: Nest, shape: tuple[int, ...]) -> Array:
+    """A mask, or a nest of its parts, as one bool array of `shape`."""
+    with contextlib.suppress(ValueError, TypeError):  # Its parts differ in length.
+        if (whole := np.asarray(mask, bool)).shape == shape:
+            return whole
+    outer, parts = shape[:-1], [np.asarray(part, bool) for part in nest.flatten(mask)]
+    if all(part.shape[: len(outer)] == outer for part in parts):
+        whole = np.concatenate([part.reshape(*outer, -1) for part in parts], axis=-1)
+        if whole.shape == shape:
+            return whole
+    got = " and ".join(str(part.shape) for part in parts)
+    raise SpecError("action mask", f"shape {shape}", f"shape {got}")

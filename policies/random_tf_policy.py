@@ -8,7 +8,8 @@ import tensorflow as tf
 from .._runtime import configurable
 from ..specs import BoundedArraySpec, Nest, SpecError, array_spec, nest
 from ..trajectories import PolicyStep, TimeStep
-from .action_masks import mask_width
+from ._tf_masks import flat_mask, rows_with_choice
+from .action_masks import mask_columns, mask_width
 from .py_policy import Splitter
 from .tf_policy import TFPolicy
 
@@ -24,8 +25,7 @@ class RandomTFPolicy(TFPolicy):
     Args:
         action_spec: See `TFPolicy`. A discrete element may have up to 65,536 values.
         seed: Fixes the stream of actions.
-        observation_and_action_constraint_splitter: Limits a single discrete action to those that
-            the mask, `[B, number of actions]`, allows.
+        observation_and_action_constraint_splitter: As for `RandomPyPolicy`.
     """
 
     def __init__(
@@ -43,6 +43,7 @@ class RandomTFPolicy(TFPolicy):
                 raise ValueError(f"A discrete action needs at most {_MAX_VALUES} values: {spec}.")
         self._sizes = [math.prod(spec.shape) for spec in self._specs]
         splitter = observation_and_action_constraint_splitter
+        self._columns = None if splitter is None else mask_columns(specs)
         super().__init__(
             time_step_spec,
             specs,
@@ -55,13 +56,26 @@ class RandomTFPolicy(TFPolicy):
         if self.observation_and_action_constraint_splitter is None:
             leaves = map(_within, self._specs, tf.split(noise, self._sizes, axis=1))
             return PolicyStep(nest.pack_as(self.action_spec, leaves), policy_state, ())
-        _, mask = self.observation_and_action_constraint_splitter(time_step.observation)
-        if mask.shape != noise.shape:
-            raise SpecError("action mask", f"shape {noise.shape}", f"shape {mask.shape}")
-        spec = self.action_spec
-        best = tf.argmax(tf.where(tf.cast(mask, tf.bool), noise, -1.0), axis=1)
-        action = tf.reshape(best, [-1, *spec.shape]) + spec.minimum.astype(np.int64)
-        return PolicyStep(tf.cast(action, spec.dtype), policy_state, ())
+        scores = tf.where(self._allowed(time_step), noise, -1.0)
+        best = tf.split(tf.argmax(tf.gather(scores, self._columns, axis=1), 2), self._sizes, 1)
+        actions = [
+            tf.cast(tf.reshape(x, [-1, *spec.shape]) + spec.minimum.astype(np.int64), spec.dtype)
+            for spec, x in zip(self._specs, best, strict=True)
+        ]
+        return PolicyStep(nest.pack_as(self.action_spec, actions), policy_state, ())
+
+    def has_choice(self, time_step: TimeStep) -> tf.Tensor:
+        if self.observation_and_action_constraint_splitter is None:
+            return super().has_choice(time_step)
+        return rows_with_choice(self._allowed(time_step), self._columns) | time_step.is_last()
+
+    def _allowed(self, time_step: TimeStep) -> tf.Tensor:
+        assert self.observation_and_action_constraint_splitter is not None
+        mask = flat_mask(self.observation_and_action_constraint_splitter(time_step.observation)[1])
+        shape = time_step.step_type.shape[0], mask_width(self._specs)
+        if mask.shape != shape:
+            raise SpecError("action mask", f"shape {shape}", f"shape {mask.shape}")
+        return mask
 
 
 def _within(spec: BoundedArraySpec, uniform: tf.Tensor) -> tf.Tensor:

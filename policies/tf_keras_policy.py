@@ -9,6 +9,7 @@ from .._runtime import configurable
 from ..specs import Nest, as_array_specs
 from ..trajectories import PolicyStep, TimeStep
 from ._keras.actor import Actor
+from ._tf_masks import rows_with_choice
 from .distributions import Categorical, Distribution, Joint, SquashedGaussian
 from .keras_policy import KerasPolicy
 from .py_policy import PyPolicy, Splitter
@@ -77,6 +78,12 @@ class TFKerasPolicy(TFPolicy):
     def draw_noise(self, steps: int, rows: int) -> tf.Tensor:
         uniform = super().draw_noise(steps, rows)
         return uniform if self._greedy else _noise(self.actor.distribution, uniform + _HALF_A_STEP)
+
+    def has_choice(self, time_step: TimeStep) -> tf.Tensor:
+        if self.observation_and_action_constraint_splitter is None:
+            return super().has_choice(time_step)
+        allowed = self.actor.allowed(time_step.observation)
+        return rows_with_choice(allowed, self.actor.mask_columns) | time_step.is_last()
 
     def _action(self, time_step: TimeStep, policy_state: Nest, noise: tf.Tensor) -> PolicyStep:
         given = None if self._greedy else noise

@@ -15,7 +15,7 @@ _users = 0  # Of a connection made here.
 
 def import_ray() -> ModuleType:
     """The module `ray`, or an error that says how to install it."""
-    return import_optional("ray", "drivetrain[ray]")
+    return import_optional("ray", "ray")
 
 
 @contextlib.contextmanager

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...specs import Leaf, SpecError, _array_ops, array_spec, conformer
+from ...specs import Leaf, Nest, SpecError, _array_ops, array_spec, conformer, nest
 from ...trajectories import StepType, TimeStep
 from ...trajectories.time_step import DISCOUNT_SPEC, time_step_spec
 from .rows import every
@@ -28,7 +28,11 @@ class TimeStepGuard:
             step_type, reward, discount = time_step.step_type, time_step.reward, time_step.discount
         except AttributeError:
             raise SpecError("time step", "a TimeStep", type(time_step).__name__) from None
-        step_type = self._step_type(step_type)
+        try:
+            step_type = self._step_type(step_type)
+        except SpecError:
+            self._blame_reward(step_type, reward)
+            raise
         self._require((step_type >= 0) & (step_type <= 2), step_type, "FIRST, MID or LAST")
         starting = step_type == StepType.FIRST
         if every(starting):
@@ -40,6 +44,16 @@ class TimeStepGuard:
             reward = _array_ops.select(starting, self._no_reward, reward)
             discount[starting] = 1
         return TimeStep(step_type, reward, discount, self._observation(time_step.observation))
+
+    def _blame_reward(self, step_type: Leaf, reward: Nest) -> None:
+        """`transition` and its kin take their outer axes from the reward, so look there first."""
+        shape, leaves = np.shape(step_type), nest.flatten(reward)
+        if shape == self._outer or np.any(step_type == StepType.FIRST):
+            return
+        if leaves and np.shape(leaves[0]) == shape:
+            self._reward(reward)
+            expected = f"outer_dims={self._outer} with it in transition, termination and truncation"
+            raise SpecError("reward", expected, f"outer axes {shape}") from None
 
     def first(self, time_step: TimeStep) -> TimeStep:
         """`conform`, for the result of a reset."""

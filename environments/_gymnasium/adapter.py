@@ -29,8 +29,8 @@ class GymnasiumEnvironment(FixedSpecs):
         self._env = env
         self._observation_spec = spec_from_space(env.observation_space, "observation")
         self._action_spec = spec_from_space(env.action_space, "action")
-        if env.has_wrapper_attr("reward_space"):
-            rewards = spec_from_space(env.get_wrapper_attr("reward_space"), "reward")
+        if (reward_space := _reward_space(env)) is not None:
+            rewards = spec_from_space(reward_space, "reward")
             self._reward_spec = nest.map_structure(
                 lambda spec: ArraySpec(spec.shape, np.float32, spec.name), rewards
             )
@@ -88,6 +88,15 @@ class GymnasiumEnvironment(FixedSpecs):
 
     def close(self) -> None:
         self._env.close()
+
+
+def _reward_space(env: Any) -> Any:
+    """The outermost `reward_space`, unless a wrapper outside it is known to give a scalar."""
+    while isinstance(env, gymnasium.Wrapper) and not hasattr(env, "reward_space"):
+        if any(base.__name__ == "LinearReward" for base in type(env).__mro__):  # MO-Gymnasium's.
+            return None
+        env = env.env
+    return env.get_wrapper_attr("reward_space") if env.has_wrapper_attr("reward_space") else None
 
 
 def check_render_mode(fixed: str | None, wanted: str) -> None:

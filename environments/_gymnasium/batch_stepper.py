@@ -81,8 +81,9 @@ class BatchStepper:
                 step_types[row], reward, discounts[row], observation = time_step
                 rewards.append(float(reward))
                 observations.append(observation.tobytes())
-        except Exception:
+        except Exception as error:
             with self._blame(len(rewards)):
+                self._steppers[len(rewards)].blame_cause(error)
                 raise
         stacked = ndarray((len(rewards), *shape), dtype, bytearray().join(observations))
         return TimeStep(step_types, np.array(rewards, np.float32), discounts, stacked)

@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import reprlib
 from typing import Any
 
 import gymnasium
@@ -9,10 +10,12 @@ import numpy as np
 from gymnasium.wrappers import OrderEnforcing, TimeLimit
 
 from ..._runtime import randomness
-from ...specs import Nest, conformer
+from ...specs import Nest, SpecError, conformer
+from ...specs._faults import blame_observation
 from ...specs.array_spec import zeros_nest
 from ...trajectories import StepType, TimeStep
 from .._recovery.action_log import MAX_REPLAY_STEPS, ActionLog, episode_so_far, play_again
+from .old_style import blame_old_style, wrong_result
 
 _FIRST, _MID, _LAST = StepType.FIRST, StepType.MID, StepType.LAST
 _ZERO, _ONE = np.float32(0), np.float32(1)
@@ -81,17 +84,28 @@ class GymnasiumStepper:
         self._episode_seed, self.next_seed = self.next_seed, None
         self._episode_generator = randomness.any_generator_state(self._core.np_random)
         self._log.clear()
-        observation, self.info = self._env.reset(seed=self._episode_seed)
+        observation = self._first_observation()
         self._max_steps = math.inf
         for limit in self._time_limits:
             self._max_steps = min(self._max_steps, limit._max_episode_steps)
         self.attention_at = min(self._max_steps, MAX_REPLAY_STEPS + 1)
         self.running = True
         reward = _ZERO if type(self._no_reward) is np.float32 else self._reward(self._no_reward)
-        time_step = self.latest = _record(
-            TimeStep, (_FIRST, reward, _ONE, self._observation(observation))
-        )
+        time_step = self.latest = _record(TimeStep, (_FIRST, reward, _ONE, observation))
         return time_step
+
+    def _first_observation(self) -> Nest:
+        try:
+            observation, self.info = result = self._env.reset(seed=self._episode_seed)
+        except Exception as error:
+            blame_old_style(error, self._env, "reset")
+            raise
+        try:
+            return self._observation(observation)
+        except SpecError as error:
+            if np.isscalar(self.info) or isinstance(self.info, np.ndarray):  # Half of a pair.
+                raise wrong_result(self._env, "reset", reprlib.repr(result)) from error
+            raise
 
     def step(self, action: Nest) -> TimeStep:
         """Applies an action, or starts an episode if none is running."""
@@ -101,9 +115,19 @@ class GymnasiumStepper:
         if type(action) is not self.integer_type:
             action = self._action(action)
             lent = np.array(action) if self._is_box else self._action(action)
-        observation, reward, terminated, truncated, self.info = self.inner.step(lent)
-        self.actions.append(action)
-        return self.note(observation, reward, terminated, truncated)
+        try:
+            observation, reward, terminated, truncated, self.info = self.inner.step(lent)
+            self.actions.append(action)
+            return self.note(observation, reward, terminated, truncated)
+        except Exception as error:
+            self.blame_cause(error)
+            raise
+
+    def blame_cause(self, error: Exception) -> None:
+        """Raises a clearer error for one in a step, if that is only a symptom."""
+        if self.running and (previous := self.time_step) is not None:
+            blame_old_style(error, self._env, "step")
+            blame_observation(error, previous.observation, False)
 
     def note(self, observation: Nest, reward: Nest, terminated: bool, truncated: bool) -> TimeStep:
         """Makes the latest time step from a result of `inner.step`."""

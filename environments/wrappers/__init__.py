@@ -1,5 +1,6 @@
 """Every wrapper. Each gives the same data around a batch as around each of its environments."""
 
+from .action_mask import ActionMaskWrapper
 from .action_repeat import ActionRepeat
 from .actions import ActionClipWrapper, ActionRescaleWrapper, FlattenActionWrapper
 from .base import PyEnvironmentBaseWrapper
@@ -15,6 +16,7 @@ from .time_limit import TimeLimit
 
 __all__ = [
     "ActionClipWrapper",
+    "ActionMaskWrapper",
     "ActionRepeat",
     "ActionRescaleWrapper",
     "EndOnExceptionWrapper",

@@ -22,7 +22,7 @@ _TOO_LATE = (
 def _load() -> tuple[Any, Any]:
     for package in ("tf_agents", "tf_keras"):
         if importlib.util.find_spec(package) is None:  # Say so before touching the switch.
-            import_optional(package, "drivetrain[tf-agents]")
+            import_optional(package, "tf-agents==0.19.0", "tf-keras", "setuptools")
     if "tensorflow" not in sys.modules:
         os.environ[_SWITCH] = "1"
     tensorflow = importlib.import_module("tensorflow")

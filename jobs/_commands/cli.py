@@ -17,11 +17,12 @@ from typing import NoReturn
 from absl import flags as absl_flags
 
 from ... import __version__
+from ..._runtime.output import forgiving_output
 from ...environments.parallel_py_environment import WorkerError
 from ...recordings.errors import RecordingError
 from ...specs import SpecError
 from .._loop.stop_signals import Stopped
-from ..errors import JobError, one_line, suggestion
+from ..errors import JobError, explanation, one_line, suggestion
 from . import (
     check_command,
     collect_command,
@@ -50,6 +51,7 @@ _PLAIN_ERRORS = (
     WorkerError,
     OSError,
     MemoryError,
+    ModuleNotFoundError,
 )
 _COLOURS = re.compile(r"\x1b\[[\d;]*m")  # Gymnasium puts them into its warnings.
 _HELP_WORDS = "-h", "--help", "help"
@@ -64,19 +66,21 @@ def main() -> NoReturn:
 
 def run(argv: Sequence[str]) -> int:
     """Runs a command line, given without the program's name, and returns the exit status."""
-    try:
-        with warnings.catch_warnings():
-            if "--traceback" not in argv:
-                warnings.showwarning = _show_warning
-            _dispatch(list(argv))
-    except (*_PLAIN_ERRORS, Stopped) as error:
-        if "--traceback" in argv:
-            raise
-        print(f"drivetrain: {one_line(error)}", file=sys.stderr)
-        return error.exit_status if isinstance(error, Stopped) else 1
-    except KeyboardInterrupt:
-        print("drivetrain: interrupted.", file=sys.stderr)
-        return 130
+    with forgiving_output():
+        try:
+            with warnings.catch_warnings():
+                if "--traceback" not in argv:
+                    warnings.showwarning = _show_warning
+                _dispatch(list(argv))
+        except Exception as error:
+            line = explanation(error, isinstance(error, (*_PLAIN_ERRORS, Stopped)))
+            if line is None or "--traceback" in argv:
+                raise
+            print(f"drivetrain: {line}", file=sys.stderr)
+            return error.exit_status if isinstance(error, Stopped) else 1
+        except KeyboardInterrupt:
+            print("drivetrain: interrupted.", file=sys.stderr)
+            return 130
     return 0
 
 

@@ -10,13 +10,15 @@ from pathlib import Path
 from absl.flags import DEFINE_bool, DEFINE_integer, DEFINE_multi_string, DEFINE_string, FlagValues
 
 from ...drivers.py_driver import PyDriver
+from ...environments._core.random_play import RandomPlay
 from ...environments.py_environment import PyEnvironment
+from ...environments.wrappers.observations import ObservationWrapper
 from ...observers._plugins import Observer
 from ...observers.py_metrics import AverageReturnMetric, EnvironmentSteps, NumberOfEpisodes
-from ...policies.action_masks import splitter_for
 from ...policies.py_policy import PyPolicy
-from ...policies.random_py_policy import RandomPyPolicy
 from ...recordings.recorder import Recorder
+from ...specs import Nest
+from ...specs._faults import ChoiceCheck
 from .._gin import config_files
 from .._loop import assembly, job_observers
 from .._loop.environment_names import load_batch
@@ -56,6 +58,8 @@ def run(arguments: list[str], flags: FlagValues) -> None:
         steps, episodes = EnvironmentSteps("steps"), NumberOfEpisodes("episodes")
         mean_return = AverageReturnMetric("return", float("inf"), None)
         observers: list[Observer] = [recorder, steps, episodes, mean_return, *extra.lists[0]]
+        if (check := ChoiceCheck(policy.time_step_spec.observation)).is_needed:
+            env = _Checked(env, check)
         driver = PyDriver(env, policy, observers, None, None, None, 1, False)
         position = env.reset(), ()
         with Progress(source, flags.episodes, "episodes") as progress:
@@ -68,6 +72,18 @@ def run(arguments: list[str], flags: FlagValues) -> None:
         f"Recorded {episodes.result():,} episodes, {steps.result():,} steps, with mean return "
         f"{summed(mean_return.result()):,.5g}, in {root_dir}"
     )
+
+
+class _Checked(ObservationWrapper):
+    """Keeps an observation that is out of its bounds from reaching the recording."""
+
+    def __init__(self, env: PyEnvironment, check: ChoiceCheck) -> None:
+        super().__init__(env)
+        self._check = check
+
+    def _convert(self, observation: Nest) -> Nest:
+        self._check(observation)
+        return observation
 
 
 def _players(
@@ -87,8 +103,4 @@ def _players(
         if "env" not in error.settings:
             raise
         raise JobError(f"{error} There is no run's folder of that name either.") from error
-    splitter = splitter_for(env.observation_spec())
-    policy = RandomPyPolicy(
-        env.time_step_spec(), env.action_spec(), (), (), flags.seed, None, splitter
-    )
-    return assembly.with_time_limit(env, assembly.MAX_EPISODE_STEPS), policy
+    return assembly.with_time_limit(env, assembly.MAX_EPISODE_STEPS), RandomPlay(env, flags.seed)

@@ -17,7 +17,6 @@ from ..errors import JobError
 
 MAX_FRAMES = 1000
 _IMAGES_PER_SECOND, _TEXTS_PER_SECOND = 30, 3
-_INSTALL = 'pip install "drivetrain[video]"'
 
 
 def check_destination(path: Path) -> None:
@@ -39,7 +38,11 @@ def record_video(env: PyEnvironment, policy: PyPolicy, path: Path) -> None:
         else:
             _save(pictures, _IMAGES_PER_SECOND, path)
     except gymnasium.error.DependencyNotInstalled as error:
-        raise JobError(f"This environment needs more to render. Run: {_INSTALL}") from error
+        # Gymnasium's own advice for pygame names a whole family of tasks.
+        advice = (
+            'It needs pygame. Run: pip install "pygame-ce"' if "pygame" in str(error) else error
+        )
+        raise JobError(f"This environment cannot render. {advice}") from None
     except (NotImplementedError, ModuleNotFoundError) as error:
         raise JobError(f"Cannot record a video: {error}") from error
 
@@ -73,7 +76,7 @@ def _save(pictures: list[Any], per_second: int, path: Path) -> None:
     if path.suffix.lower() == ".gif":
         first.save(path, save_all=True, append_images=rest, duration=1000 // per_second, loop=0)
         return
-    ffmpeg = import_optional("imageio_ffmpeg", "drivetrain[video]")
+    ffmpeg = import_optional("imageio_ffmpeg", "imageio-ffmpeg")
     writer = ffmpeg.write_frames(
         path, first.size, fps=per_second, macro_block_size=2, ffmpeg_log_level="error"
     )

@@ -2,6 +2,7 @@
 
 import importlib
 
+from ..._runtime.keras_backend import require_tensorflow_backend
 from ..._runtime.quiet import without_native_notices
 from ...agents.agent import Agent, AgentFactory
 from ...environments.py_environment import PyEnvironment
@@ -26,6 +27,8 @@ def build_agent(factory: AgentFactory | None, env: Batch, seed: int) -> Agent:
     name = getattr(factory, "__name__", repr(factory))
     try:
         with blamed_on(f"Cannot build {name}", "agent"):
+            if getattr(factory, "__module__", "").startswith("drivetrain.agents."):
+                require_tensorflow_backend()
             agent = factory(env.time_step_spec(), env.action_spec(), seed=seed)
     except MemoryError as error:
         raise JobError(f"Cannot build {name}: {one_line(error)}", "replay_capacity") from error

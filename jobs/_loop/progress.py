@@ -1,5 +1,6 @@
 """Shows how far a job is: a bar on a terminal, and plain lines elsewhere."""
 
+import contextlib
 import math
 import sys
 from collections.abc import Mapping
@@ -7,6 +8,8 @@ from typing import Self
 
 from rich import progress as bars
 from rich.console import Console
+
+from ..._runtime.output import forgiving_output
 
 _LABELS = {"mean_return": "return", "eval_mean_return": "evaluation"}
 _PLAIN_LINES = 10
@@ -20,7 +23,8 @@ class Progress:
         self._latest: dict[str, float] = {}
         self._lines = 0
         self._bar: bars.Progress | None = None
-        if sys.stdout.isatty():
+        self._closing = contextlib.ExitStack()
+        if sys.stdout is not None and sys.stdout.isatty():
             self._bar = bars.Progress(
                 bars.TextColumn("{task.description}", markup=False),
                 bars.BarColumn(bar_width=None),
@@ -33,13 +37,13 @@ class Progress:
             self._task = self._bar.add_task(title, total=total, metrics="")
 
     def __enter__(self) -> Self:
+        self._closing.enter_context(forgiving_output())
         if self._bar is not None:
-            self._bar.start()
+            self._closing.enter_context(self._bar)
         return self
 
     def __exit__(self, *exception: object) -> None:
-        if self._bar is not None:
-            self._bar.stop()
+        self._closing.close()
 
     def update(self, steps: int, metrics: Mapping[str, float]) -> None:
         """Moves to `steps`, and shows the latest returns among `metrics`."""

@@ -7,12 +7,14 @@ import time
 import numpy as np
 
 from ...agents.agent import Agent
-from ...specs import Nest, nest
+from ...specs import Nest, as_array_specs
+from ...specs._faults import ChoiceCheck, non_finite
 from ...trajectories import Unroll
 from ..experience_source import Source
 from .cycle import join
 from .episode_statistics import EpisodeStatistics
 from .job_observers import JobObservers
+from .unused_masks import warn_of_unused_mask
 
 
 class Trainer:
@@ -30,6 +32,10 @@ class Trainer:
         self._cycle = join(source, agent, observers.lists, length)
         self._statistics = EpisodeStatistics(source.env.batch_size or 1)
         self._agent_metrics: dict[str, float] = {}
+        self._check_choices = ChoiceCheck(as_array_specs(source.env.time_step_spec().observation))
+        # Replay may bring up a bad observation long after its unroll.
+        self._replays, self._suspect = hasattr(agent, "replay"), ""
+        warn_of_unused_mask(source.env, agent)
 
     @property
     def env_steps(self) -> int:
@@ -40,11 +46,15 @@ class Trainer:
         """Collects one unroll and trains on it."""
         start = time.perf_counter()
         unroll, metrics = self._cycle(min(1.0, self.env_steps / schedule_steps))
+        self._check_choices(unroll.trajectory.observation)
+        self._check_choices(unroll.next_time_step.observation)
+        if self._replays and not self._suspect:
+            self._suspect = _non_finite_observation(unroll)
         self._agent_metrics = {name: float(value) for name, value in (metrics or {}).items()}
         self._statistics.add(unroll.trajectory)
         self.seconds += time.perf_counter() - start
         if not math.isfinite(loss := self._agent_metrics.get("loss", 0.0)):
-            cause = _non_finite_observation(unroll)
+            cause = self._suspect or _non_finite_observation(unroll)
             raise FloatingPointError(f"The loss became {loss} by step {self.env_steps:,}.{cause}")
 
     def metrics(self) -> dict[str, float]:
@@ -81,7 +91,6 @@ class Trainer:
 
 def _non_finite_observation(unroll: Unroll) -> str:
     for observation in (unroll.trajectory.observation, unroll.next_time_step.observation):
-        for path, leaf in nest.named_leaves(observation, "observation"):
-            if leaf.dtype.kind == "f" and (places := np.argwhere(~np.isfinite(leaf))).size:
-                return f" The environment gave a non-finite {path} in row {places[0, 0]}."
+        if fault := non_finite(observation, True):
+            return f" The environment gave a non-finite {fault.path} in row {fault.row}."
     return ""

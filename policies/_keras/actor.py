@@ -7,9 +7,12 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from ..._runtime.keras_backend import require_tensorflow_backend
 from ...specs import ArraySpec, Nest, as_array_specs, nest
 from ...specs.array_spec import is_continuous, zeros_nest
 from ...trajectories.policy_step import LOG_PROBABILITY
+from .._tf_masks import choices, flat_mask
+from ..action_masks import mask_columns
 from ..distributions import FORBIDDEN, Distribution, distribution_for
 from ..py_policy import Splitter
 
@@ -23,7 +26,8 @@ class Decision(NamedTuple):
         action: `[B, ...]`.
         state: The state after the action.
         info: As `Actor.info_spec` describes.
-        has_choice: bool `[B]`, whether the mask allowed any action; `()` without a mask.
+        has_choice: bool `[B]`, whether the mask allowed any action, or `[B, K]` for each of an
+            action's K elements; `()` without a mask.
         parameters: `[B, P]`, of the distribution.
     """
 
@@ -41,6 +45,7 @@ class Actor:
 
     Attributes:
         state_spec: The specs of the recurrent state; `()` if there is none.
+        mask_columns: Where a mask has the values of each element of the action, if that is known.
         example: An observation and a state of zeros, for two rows.
         info_spec: The log-probability of the action, even if that was not sampled; and for
             continuous actions, the sample before squashing, from which it can be worked out anew.
@@ -58,10 +63,14 @@ class Actor:
     ) -> None:
         if not isinstance(model, keras.Layer):
             raise TypeError(f"model must be a Keras 3 model, got {type(model).__name__}.")
+        require_tensorflow_backend()
         self.model = model
         self.distribution = distribution or distribution_for(action_spec)
         self._nested_action = not nest.structure(action_spec).is_leaf()
         self._splitter = splitter
+        columns = None if splitter is None else mask_columns(action_spec)
+        fits = columns is not None and columns[-1, -1] + 1 == self.distribution.num_parameters
+        self.mask_columns = columns if fits else None
         self.info_spec = {LOG_PROBABILITY: ArraySpec((), np.float32, LOG_PROBABILITY)}
         if self.distribution.is_continuous:
             self.info_spec[UNSQUASHED_ACTION] = nest.map_structure(
@@ -106,7 +115,7 @@ class Actor:
         """`parameters`, with the actions that the observation's mask forbids ruled out."""
         if self._splitter is None:
             return parameters
-        return tf.where(self._allowed(observation), parameters, FORBIDDEN)
+        return tf.where(self.allowed(observation), parameters, FORBIDDEN)
 
     def decide(self, observation: Nest, state: Nest, noise: tf.Tensor | None) -> Decision:
         """Samples with `noise`, or acts greedily without."""
@@ -115,12 +124,15 @@ class Actor:
         info = {LOG_PROBABILITY: self.distribution.log_probability(parameters, sample)}
         if self.distribution.is_continuous:
             info[UNSQUASHED_ACTION] = sample
-        has_choice = () if self._splitter is None else tf.reduce_any(self._allowed(observation), 1)
+        has_choice = ()
+        if self._splitter is not None:
+            has_choice = choices(self.allowed(observation), self.mask_columns)
         return Decision(self.distribution.squash(sample), state, info, has_choice, parameters)
 
-    def _allowed(self, observation: Nest) -> tf.Tensor:
+    def allowed(self, observation: Nest) -> tf.Tensor:
+        """The observation's mask, as bool `[B, P]`."""
         assert self._splitter is not None
-        mask = _flatten_rows(tf.cast(self._splitter(observation)[1], tf.float32)) != 0
+        mask = flat_mask(self._splitter(observation)[1])
         self._check_width("The action mask has", mask, "one for each logit")
         return mask
 

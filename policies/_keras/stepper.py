@@ -7,6 +7,7 @@ from typing import Any, cast
 import numpy as np
 
 from ...specs import Array, ArraySpec, Nest, conformer, nest
+from ...specs._faults import ChoiceCheck
 from ...trajectories import PolicyStep, TimeStep
 from ...trajectories.policy_step import LOG_PROBABILITY
 from ..action_masks import require_a_choice
@@ -40,6 +41,7 @@ def build_stepper(
     results = nest.structure(policy.policy_step_spec)
     readers = [_reader(output, batch_size) for output in program.outputs]
     leaf_readers, run = readers[: results.num_leaves], program.run
+    check_choices = ChoiceCheck(observation_spec)
     recurrent = bool(nest.flatten(state_spec))
 
     def step(time_step: TimeStep, state: Nest, noise: Array | None) -> PolicyStep:
@@ -49,7 +51,11 @@ def build_stepper(
             write_state(policy.get_initial_state(batch_size) if fresh else state)
         if noise is not None:
             noise_input[...] = noise
-        run()
+        try:
+            run()
+        except Exception:
+            check_choices(time_step.observation)  # A failed look-up names only its op.
+            raise
         if masked:
             require_a_choice(readers[results.num_leaves](), time_step.step_type)
         return cast(PolicyStep, results.unflatten([read() for read in leaf_readers]))
@@ -63,7 +69,11 @@ def build_stepper(
         write_observation(time_step.observation)
         if noise is not None:
             noise_input[...] = noise
-        run()
+        try:
+            run()
+        except Exception:
+            check_choices(time_step.observation)
+            raise
         return _record(PolicyStep, (read_action(), (), {LOG_PROBABILITY: read_log_probability()}))
 
     return plain_step

@@ -1,0 +1,74 @@
+"""Finds whose code raised an exception, and says so in one line."""
+
+import re
+import sysconfig
+import traceback
+from pathlib import Path
+from types import FrameType
+
+_PACKAGE = __name__.partition(".")[0]
+_STANDARD_LIBRARY = sysconfig.get_path("stdlib")
+_NOTE = re.compile(r"Raised by (?:the environment( in row \d+)|the observer (.+?))\.(?: |$)")
+
+
+def is_users_file(name: str) -> bool:
+    """Whether a frame's file is real, and no part of Python or of an installed package."""
+    path = Path(name)
+    installed = {"site-packages", "dist-packages"} & set(path.parts)
+    generated = path.name.startswith("__autograph")
+    return not (installed or generated or path.is_relative_to(_STANDARD_LIBRARY)) and path.is_file()
+
+
+def origin(error: BaseException) -> str | None:
+    """`the wrapper Bonus in row 1, at bonus.py, line 12, in step`; `None` if the code is ours.
+
+    The line is the innermost in a user's file, unless an installed environment raised below it.
+    """
+    notes = [found for note in getattr(error, "__notes__", ()) if (found := _NOTE.match(note))]
+    row = next((note[1] for note in notes if note[1]), "")
+    observer = next((note[2] for note in notes if note[2]), None)
+    is_refusal = type(error).__module__.partition(".")[0] == _PACKAGE
+    place = subject = None
+    for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
+        owner = type(frame.f_locals.get("self"))
+        is_environment = hasattr(owner, "step") and hasattr(owner, "reset")
+        if _is_ours(frame):
+            if is_environment and is_refusal and not place:
+                break  # A check of ours, which the wrappers further out have only passed on.
+            continue
+        code = frame.f_code
+        is_observer = observer in (owner.__name__, code.co_name)
+        if not place and (is_environment or is_observer or is_users_file(code.co_filename)):
+            place = f"{_short(code.co_filename)}, line {line}, in {code.co_name}"
+            subject = code.co_qualname
+        if is_environment:
+            is_wrapper = any(base.__name__.endswith("Wrapper") for base in owner.__mro__)
+            subject = f"the {'wrapper' if is_wrapper else 'environment'} {owner.__name__}{row}"
+            break
+    if observer:
+        subject = f"the observer {observer}"
+    return f"{subject}, at {place}" if place else subject
+
+
+def describe(error: BaseException) -> str:
+    """An exception's type, its message and its `origin`, on one line."""
+    text = re.sub(r"\n\s*In call to configurable .*", "", str(error))
+    notes = getattr(error, "__notes__", [])
+    if where := origin(error):
+        notes = [f"Raised by {where}.", *map(without_notes, notes)]
+    headline = f"{type(error).__name__}: {text}".strip().removesuffix(":").removesuffix(".")
+    return " ".join(" ".join([f"{headline}.", *notes]).split())
+
+
+def without_notes(text: str) -> str:
+    """`text` less the notes that name a row or an observer, which an `origin` has too."""
+    return _NOTE.sub("", text).strip()
+
+
+def _is_ours(frame: FrameType) -> bool:
+    return str(frame.f_globals.get("__name__")).partition(".")[0] == _PACKAGE
+
+
+def _short(name: str) -> Path:
+    path = Path(name)
+    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path

@@ -1,0 +1,23 @@
+"""Explains what goes wrong when Keras is set to another backend than TensorFlow."""
+
+import sys
+import traceback
+
+_REMEDY = "Drivetrain's networks need TensorFlow's: run with KERAS_BACKEND=tensorflow"
+
+
+def require_tensorflow_backend() -> None:
+    """Refuses a Keras that has loaded with another backend."""
+    if (backend := sys.modules["keras"].config.backend()) != "tensorflow":
+        raise ValueError(f"Keras has the backend {backend!r}. {_REMEDY}")
+
+
+def failed_backend(error: BaseException) -> str | None:
+    """What to tell the user, if the error arose as Keras imported another backend."""
+    for frame, _ in traceback.walk_tb(error.__traceback__):
+        names = frame.f_globals
+        if names.get("__name__") == "keras.src.backend" and frame.f_code.co_name == "<module>":
+            backend = names["backend"]() if callable(names.get("backend")) else "tensorflow"
+            if backend != "tensorflow":
+                return f"Keras cannot load the backend {backend!r}. {_REMEDY}"
+    return None

@@ -1,0 +1,44 @@
+"""A wrapper that puts an environment's action mask where policies can see it."""
+
+from typing import Any
+
+import numpy as np
+
+from ..._runtime import configurable
+from ...policies.action_masks import mask_width
+from ...specs import ArraySpec, Leaf, SpecError
+from ...trajectories import TimeStep
+from .._core import masks
+from ._row_wrapper import RowWrapper
+from .observations import _as_dict
+
+
+@configurable
+class ActionMaskWrapper(RowWrapper):
+    """Adds "action_mask" to the observation, from `action_masks()` or the info's "action_mask".
+
+    The observation becomes a dict, in which one that was none stands under "observation". The mask
+    is bool, with an entry for each value of each element of the action: what `MaskFromKey` needs.
+    Where FIRST or LAST has no mask, every action is allowed.
+    """
+
+    def __init__(self, env: Any) -> None:
+        super().__init__(env)
+        spec = _as_dict(self._env.observation_spec())
+        if masks.KEY in spec:
+            raise ValueError(f"The observation has an {masks.KEY!r} already, so needs no wrapper.")
+        self._width = mask_width(self.action_spec())
+        self._observation_spec = spec | {masks.KEY: ArraySpec((self._width,), bool, masks.KEY)}
+        self._read = masks.MaskReader(self._env)
+
+    def observation_spec(self) -> dict[str, Any]:
+        return self._observation_spec
+
+    def _observe(self, time_step: TimeStep, rows: Leaf) -> TimeStep:
+        found = self._read(time_step)
+        for row, mask in enumerate(found):
+            if mask is None and np.ravel(rows & time_step.is_mid())[row]:
+                expected = f"action_masks() on the environment, or {masks.KEY!r} in its info"
+                raise SpecError("action mask", expected, "neither", row if self._outer else None)
+        allowed = masks.stacked(found, self._width, self._outer)
+        return TimeStep(*time_step[:3], _as_dict(time_step.observation) | {masks.KEY: allowed})
