@@ -42,8 +42,13 @@ _FIXES: dict[Kind, str] = {
         "Draw all randomness from one generator that seed() replaces (in Gymnasium: np_random, "
         "after super().reset(seed=seed)), and keep nothing else from earlier episodes."
     ),
-    "exception": "The environment must take any action within its spec, or mask those it cannot.",
+    "exception": (
+        "Mend the code that raised. The environment must take any action within its spec, or mask "
+        "those it cannot."
+    ),
 }
+_MASK_FIX = "Keep a mask's size, and allow a value of every element until the episode has ended."
+_PORT_FIX = "Write both reset() and step() as Gymnasium does."
 
 
 class Problem(NamedTuple):
@@ -93,7 +98,9 @@ class _Check:
         self._takes_seed = True
 
     def _report(self, kind: Kind, subject: str, finding: str) -> None:
-        problem = Problem(kind, f"At step {self._time}, {finding}", _FIXES[kind])
+        fix = _PORT_FIX if subject.endswith("()") else _FIXES[kind]
+        fix = _MASK_FIX if subject == "action mask" else fix
+        problem = Problem(kind, f"At step {self._time}, {finding}", fix)
         self.problems.setdefault((kind, subject), problem)
 
     def play(self) -> list[TimeStep] | None:

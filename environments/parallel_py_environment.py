@@ -116,6 +116,16 @@ class ParallelPyEnvironment(FixedBatch):
         replies = self._ask(lambda _: request("get_info"), self._timeout)
         return self._lost.stack_infos([info for reply in replies for info in pickle.loads(reply)])
 
+    @property
+    def has_action_masks(self) -> bool:
+        """Whether the rows' environments define `action_masks()`."""
+        return all(self._ask(lambda _: request("has_action_masks"), self._timeout))
+
+    def action_masks(self) -> list[Nest]:
+        """Each row's `action_masks()`, or `None` for one that has just terminated."""
+        replies = self._ask(lambda _: request("action_masks"), self._timeout)
+        return [mask for reply in replies for mask in reply]
+
     def seed(self, seed: int) -> None:
         """Seeds row i with `seed + i`."""
         self._seed = operator.index(seed)

@@ -35,20 +35,17 @@ def suggestion(wrong: str, choices: Iterable[str]) -> str:
 
 
 def one_line(error: BaseException) -> str:
-    """An exception's message and notes on one line, less the call stack that gin appends."""
-    text = " ".join([_headline(error), *getattr(error, "__notes__", ())])
-    return " ".join(re.sub(r"\n\s*In call to configurable .*", "", text).split())
+    """An exception's message and notes on one line, less the call stacks of gin and workers."""
+    text = _without_stack(error) if isinstance(error, WorkerError) else str(error)
+    return blame.on_one_line(text, *blame.notes(error))
 
 
-def _headline(error: BaseException) -> str:
-    if not isinstance(error, WorkerError):
-        return str(error)
+def _without_stack(error: WorkerError) -> str:
     event, _, stack = str(error).partition("\n")
-    # One that crashed or hung has left its stack, innermost call first.
-    calls = re.findall(r'File "(.+)", line (\d+) in (\S+)', stack)
-    for file, line, function in calls:
-        if blame.is_users_file(file) and not Path(file).is_relative_to(_OUR_FOLDER):
-            return f"{event} It was at {file}, line {line}, in {function}."
+    if not stack.lstrip().startswith("Traceback"):  # It crashed or hung; innermost call first.
+        for file, line, function in re.findall(r'File "(.+)", line (\d+) in (\S+)', stack):
+            if blame.is_users_file(file) and not Path(file).is_relative_to(_OUR_FOLDER):
+                return f"{event} It was at {blame.place(file, line, function)}."
     return event
 
 
@@ -64,15 +61,13 @@ def explanation(error: BaseException, is_plain: bool) -> str | None:
         causes.append(cause)
     if advice := next(filter(None, map(failed_backend, causes)), None):
         return advice
-    if not isinstance(error, JobError):
-        return (
-            blame.describe(error) if blame.origin(error) else one_line(error) if is_plain else None
-        )
-    where = next(filter(None, map(blame.origin, reversed(causes))), None)
-    message = one_line(error)
-    if where is None:
-        return message
-    return f"{blame.without_notes(message).removesuffix('.')}. Raised by {where}."
+    if isinstance(error, JobError):
+        where = next(filter(None, map(blame.origin, reversed(causes))), None)
+        if where and where not in str(error):
+            return f"{blame.without_notes(one_line(error)).removesuffix('.')}. Raised by {where}."
+    elif blame.origin(error) and not isinstance(error, WorkerError):
+        return blame.describe(error)
+    return one_line(error) if is_plain else None
 
 
 @contextlib.contextmanager

@@ -22,7 +22,9 @@ class MaskFromKey:
     def __call__(self, observation: Nest) -> tuple[Nest, Leaf]:
         if not isinstance(observation, dict) or self._key not in observation:
             got = f"keys {list(observation)}" if isinstance(observation, dict) else "no dict"
-            raise SpecError("observation", f"a dict with the action mask at {self._key!r}", got)
+            wanted = f"a dict with the action mask at {self._key!r}"
+            hint = ", as ActionMaskWrapper makes" if self._key == "action_mask" else ""
+            raise SpecError("observation", wanted + hint, got)
         rest = {key: value for key, value in observation.items() if key != self._key}
         return rest, observation[self._key]
 

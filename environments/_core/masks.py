@@ -1,7 +1,9 @@
 """Finds an environment's action masks, wherever it keeps them."""
 
+import functools
 import math
-from collections.abc import Mapping
+import operator
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -21,50 +23,50 @@ def has_mask_key(value: Nest) -> bool:
 
 
 def has_mask_method(env: Any) -> bool:
-    """Whether it, or the first row of a batch in this process, defines `action_masks()`."""
-    return _has_method(env) or any(map(_has_method, _rows(env)[:1]))
+    """Whether it, or the rows of a batch, define `action_masks()`."""
+    if callable(getattr(env, "action_masks", None)):
+        return getattr(env, "has_action_masks", True)  # Workers have to be asked.
+    rows = getattr(env, "envs", ()) if getattr(env, "batched", False) else ()
+    return any(map(has_mask_method, rows[:1]))
 
 
-def _has_method(env: Any) -> bool:
-    return callable(getattr(env, "action_masks", None))
+def from_method(env: Any, time_step: TimeStep) -> list[Nest | None]:
+    """Each row's `action_masks()`. After a termination there may be no state to ask about."""
+    over = np.ravel(time_step.is_last() & (time_step.discount == 0))
+    if not hasattr(env, "action_masks"):
+        pairs = zip(env.envs, over, strict=True)
+        return [None if ended else row.action_masks() for row, ended in pairs]
+    return [None] * len(over) if over.all() else _rows(env, env.action_masks())
 
 
-def _rows(env: Any) -> list[Any]:
-    return list(getattr(env, "envs", ())) if getattr(env, "batched", False) else []
+def _from_info(env: Any, _: TimeStep) -> list[Nest | None]:
+    info = as_mapping(env.get_info())
+    if not env.batched:
+        return [info.get(KEY)]
+    own = {key: info[key] for key in (KEY, f"_{KEY}") if key in info}
+    return [row_info(own, row, env.batch_size).get(KEY) for row in range(env.batch_size)]
 
 
-class MaskReader:
-    """Reads masks from the observation, or else from `action_masks()`, or else from the info."""
+def reader(env: PyEnvironment) -> Callable[[TimeStep], list[Nest | None]]:
+    """Gives each row's mask for the current time step, as it is; `None` for a row without one.
 
-    def __init__(self, env: PyEnvironment) -> None:
-        self._env, self._size = env, env.batch_size if env.batched else None
-        self._has_method = _has_method(env)
-        self._rows = _rows(env) if has_mask_method(env) else []
+    It reads the observation, or else `action_masks()`, or else the info.
+    """
+    if has_mask_key(env.observation_spec()):
+        return functools.partial(_from_observation, env)
+    return functools.partial(from_method if has_mask_method(env) else _from_info, env)
 
-    def __call__(self, time_step: TimeStep) -> list[Nest | None]:
-        """Each row's mask for the current time step, as given; `None` for a row without one."""
-        if has_mask_key(time_step.observation):
-            return self._split(time_step.observation[KEY])
-        if self._has_method or self._rows:
-            # After a termination there may be no state to ask about, and nothing needs the mask.
-            over = np.ravel(time_step.is_last() & (time_step.discount == 0))
-            if not self._has_method:
-                pairs = zip(self._rows, over, strict=True)
-                return [None if ended else row.action_masks() for row, ended in pairs]
-            env: Any = self._env
-            return [None] * len(over) if over.all() else self._split(env.action_masks())
-        info = as_mapping(self._env.get_info())
-        if self._size is None:
-            return [info.get(KEY)]
-        own = {key: info[key] for key in (KEY, f"_{KEY}") if key in info}
-        return [row_info(own, row, self._size).get(KEY) for row in range(self._size)]
 
-    def _split(self, mask: Nest) -> list[Nest]:
-        if self._size is None:
-            return [mask]
-        if isinstance(mask, list):
-            return mask
-        return [nest.map_structure(lambda x, i=row: x[i], mask) for row in range(self._size)]
+def _from_observation(env: Any, time_step: TimeStep) -> list[Nest | None]:
+    return _rows(env, time_step.observation[KEY])
+
+
+def _rows(env: Any, mask: Nest) -> list[Nest]:
+    if not env.batched:
+        return [mask]
+    if isinstance(mask, list):
+        return mask
+    return [nest.map_structure(operator.itemgetter(row), mask) for row in range(env.batch_size)]
 
 
 def entries(mask: Nest) -> Array:

@@ -23,7 +23,7 @@ class RandomPlay(PyPolicy):
 
     def __init__(self, env: PyEnvironment, seed: int) -> None:
         super().__init__(env.time_step_spec(), env.action_spec(), (), (), None)
-        self._read, self._seed = masks.MaskReader(env), seed
+        self._read, self._seed = masks.reader(env), seed
         self._policy = self._random(self.action_spec, 0)
         self._looks_left = 2  # An info may have its mask only from the first step on.
         self._joint_shape: tuple[int, ...] = ()

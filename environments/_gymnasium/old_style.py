@@ -31,5 +31,6 @@ def blame_old_style(error: Exception, env: Any, method: Literal["reset", "step"]
         raise SpecError(found[1], expected, f"none named {found[2]!r}") from error
     if "unpack" in text:
         count = re.search(r"got (\d+)", text)
-        got = f"{count[1]} values" if count else "something else"
+        rough = "more values than that" if "too many" in text else "a single value"
+        got = f"{count[1]} values" if count else rough
         raise wrong_result(env, method, got) from error

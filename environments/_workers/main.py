@@ -19,7 +19,9 @@ from typing import Any, NamedTuple
 
 import gin
 
+from ..._runtime import blame
 from ...specs import Nest, as_array_specs
+from .._core import masks
 from .._core.pass_through import as_py_environment
 from .._core.seeding import try_seed
 from ..batched_py_environment import BatchedPyEnvironment
@@ -96,6 +98,12 @@ class Rows:
         except Exception:
             return dumps([_picklable(info) for info in infos])
 
+    def has_action_masks(self) -> bool:
+        return masks.has_mask_method(self._batch)
+
+    def action_masks(self) -> list[Nest]:
+        return masks.from_method(self._batch, self._batch.current_time_step())
+
     def render(self, mode: str) -> list[Any]:
         return [env.render(mode) for env in self._envs]
 
@@ -117,7 +125,7 @@ class Rows:
             result = getattr(self, name)(*arguments)
             return b"" if result is None else dumps(result)
         except Exception as error:
-            summary = f"{type(error).__name__}: {error}".splitlines()[0]
+            summary = blame.describe(error)
             text = "".join(traceback.format_exception(error)).rstrip()
             return dumps(Raised(Pickled(error, "The exception"), summary, text))
 

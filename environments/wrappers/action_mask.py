@@ -29,7 +29,7 @@ class ActionMaskWrapper(RowWrapper):
             raise ValueError(f"The observation has an {masks.KEY!r} already, so needs no wrapper.")
         self._width = mask_width(self.action_spec())
         self._observation_spec = spec | {masks.KEY: ArraySpec((self._width,), bool, masks.KEY)}
-        self._read = masks.MaskReader(self._env)
+        self._read = masks.reader(self._env)
 
     def observation_spec(self) -> dict[str, Any]:
         return self._observation_spec

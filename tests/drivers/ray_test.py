@@ -98,7 +98,7 @@ def test_the_driver_needs_a_ray_batch(without_ray):
 
 
 def test_a_missing_extra_names_the_install_command(without_ray):
-    with pytest.raises(JobError, match=r'pip install "drivetrain\[ray\]"'):
+    with pytest.raises(JobError, match='pip install "ray"'):
         RayCollector("CartPole-v1", batch_lasting, 4, 0)
 
 

@@ -89,5 +89,5 @@ def test_what_minari_cannot_hold_is_refused(tmp_path, spec, dataset_id, message)
 
 def test_a_missing_extra_gives_the_install_command(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "minari", None)
-    with pytest.raises(ModuleNotFoundError, match=r'pip install "drivetrain\[minari\]"'):
+    with pytest.raises(ModuleNotFoundError, match=r'pip install "minari\[hdf5\]" "pillow"'):
         export_to_minari(tmp_path, "a-v0")
