@@ -14,7 +14,10 @@ class Stopped(Exception):
 
 
 class StopSignals:
-    """While it is entered, notes the first SIGINT or SIGTERM. A second acts as it usually would.
+    """While it is entered, notes the first SIGINT, SIGTERM or SIGHUP.
+
+    After that, SIGINT acts as it usually would. The other two do not, since one request often
+    arrives twice: sent to the process group, and passed on by a shell or a launcher.
 
     Attributes:
         received: The signal, if one has come.
@@ -26,7 +29,9 @@ class StopSignals:
 
     def __enter__(self) -> Self:
         if threading.current_thread() is threading.main_thread():
-            numbers = signal.SIGINT, signal.SIGTERM
+            numbers = [signal.SIGINT, signal.SIGTERM]
+            if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+                numbers.append(signal.SIGHUP)  # Under `nohup` it stays ignored.
             self._previous = {number: signal.signal(number, self._note) for number in numbers}
         return self
 
@@ -35,5 +40,5 @@ class StopSignals:
             signal.signal(number, handler)
 
     def _note(self, number: int, frame: object) -> None:
-        self.received = signal.Signals(number)
-        self.__exit__()
+        self.received = self.received or signal.Signals(number)
+        signal.signal(signal.SIGINT, self._previous[signal.SIGINT])

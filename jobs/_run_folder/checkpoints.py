@@ -12,9 +12,11 @@ from . import nest_file
 FOLDER = "checkpoints"
 KEPT = 3
 
+_STEM = "step-" + "[0-9]" * 15  # Files of any other name are the user's.
+
 
 def _newest_first(root_dir: Path) -> list[Path]:
-    return sorted((root_dir / FOLDER).glob("step-*.zip"), reverse=True)
+    return sorted((root_dir / FOLDER).glob(f"{_STEM}.zip"), reverse=True)
 
 
 def save(root_dir: Path, env_steps: int, state: Nest) -> None:
@@ -22,7 +24,7 @@ def save(root_dir: Path, env_steps: int, state: Nest) -> None:
     path = root_dir / FOLDER / f"step-{env_steps:015d}.zip"
     try:
         path.parent.mkdir(exist_ok=True)
-        for unfinished in path.parent.glob("step-*.partial"):  # From a job killed while saving.
+        for unfinished in path.parent.glob(f"{_STEM}.partial"):  # From a job killed while saving.
             unfinished.unlink()
         with blamed_on("Cannot save a checkpoint"):
             nest_file.save(path, state)

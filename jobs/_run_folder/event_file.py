@@ -1,34 +1,75 @@
 """Scalars for TensorBoard."""
 
+import contextlib
 import math
+import re
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from ..._runtime.quiet import without_native_notices
+from ...recordings._format import tfrecord
+
+_OUR_NAME = re.compile(r"events\.out\.tfevents\.(\d+)")  # Other writers add their host.
 
 
 class EventFile:
-    """A new event file in `folder`, written at once, so that a full disk raises `OSError` here."""
+    """A new event file in `folder`, written at once, so that a full disk raises `OSError` here.
 
-    def __init__(self, folder: Path) -> None:
+    Together with our earlier files there, it holds each line of `log` once. Those keep their wall
+    times, and lose only what the log no longer has.
+    """
+
+    def __init__(self, folder: Path, log: Sequence[Mapping[str, Any]]) -> None:
         with without_native_notices():
-            from tensorboard.compat.proto.event_pb2 import Event
-            from tensorboard.summary.writer.record_writer import RecordWriter
+            from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 
         self._event = Event
-        self._records = RecordWriter((folder / f"events.out.tfevents.{time.time():.0f}").open("wb"))
-        self._records.write(Event(file_version="brain.Event:2").SerializeToString())
+        folder.mkdir(exist_ok=True)
+        names = filter(None, (_OUR_NAME.fullmatch(path.name) for path in folder.iterdir()))
+        earlier = {int(name[1]): folder / name[0] for name in names}
+        steps, held = [line["env_steps"] for line in log], 0
+        for second in sorted(earlier):
+            held += self._cut_back(earlier[second], steps[held:])
+
+        # TensorBoard reads files in the order of their names, whatever the clock has done.
+        second = max(int(time.time()), max(earlier, default=0) + 1)
+        self._file = (folder / f"events.out.tfevents.{second}").open("xb")
+        self._write(Event(wall_time=time.time(), file_version="brain.Event:2"))
+        # This makes a TensorBoard that is running forget what was just cut.
+        start, step = SessionLog(status=SessionLog.START), steps[held - 1] + 1 if held else 0
+        self._write(Event(wall_time=time.time(), step=step, session_log=start))
+        for line in log[held:]:
+            self.add(line)
+
+    def _cut_back(self, path: Path, steps: Sequence[int]) -> int:
+        """Ends a file where it is damaged or departs from `steps`. Returns how many it holds."""
+        held = size = 0
+        with path.open("r+b") as file:
+            with contextlib.suppress(ValueError):
+                while True:
+                    event = self._event.FromString(tfrecord.read_record(file))
+                    if event.HasField("summary"):
+                        if held == len(steps) or event.step != steps[held]:
+                            break
+                        held += 1
+                    size = file.tell()
+            file.truncate(size)
+        return held
 
     def add(self, metrics: Mapping[str, float | None]) -> None:
         """Writes the finite metrics of a log line, at its `env_steps`."""
-        event = self._event(wall_time=time.time(), step=metrics["env_steps"])
+        event = self._event(wall_time=time.time(), step=metrics["env_steps"], summary={})
         for name, value in metrics.items():
             if name != "env_steps" and value is not None and math.isfinite(value):
                 event.summary.value.add(tag=name, simple_value=value)
-        self._records.write(event.SerializeToString())
-        self._records.flush()
+        self._write(event)
+
+    def _write(self, event: Any) -> None:
+        self._file.write(tfrecord.frame(event.SerializeToString()))
+        self._file.flush()
 
     def close(self) -> None:
         """Closes the file."""
-        self._records.close()
+        self._file.close()

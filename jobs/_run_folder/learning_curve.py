@@ -5,6 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
+from ..._runtime.files import atomic_write
+
 
 def draw_learning_curve(log: Sequence[Mapping[str, float | None]], title: str, path: Path) -> None:
     """Saves a PNG of the returns in a run's log against its environment steps."""
@@ -24,4 +26,5 @@ def draw_learning_curve(log: Sequence[Mapping[str, float | None]], title: str, p
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(alpha=0.25)
     axes.legend(frameon=False)
-    figure.savefig(path)
+    with atomic_write(path) as file:
+        figure.savefig(file, format="png")

@@ -58,10 +58,12 @@ class RunFolder:
                 )
 
     def require_log(self, log_bytes: int) -> None:
-        """Refuses to continue from a log that is shorter than it was at the checkpoint."""
+        """Refuses to continue from a log that is damaged, or shorter than at the checkpoint."""
         path = self.path / METRICS
         if (path.stat().st_size if path.exists() else 0) < log_bytes:
             raise JobError(f"{path} has lost lines since the checkpoint was saved.")
+        if log_bytes:
+            self._read_log(log_bytes)
 
     def begin(self, config: str, log_bytes: int) -> None:
         """Starts or continues the run, dropping whatever was logged beyond `log_bytes`."""
@@ -70,13 +72,8 @@ class RunFolder:
             draft.write(config.encode())
         with (self.path / METRICS).open("ab") as file:
             file.truncate(log_bytes)
-        events = self.path / TENSORBOARD
-        events.mkdir(exist_ok=True)
-        for old in events.glob("events.out.tfevents.*"):
-            old.unlink()
-        self._events = self._closing.enter_context(contextlib.closing(EventFile(events)))
-        for line in self._read_log():
-            self._events.add(line)
+        events = EventFile(self.path / TENSORBOARD, self._read_log())
+        self._events = self._closing.enter_context(contextlib.closing(events))
 
     def log(self, metrics: Mapping[str, float]) -> None:
         """Appends a line to the metrics and TensorBoard's events; it must have `env_steps`."""
@@ -92,9 +89,19 @@ class RunFolder:
             os.fsync(file.fileno())
             return file.tell()
 
-    def _read_log(self) -> list[dict[str, Any]]:
-        with (self.path / METRICS).open(encoding="utf-8") as file:
-            return [json.loads(line) for line in file]
+    def _read_log(self, size: int | None = None) -> list[dict[str, Any]]:
+        """The lines in its first `size` bytes, or all."""
+        path = self.path / METRICS
+        log = []
+        for number, line in enumerate(path.read_bytes()[:size].splitlines(keepends=True), 1):
+            metrics = _from_json(line) if line.endswith(b"\n") else None
+            if not (metrics and all(isinstance(x, int | float | None) for x in metrics.values())):
+                raise JobError(
+                    f"{path}, line {number}, is damaged. Restore the file from a copy, or choose "
+                    "another --root_dir."
+                )
+            log.append(metrics)
+        return log
 
     def draw_curve(self, title: str) -> None:
         """Draws the returns logged so far."""
@@ -118,7 +125,20 @@ class RunFolder:
     def read_result(self) -> dict[str, Any] | None:
         """The result, if the run has finished."""
         path = self.path / RESULT
-        return json.loads(path.read_text(encoding="utf-8")) if path.exists() else None
+        if not path.exists():
+            return None
+        if result := _from_json(path.read_bytes()):
+            return result
+        raise JobError(f"{path} is damaged. Delete it, and the run's command writes it again.")
+
+
+def _from_json(data: bytes) -> dict[str, Any] | None:
+    """A line of the log, or the result; `None` if it is neither."""
+    with contextlib.suppress(ValueError, RecursionError):
+        fields = json.loads(data)
+        if isinstance(fields, dict) and isinstance(fields.get("env_steps"), int):
+            return fields
+    return None
 
 
 def to_json(fields: Mapping[str, Any], indent: int | None = None) -> str:

@@ -38,10 +38,10 @@ class ShardWriter:
         self._lock = contextlib.ExitStack()
 
     def create(self) -> None:
-        """Starts a recording in a folder that holds none."""
+        """Starts a recording in a folder that holds none, or one without episodes."""
         with self._writing():
             self._claim()
-            if self._is_occupied():
+            if self._is_occupied() and not self._is_empty_recording():
                 raise RecordingError(
                     f"{self._directory} already holds a recording. Choose another folder, or "
                     "continue that recording with set_state."
@@ -126,6 +126,11 @@ class ShardWriter:
 
     def _is_occupied(self) -> bool:
         return (self._directory / FILE_NAME).exists() or any(self._directory.glob(_SHARDS))
+
+    def _is_empty_recording(self) -> bool:
+        """As a job leaves it that is killed before its first checkpoint is whole."""
+        has_shards = any(self._directory.glob(_SHARDS))
+        return not has_shards and not Description.read(self._directory).shards
 
     def _claim(self) -> None:
         try:
