@@ -46,7 +46,7 @@ def origin(error: BaseException) -> str | None:
         is_observer = observer in (owner.__name__, code.co_name)
         if not where and (is_environment or is_observer or is_users_file(code.co_filename)):
             where = place(code.co_filename, line, code.co_name)
-            subject = code.co_qualname
+            subject = "your code"
         if is_environment:
             is_wrapper = any(base.__name__.endswith("Wrapper") for base in owner.__mro__)
             subject = f"the {'wrapper' if is_wrapper else 'environment'} {owner.__name__}{row}"

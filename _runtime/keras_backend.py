@@ -3,6 +3,7 @@
 import sys
 import traceback
 
+_LOADERS = "keras.src.backend", "keras.src.backend.config"
 _REMEDY = "Drivetrain's networks need TensorFlow's: run with KERAS_BACKEND=tensorflow"
 
 
@@ -16,8 +17,7 @@ def failed_backend(error: BaseException) -> str | None:
     """What to tell the user, if the error arose as Keras imported another backend."""
     for frame, _ in traceback.walk_tb(error.__traceback__):
         names = frame.f_globals
-        if names.get("__name__") == "keras.src.backend" and frame.f_code.co_name == "<module>":
-            backend = names["backend"]() if callable(names.get("backend")) else "tensorflow"
-            if backend != "tensorflow":
-                return f"Keras cannot load the backend {backend!r}. {_REMEDY}"
+        is_loading = names.get("__name__") in _LOADERS and frame.f_code.co_name == "<module>"
+        if is_loading and "backend" in names and (backend := names["backend"]()) != "tensorflow":
+            return f"Keras cannot load the backend {backend!r}. {_REMEDY}"
     return None

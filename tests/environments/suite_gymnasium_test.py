@@ -114,3 +114,23 @@ def test_a_state_that_cannot_be_played_again_is_refused():
     env.reset()
     with pytest.raises(ValueError, match="randomness or state besides its np_random"):
         env.set_state(env.get_state())
+
+
+def test_a_wrapper_that_weighs_objectives_gives_a_scalar_reward():
+    class TwoGoals(fakes.GymCounter):
+        reward_space = spaces.Box(-9, 9, (2,))
+
+        def step(self, action):
+            observation, _, *rest = super().step(action)
+            return observation, np.float32([1, -2]), *rest
+
+    class LinearReward(gymnasium.RewardWrapper):
+        """Like MO-Gymnasium's, it leaves `reward_space` a vector."""
+
+        def reward(self, reward):
+            return reward @ [0.5, 1]
+
+    for env, reward in (TwoGoals(8), [1, -2]), (TimeLimit(LinearReward(TwoGoals(8)), 5), -1.5):
+        adapted = suite_gymnasium.wrap(env)
+        adapted.reset()
+        assert adapted.step(0).reward.tolist() == reward
