@@ -131,6 +131,10 @@ class ParallelPyEnvironment(FixedBatch):
         self._seed = operator.index(seed)
         self._ask(lambda _: request("seed", self._seed))
 
+    def seed_rows(self, seeds: Sequence[int | None]) -> None:
+        """Seeds each row with its own entry, unless that is `None`."""
+        self._ask(lambda rows: request("seed_rows", [seeds[row] for row in rows]))
+
     def render(self, mode: str = "rgb_array") -> Any:
         """Each row's picture: images as one `[B, ...]` array, anything else as a list."""
         replies = self._ask(lambda _: request("render", mode))

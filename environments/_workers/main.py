@@ -90,6 +90,11 @@ class Rows:
     def seed(self, seed: int) -> None:
         self._batch.seed(seed + self._first)
 
+    def seed_rows(self, seeds: list[int | None]) -> None:
+        for env, seed in zip(self._envs, seeds, strict=True):
+            if seed is not None:
+                env.seed(seed)
+
     def get_info(self) -> bytes:
         """Each row's info, pickled."""
         infos = [env.get_info() for env in self._envs]
