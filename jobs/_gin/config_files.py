@@ -1,6 +1,7 @@
 """Finds and parses gin files, and explains their mistakes."""
 
 import contextlib
+import itertools
 import sys
 import warnings
 from collections.abc import Iterator, Sequence
@@ -11,7 +12,7 @@ from absl import flags as absl_flags
 from ... import configs
 from ..errors import JobError, suggestion
 from . import mistakes
-from .reader import GinReader
+from .reader import GinReader, in_package
 
 module_folders: list[str] = []
 """The folders of the gin files parsed so far, where their imports may have come from."""
@@ -34,9 +35,9 @@ def parse_flags(
 
 
 def find_config(name: str) -> Path:
-    """The file at the path `name`, or else the bundled config of that name."""
+    """The file at the path `name`, or else the bundled config of that name, or a package's."""
     bundled = configs.FOLDER / f"{name.removesuffix('.gin')}.gin"
-    for path in (Path(name), bundled):
+    for path in itertools.chain([Path(name), bundled], in_package(name)):
         if path.is_file():
             return path
     neighbours = [str(path) for path in Path(name).parent.glob("*.gin")]
@@ -67,6 +68,9 @@ def warn_of_idle_bindings() -> None:
 
 def _located(mistake: mistakes.Mistake) -> str:
     (scope, selector, name, _), fault = mistake
+    if selector == "gin.macro":
+        scopes, _, macro = scope.rpartition("/")
+        return f"{_reader.places.get((scopes, macro, ''), 'A binding')}: {scope} {fault}"
     place = _reader.places.get((scope, selector.rpartition(".")[2], name), "A binding")
     return f"{place}: {mistake[0].key} {fault}"
 

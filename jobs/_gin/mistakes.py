@@ -15,7 +15,21 @@ from ...agents.schedules import Schedule
 from ..errors import suggestion
 from .run_settings import TRAIN, is_default
 
-_HABITS = {
+BACKSLASHES = "Write a path with / or as r'C:\\maps', since a backslash starts an escape"
+
+_QUOTED = re.compile(r"""'[^']*'|"[^"]*\"""")
+_HABITS = {  # They are looked for in a line whose quoted texts are emptied.
+    r"//|/\*|^\s*(;|--|%|(?i:rem)\s)": "Start a comment with #",
+    r";": "Write each binding on a line of its own, with no semicolon",
+    r"^\s*\[[\w. ]+\]\s*$": "Gin has no sections; write each binding as train.steps = 1_000",
+    r"^\s*include\s+[^'\s]": "Put the file's name in quotes",
+    r"^\s*[\w./]+\s*:\s*\S": "Write = between a name and its value",
+    r"=\s*$": "Write the value on the same line",
+    r"=\s*float\(": "Write a plain number, or 1e999 for infinity",
+    r"=\s*(int\(|[-(\[]*([\d._]+|%\w+)\s*[-+*/^]+\s*[\d.(%])": (
+        "Gin does no arithmetic, so write the result, as in 1_000_000 or 0.25"
+    ),
+    r"=\s*-?(\d[\d.]*\s*[kKmM]|\d+(\s\d{3})+|0\d+)\s*$": "Write a plain number, as in 1_000_000",
     r"=\s*-?\d{1,3}(,\d{3})+\s*$": "Write numbers without commas, as in 0.5 or 1_000",
     r"=\s*-?\d+,\d+\S*\s*$": "Write a decimal point, not a comma",
     r"=\s*[-\d.]+(, +[-\d.]+)+\s*$": "Put several values in brackets, as in (64, 64)",
@@ -49,9 +63,13 @@ def explain(error: Exception, line: str) -> str:
         depth = found[1].count(".") + 1
         names = [".".join(name.split(".")[-depth:]) for name, _ in REGISTRY.items()]
         return cause + suggestion(found[1], names)
+    if found := re.match(r"'(\w+)' was not provided by an import", cause):
+        return f"With dynamic registration, this file must first `import {found[1]}`."
     code = line.partition("#")[0].rstrip()
+    if "unicode error" in cause or re.search(r"[:\w]\\['\"]$", code):
+        return f"{BACKSLASHES}: {code.strip()}"
     for pattern, advice in _HABITS.items():
-        if re.search(pattern, code):
+        if re.search(pattern, _QUOTED.sub("''", code)):
             return f"{advice}: {code.strip()}"
     return "The value is not a Python literal." if "malformed node" in cause else cause
 
@@ -74,6 +92,10 @@ def idle_bindings() -> Iterator[Mistake]:
     for entry in entries(BINDINGS):
         scope, selector, name, _ = entry
         calls = [arguments for (_, called), arguments in CALLS.items() if called == selector]
+        if selector == "gin.macro" and (scope, selector) not in keys:
+            if scope in parameters_of(TRAIN):
+                yield entry, f"has no effect: it defines a macro. Write {TRAIN}.{scope}."
+            continue
         if not calls or not selector.startswith("drivetrain."):
             continue
         reached = any(name in arguments for arguments in calls)
@@ -112,4 +134,6 @@ def _wrong_type(value: Any, annotation: Any) -> str:
         return ""
     if any(type(value) in _PLAIN[option][0] for option in options):
         return ""
-    return f"must be {' or '.join(_PLAIN[option][1] for option in options)}, got {value!r}"
+    is_whole = int in options and type(value) is float and value.is_integer()
+    advice = f". Write {int(value):_}" if is_whole else ""
+    return f"must be {' or '.join(_PLAIN[x][1] for x in options)}, got {value!r}{advice}"

@@ -1,9 +1,14 @@
 """Hands gin its files, as people save them, a statement at a time, so that each has a place."""
 
+import contextlib
+import importlib.util
 import io
+import itertools
 import json
+import re
 import tokenize
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -14,15 +19,20 @@ from gin.config_parser import BindingStatement, BlockDeclaration, ImportStatemen
 from ... import configs
 from ..._runtime.quiet import without_native_notices
 from ..errors import JobError, suggestion
-from .mistakes import explain
+from .mistakes import BACKSLASHES, explain
 
 MAX_BYTES = 2**18
 """For a config with all that it includes."""
 MAX_INCLUDE_DEPTH = 16
 
+# A path with a drive, in quotes that are not raw, in which Python finds an escape such as \n.
+_GARBLED_PATH = re.compile(
+    r"""(?m)^[^#\n]*?(?<![\w'"])['"][A-Za-z]:(?=\\\w)[^'"]*?\\[abfnrtv0-7]"""
+)
+
 
 class GinReader:
-    """Looks for an include beside its file, in the working folder, then among the bundled configs.
+    """Finds an include beside its file, in the working folder, in our configs, or in a package.
 
     Attributes:
         places: For each `(scope, configurable, parameter)`, where it was last bound.
@@ -56,6 +66,8 @@ class GinReader:
         imports = block = ""  # Under dynamic registration, a file's imports give names their sense.
         for statement, start, stop in zip(found, starts, starts[1:], strict=False):
             place, code = place_of(start), "".join(lines[start - 1 : stop - 1])
+            if _GARBLED_PATH.search(code):
+                warnings.warn(f"{place}: {BACKSLASHES}.", stacklevel=2)
             match statement:
                 case IncludeStatement(name):
                     self.apply_file(_included(name, place, chain), place, chain)
@@ -105,13 +117,21 @@ def _statements(lines: list[str], place_of: Callable[[int], str]) -> list[Any]:
 def _parse(code: str, place: str) -> None:
     try:
         gin.parse_config(code)
-    except (ValueError, KeyError, TypeError, SyntaxError, ImportError, OSError) as error:
+    except Exception as error:  # An import runs the user's code, which may raise anything.
         raise JobError(f"{place}: {explain(error, '')}") from error
+
+
+def in_package(name: str) -> Iterator[Path]:
+    """Where `name` may lie if its folder is a package, written as `a/b` or `a.b`, as gin allows."""
+    package, _, file = name.rpartition("/")
+    with contextlib.suppress(ImportError, ValueError):
+        spec = importlib.util.find_spec(package.replace("/", "."))
+        yield from (Path(x, file) for x in (spec and spec.submodule_search_locations) or ())
 
 
 def _included(name: str, asker: str, chain: tuple[Path, ...]) -> Path:
     folders = [*(path.parent for path in chain[-1:]), Path(), configs.FOLDER]
-    for path in (folder / name for folder in folders):
+    for path in itertools.chain((folder / name for folder in folders), in_package(name)):
         if path.is_file():
             return path
     choices = [path.name for folder in folders for path in folder.glob("*.gin")]

@@ -29,7 +29,8 @@ def as_gin_file() -> str:
     modules = [f"{parent}.{name}".lstrip(".") for parent, name in imported if parent != "__gin__"]
     modules.sort(key=lambda name: name != "drivetrain.interop.tf_agents")
     # Those that `--env` or `--observer` loaded come last, as the order may matter.
-    used = {REGISTRY[selector].wrapped.__module__ for selector, _, _ in values}
+    targets = [REGISTRY[selector] for selector, _, _ in values]
+    used = {target.wrapped.__module__ for target in targets if not target.import_source}
     modules += sorted(used & sys.modules.keys() - {"__main__", "builtins"})
     text = dynamic + "".join(f"import {x}\n" for x in dict.fromkeys(modules) if x != "gin.config")
     for (selector, scope), keys in itertools.groupby(sorted(values), lambda key: key[:2]):
@@ -44,10 +45,12 @@ def as_gin_file() -> str:
 
 def _name(selector: str, dynamic: bool) -> str:
     """The full name, which no import or later release can make ambiguous."""
+    if not dynamic or selector.startswith(("drivetrain.", "gin.")):
+        return selector.removeprefix("__main__.")
+    if source := REGISTRY[selector].import_source:
+        return f"{source[0].module}.{source[1]}"
     target = REGISTRY[selector].wrapped
-    if dynamic and not selector.startswith(("drivetrain.", "gin.")):
-        return f"{target.__module__}.{target.__qualname__}"
-    return selector.removeprefix("__main__.")
+    return f"{target.__module__}.{target.__qualname__}"
 
 
 def _literal(value: Any, dynamic: bool) -> str:
@@ -88,7 +91,19 @@ def current(arguments: Mapping[str, Any]) -> Nest:
     # A binding of something not called yet, an observer for instance, has to be compared as it is.
     waiting = [x for x in entries(BINDINGS) if x.selector not in called and not is_default(x)]
     used = {x.key: _text(x.value) for x in entries(CALLS)} | passed
-    return {"used": used, "waiting": {x.key: _text(x.value) for x in waiting}}
+    return _without_aliases({"used": used, "waiting": {x.key: _text(x.value) for x in waiting}})
+
+
+def _without_aliases(settings: Nest) -> Nest:
+    """Dynamic registration names things after `import ... as`, which the stored file drops."""
+    names = [name for name, target in REGISTRY.items() if target.import_source]
+
+    def full(text: str) -> str:
+        for name in names:
+            text = re.sub(rf"(?<![\w.]){re.escape(name)}\b", _name(name, True), text)
+        return text
+
+    return {kind: {full(x): full(y) for x, y in part.items()} for kind, part in settings.items()}
 
 
 def _text(value: Any) -> str:
@@ -106,6 +121,7 @@ def require_same(saved: Nest, now: Nest, root_dir: object) -> None:
 
     A setting that only one side has in use is a default of another release, and is no difference.
     """
+    saved = _without_aliases(saved)
     old, new = (side["used"] | side["waiting"] for side in (saved, now))
     names = (saved["used"].keys() & now["used"].keys()) | {*saved["waiting"], *now["waiting"]}
     changes = [

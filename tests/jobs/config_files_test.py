@@ -1,5 +1,6 @@
 import subprocess
 import sys
+import warnings
 
 import gin
 import pytest
@@ -55,7 +56,17 @@ def test_another_encoding_matters_only_outside_comments(tmp_path):
         ("train.env = CartPole-v1", "Put text in quotes"),
         ("train.env = \u201cCartPole-v1\u201d", "straight quotes"),
         ("Mlp.hidden_sizes = (64, 64", "never closed"),
-        ("train.steps = 1e5", "must be an integer, got 100000.0"),
+        ("train.steps = 1e5", "must be an integer, got 100000.0. Write 100_000."),
+        ("steps = 10**6", "no arithmetic, so write the result, as in 1_000_000"),
+        ("train.steps = int(1e6)", "no arithmetic"),
+        ("train.steps = 1M", "Write a plain number"),
+        ("// It's a comment.", "Start a comment with #"),
+        ("train.env = 'a' // b", "Start a comment with #"),
+        ("train.env = 'a://b';", "no semicolon"),
+        ("train.steps: 5", "Write = between"),
+        ("[train]", "no sections"),
+        ("include ppo_base.gin", "name in quotes"),
+        (r"train.env = 'C:\Users\me'", "Write a path with /"),
         ("PPOAgent.anneal = 'False'", "must be True or False"),
         ("PPOAgent.gamma = %GAMMA", "%GAMMA, which is not defined"),
         ("PPOAgent.actor_torso = @Mlp", "write @Mlp()"),
@@ -161,3 +172,67 @@ def test_a_binding_of_a_method_is_stored_with_its_class(tmp_path):
     config_files.parse([], ["Registered.method.value = 3"])
     reread(tmp_path)
     assert gin.get_configurable(Registered)().method() == 3
+
+
+def test_a_windows_path_is_kept_or_its_escapes_are_pointed_out(tmp_path):
+    with warnings.catch_warnings(action="error"):
+        for text in r"r'C:\new\map.txt'", r"'C:\\new\\map.txt'":
+            config_files.parse([], [f"drivetrain.train.env = {text}"])
+            reread(tmp_path)
+            assert gin.get_bindings("drivetrain.train") == {"env": r"C:\new\map.txt"}
+    with pytest.warns(UserWarning, match="a backslash starts an escape"):
+        config_files.parse([], [r"drivetrain.train.env = 'C:\new\tasks'"])
+
+
+@pytest.mark.parametrize("name", ["shipped/settings/base.gin", "shipped.settings/base.gin"])
+def test_a_config_may_come_from_a_package(tmp_path, monkeypatch, name):
+    (folder := tmp_path / "site" / "shipped" / "settings").mkdir(parents=True)
+    (folder / "base.gin").write_text("include 'beside.gin'")
+    (folder / "beside.gin").write_text("drivetrain.train.seed = 3")
+    monkeypatch.syspath_prepend(tmp_path / "site")
+    config_files.parse([], [f"include {name!r}"])
+    assert config_files.find_config(name) == folder / "base.gin"
+    del sys.modules["shipped"]
+    reread(tmp_path)
+    assert gin.get_bindings("drivetrain.train") == {"seed": 3}
+
+
+def test_a_setting_written_as_a_macro_is_pointed_out():
+    config_files.parse([], ["steps = 5", "seed = 1", "drivetrain.train.seed = %seed", "SPARE = 2"])
+    with pytest.warns(UserWarning, match="no effect") as warned:
+        config_files.warn_of_idle_bindings()
+    (message,) = (str(warning.message) for warning in warned)
+    assert message.startswith("--gin_param 'steps = 5': steps has no effect")
+    assert message.endswith("Write drivetrain.train.steps.")
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [("math.tau_.x = 1", "has no attribute tau_"), ("os.getcwd.x = 1", "first `import os`")],
+)
+def test_a_mistake_under_dynamic_registration_has_its_line(tmp_path, line, cause):
+    path = tmp_path / "mine.gin"
+    path.write_text(f"from __gin__ import dynamic_registration\nimport math\n{line}")
+    with pytest.raises(JobError, match=f"line 3: .*{cause}"):
+        config_files.parse([path], [])
+
+
+def test_dynamic_settings_are_the_same_in_a_process_that_reads_the_stored_file(tmp_path):
+    (tmp_path / "aliased.py").write_text("wrap = lambda env, factor=1: env")
+    (tmp_path / "mine.gin").write_text(
+        "from __gin__ import dynamic_registration\nimport aliased as a\nimport drivetrain\n"
+        "a.wrap.factor = 3\ndrivetrain.train.env_wrappers = [@a.wrap]"
+    )
+    script = """
+import pathlib, sys
+from drivetrain.jobs._gin import config_files, run_settings
+config_files.parse([pathlib.Path(sys.argv[1])], [])
+pathlib.Path("stored.gin").write_text(run_settings.as_gin_file())
+print(sorted(run_settings.current({})["waiting"].items()))
+"""
+    first, second = (
+        subprocess.check_output([sys.executable, "-c", script, name], cwd=tmp_path, text=True)
+        for name in ("mine.gin", "stored.gin")
+    )
+    assert first == second
+    assert "('aliased.wrap.factor', '3')" in first
