@@ -14,6 +14,8 @@ MAX_SIDE = 256
 
 MAX_FILE_BYTES = 2**20
 
+FLOOR = "."
+
 
 def read_map(path: str | os.PathLike[str], symbols: Sequence[str]) -> Array:
     """`parse_map` for a file in UTF-8 or UTF-16, with or without a byte-order mark."""
@@ -27,15 +29,22 @@ def read_map(path: str | os.PathLike[str], symbols: Sequence[str]) -> Array:
 def parse_map(text: str, symbols: Sequence[str], source: str) -> Array:
     """The symbol of each cell, `[H, W]`. Errors name `source`, the line and the column.
 
-    Tabs, spaces around a row, and blank lines around the map are ignored.
+    Space around a row and blank lines around the map are ignored. But where tabs part the cells,
+    as a spreadsheet saves them, an empty cell is floor.
     """
-    lines = text.removeprefix("\ufeff").rstrip().splitlines()
+    lines = text.removeprefix("\ufeff").splitlines()
+    while lines and not lines[-1].strip():
+        lines.pop()
+    is_table = any("\t" in line.strip() for line in lines)
+    columns = max(line.rstrip().count("\t") + 1 for line in lines) if is_table else 0
     rows: list[list[str]] = []
     for number, line in enumerate(lines, 1):
         if not rows and not line.strip():
             continue
         place = f"{source}, line {number}"
-        rows.append(row := _parse_row(line, symbols, place))
+        _check_symbols(line, symbols, place)
+        cells = [cell.strip() or FLOOR for cell in line.split("\t")[:columns]]
+        rows.append(row := list("".join(cells) if is_table else line.strip()))
         if max(len(rows), len(row)) > MAX_SIDE:
             raise ValueError(f"{place}: a map may have at most {MAX_SIDE} rows and columns.")
         if len(row) != len(rows[0]):
@@ -47,18 +56,14 @@ def parse_map(text: str, symbols: Sequence[str], source: str) -> Array:
     return np.array(rows)
 
 
-def _parse_row(line: str, symbols: Sequence[str], place: str) -> list[str]:
+def _check_symbols(line: str, symbols: Sequence[str], place: str) -> None:
     indent = len(line) - len(line.lstrip())
-    row = []
     for column, symbol in enumerate(line.strip(), indent + 1):
-        if symbol in symbols:
-            row.append(symbol)
-        elif symbol == "\ufffd":
+        if symbol == "\ufffd":
             raise ValueError(f"{place}, column {column}: unreadable text. Save the map as UTF-8.")
-        elif symbol != "\t":
+        if symbol not in symbols and symbol != "\t":
             hint = "Write '.' for floor" if symbol.isspace() else "Add others to `objects`"
             raise ValueError(
                 f"{place}, column {column}: unknown symbol {symbol!r}. "
                 f"The symbols are {', '.join(map(repr, symbols))}. {hint}."
             )
-    return row

@@ -10,9 +10,9 @@ from ..._runtime import checked_count, checked_number, configurable, randomness
 from ...specs import Array, BoundedArraySpec, Nest
 from ...trajectories import time_step as ts
 from ._base import SeededEnvironment, checked_choice
-from ._grid_map import parse_map, read_map
+from ._grid_map import FLOOR, parse_map, read_map
 
-_WALL, _FLOOR, _AGENT = "#", ".", "A"
+_WALL, _AGENT = "#", "A"
 _MOVES = (-1, 0), (0, 1), (1, 0), (0, -1)
 
 _DEFAULT_LAYOUT = """
@@ -65,7 +65,7 @@ class GridWorld(SeededEnvironment):
         super().__init__(seed)
         self._max_steps = checked_count("max_steps", max_steps)
         self._kinds = _parse_objects(_DEFAULT_OBJECTS if objects is None else objects)
-        self._map = _load_map(layout, path, [_WALL, _FLOOR, _AGENT, *self._kinds])
+        self._map = _load_map(layout, path, [_WALL, FLOOR, _AGENT, *self._kinds])
         self._starts = np.argwhere(self._map == _AGENT).tolist()
         if not self._starts:
             raise ValueError(f"{path or 'layout'}: the map has no start. Mark one with {_AGENT!r}.")
@@ -125,7 +125,7 @@ class GridWorld(SeededEnvironment):
 
     def render(self, mode: str = "ansi") -> str:
         """The map as it stands now."""
-        cells = np.where(self._collected | (self._map == _AGENT), _FLOOR, self._map)
+        cells = np.where(self._collected | (self._map == _AGENT), FLOOR, self._map)
         cells[self._position] = _AGENT
         return "\n".join(map("".join, cells))
 
@@ -161,7 +161,7 @@ def _parse_objects(objects: Mapping[str, Mapping[str, float]]) -> dict[str, _Kin
     for symbol, fields in objects.items():
         name = f"objects[{symbol!r}]"
         is_character = isinstance(symbol, str) and len(symbol) == 1 and symbol.isprintable()
-        if not is_character or symbol in (_WALL, _FLOOR, _AGENT, " "):
+        if not is_character or symbol in (_WALL, FLOOR, _AGENT, " "):
             raise ValueError(f"{name}: a symbol is one visible character, and not '#', '.' or 'A'.")
         if not isinstance(fields, Mapping) or not set(fields) <= set(_Kind._fields):
             raise ValueError(f"{name} must be a dict with keys in {_Kind._fields}, got {fields!r}.")

@@ -74,6 +74,18 @@ def test_a_map_reads_the_same_however_it_is_saved(tmp_path, text, encoding):
 
 
 @pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("\tA\t#\n#\t#\t\n", ".A#\n##."),
+        ("\tA\t#\r\n\t#\t#\r\n", ".A#\n.##"),
+        ("A\t\t#\t\t\n\t\t\t\t\n#\t\t#\t\t\n\t\t\t\t\n", "A.#\n...\n#.#"),
+    ],
+)
+def test_a_spreadsheets_empty_cell_is_floor(text, expected):
+    assert GridWorld(text).render() == expected
+
+
+@pytest.mark.parametrize(
     ("data", "message"),
     [
         (b"\n  A.\n  .?", r"map.txt, line 3, column 4: unknown symbol '\?'"),
