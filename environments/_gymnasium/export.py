@@ -1,7 +1,8 @@
 """Our environments behind Gymnasium's interfaces."""
 
+import operator
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import gymnasium
@@ -29,13 +30,6 @@ class _Exported:
             self.reward_space = space_from_spec(spec.reward, "reward")
         self._action = conformer(self._action_spec, "action", batch_size=env.batch_size)
 
-    def _seed(self, seed: int | None) -> None:
-        if seed is not None:
-            try:
-                self._env.seed(seed)
-            except NotImplementedError as error:
-                warnings.warn(f"The seed has no effect: {error}", stacklevel=3)
-
     def _observe(self, time_step: TimeStep) -> tuple[Nest, dict[str, Any]]:
         info = copy_info(self._env.get_info())
         info = dict(info) if isinstance(info, Mapping) else {"info": info}
@@ -61,7 +55,7 @@ class ExportedEnv(_Exported, gymnasium.Env[Any, Any]):
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
         super().reset(seed=seed)
-        self._seed(seed)
+        _seed(self._env, seed)
         result = self._observe(self._env.reset())
         self._running = True
         return result
@@ -93,12 +87,37 @@ class ExportedVectorEnv(_Exported, VectorEnv[Any, Any, Any]):
         self.action_space = batch_space(self._action_space, self.num_envs)
         self.metadata = {"autoreset_mode": AutoresetMode.NEXT_STEP}
 
-    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
-        super().reset(seed=seed)
-        self._seed(seed)
+    def reset(
+        self,
+        *,
+        seed: int | Sequence[int | None] | None = None,
+        options: dict[str, Any] | None = None,
+    ) -> Any:
+        if isinstance(seed, Sequence | np.ndarray):
+            self._seed_rows([None if one is None else operator.index(one) for one in seed])
+        else:
+            super().reset(seed=seed)
+            _seed(self._env, seed)
         rows = (options or {}).get("reset_mask")
         time_step = self._env.reset() if rows is None else self._env.reset_rows(rows)
         return self._observe(time_step)
+
+    def _seed_rows(self, seeds: list[int | None]) -> None:
+        if len(seeds) != self.num_envs:
+            raise ValueError(f"Give a seed for each of the {self.num_envs} rows, got {len(seeds)}.")
+        first = seeds[0]
+        if seeds == [None if first is None else first + row for row in range(self.num_envs)]:
+            _seed(self._env, first)
+        elif hasattr(self._env, "seed_rows"):
+            self._env.seed_rows(seeds)
+        elif hasattr(self._env, "envs"):
+            for env, seed in zip(self._env.envs, seeds, strict=True):
+                _seed(env, seed)
+        else:
+            raise ValueError(
+                f"{type(self._env).__name__} seeds row i with seed + i, so a list of seeds must "
+                f"count up by one; got {seeds}."
+            )
 
     def step(self, actions: Nest) -> Any:
         return self._step(actions)
@@ -108,6 +127,14 @@ class ExportedVectorEnv(_Exported, VectorEnv[Any, Any, Any]):
 
     def close_extras(self, **kwargs: Any) -> None:
         self._env.close()
+
+
+def _seed(env: PyEnvironment, seed: int | None) -> None:
+    if seed is not None:
+        try:
+            env.seed(seed)
+        except NotImplementedError as error:
+            warnings.warn(f"The seed has no effect: {error}", stacklevel=3)
 
 
 def _element(space: spaces.Space[Any], value: Nest) -> Nest:

@@ -1,6 +1,7 @@
 """A vector environment that steps all its rows at once, as a batched `PyEnvironment`."""
 
 import operator
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -38,7 +39,7 @@ class VectorEnvironment(FixedBatch):
         self._truncated = conformer(_FLAG_SPEC, "truncated", batch_size=rows)
         self._over: Array = np.zeros(rows, bool)
         self._info: Nest = {}
-        self._next_seed: int | None = None
+        self._next_seed: Any = None
 
     @property
     def gym(self) -> AnyVectorEnv:
@@ -82,6 +83,10 @@ class VectorEnvironment(FixedBatch):
         """Seeds the next `reset`."""
         self._next_seed = operator.index(seed)
 
+    def seed_rows(self, seeds: Sequence[int | None]) -> None:
+        """Gives the next `reset` a seed for each row, which not every class takes."""
+        self._next_seed = list(seeds)
+
     def render(self, mode: str = "rgb_array") -> Any:
         """Each row's picture: images as one `[B, ...]` array, anything else as a list."""
         check_render_mode(self._env.render_mode, mode)
@@ -94,6 +99,9 @@ class VectorEnvironment(FixedBatch):
 
 def _require_next_step(env: AnyVectorEnv) -> None:
     name, declared = type(env).__name__, env.metadata.get("autoreset_mode")
+    if env.metadata is env.unwrapped.metadata:
+        # Before Gymnasium 1.4, all vectors of one class of rows share that dict; the latest wins.
+        declared = getattr(env.unwrapped, "autoreset_mode", declared)
     if declared is None:
         raise ValueError(
             f"{name} does not say how it resets. If a finished row restarts on its next step, set "

@@ -1,6 +1,8 @@
 """Our environments pass Gymnasium's and dm_env's own checks."""
 
 import collections
+import contextlib
+import functools
 import unittest
 
 import gymnasium
@@ -11,7 +13,9 @@ from gymnasium import spaces
 from gymnasium.utils.env_checker import check_env
 
 from drivetrain.environments import suite_dm_env, suite_gymnasium
+from drivetrain.environments.parallel_py_environment import ParallelPyEnvironment
 from drivetrain.environments.py_environment import PyEnvironment
+from drivetrain.environments.wrappers import TimeLimit
 from drivetrain.specs import nest
 from drivetrain.specs.array_spec import ArraySpec, BoundedArraySpec, sample_spec_nest
 from drivetrain.trajectories import time_step as ts
@@ -133,3 +137,25 @@ def test_a_batch_behaves_as_gymnasiums_own_vector_environment():
         np.testing.assert_equal(ours.step([0, 1, 1])[:4], theirs.step(np.array([0, 1, 1]))[:4])
     got, expected = (e.reset(options={"reset_mask": np.arange(3) == 1}) for e in (ours, theirs))
     np.testing.assert_equal(got, expected)
+
+
+CARTPOLES = {
+    "rows": lambda: suite_gymnasium.load("CartPole-v1", batch_size=3),
+    "wrapped": lambda: TimeLimit(suite_gymnasium.load("CartPole-v1", batch_size=3), 9),
+    "workers": lambda: ParallelPyEnvironment(
+        [functools.partial(suite_gymnasium.load, "CartPole-v1")] * 3, num_workers=2
+    ),
+    "vector": lambda: suite_gymnasium.wrap(
+        gymnasium.vector.VectorWrapper(gymnasium.make_vec("CartPole-v1", 3, "sync"))
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", CARTPOLES)
+def test_a_batch_takes_a_seed_for_each_row(kind):
+    theirs = gymnasium.make_vec("CartPole-v1", 3, "sync")
+    with contextlib.closing(suite_gymnasium.to_gymnasium(CARTPOLES[kind]())) as ours:
+        for seeds in [4, 5, 6], [7, 0, 7], [None, 3, None], [None] * 3:
+            np.testing.assert_equal(ours.reset(seed=seeds)[0], theirs.reset(seed=seeds)[0])
+        with pytest.raises(ValueError, match="a seed for each of the 3 rows, got 2"):
+            ours.reset(seed=[1, 2])

@@ -234,3 +234,15 @@ def test_envpool_refuses_what_it_cannot_do(envpool):
         suite_gymnasium.wrap(envpool.make_gymnasium("CartPole-v1", seed=1), seed=2)
     with pytest.raises(ValueError, match="whichever rows finish first"):
         suite_gymnasium.wrap(envpool.make_gymnasium("CartPole-v1", num_envs=4, batch_size=2))
+
+
+def test_a_vectors_own_mode_counts_where_its_metadata_is_shared():
+    same, following = (
+        SyncVectorEnv([functools.partial(Logged, 2)], autoreset_mode=mode)
+        for mode in (SAME_STEP, NEXT_STEP)
+    )
+    same.metadata = following.metadata  # As before Gymnasium 1.4.
+    with pytest.raises(ValueError, match="in SAME_STEP mode"):
+        suite_gymnasium.wrap(gymnasium.vector.VectorWrapper(same))
+    following.metadata["autoreset_mode"] = SAME_STEP
+    assert suite_gymnasium.wrap(gymnasium.vector.VectorWrapper(following)).reset().step_type == F
