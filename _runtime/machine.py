@@ -1,8 +1,23 @@
 """How much of the machine this process may use."""
 
+import contextlib
+import math
 import os
+from pathlib import Path
+
+_CGROUP = Path("/sys/fs/cgroup")
+# Where versions 2 and 1 of Linux's control groups give a quota of processor time, and its period.
+_QUOTA_FILES = ["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]
 
 
 def count_cores() -> int:
-    """The cores that it may run on."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """The cores that it may run on, and that its container's quota lets it keep busy."""
+    cores = (
+        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    )
+    for names in _QUOTA_FILES:
+        with contextlib.suppress(OSError, ValueError):  # No such file, or it says "max".
+            quota, period = map(int, " ".join((_CGROUP / x).read_text() for x in names).split())
+            if quota > 0:
+                cores = min(cores, math.ceil(quota / period))
+    return cores

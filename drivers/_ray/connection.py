@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from types import ModuleType
 
 from ..._runtime import import_optional
+from ..._runtime.machine import count_cores
 
 _users = 0  # Of a connection made here.
 
@@ -44,7 +45,7 @@ def connected(address: str | None, cpus: int) -> Iterator[None]:
 
 def _connect(address: str, cpus: int) -> None:
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
-    local = {"num_cpus": max(cpus, os.cpu_count() or 1), "include_dashboard": False}
+    local = {"num_cpus": max(cpus, count_cores()), "include_dashboard": False}
     generator = random.getstate()  # Ray draws ports from it, and Keras its default seeds.
     try:
         import_ray().init(
