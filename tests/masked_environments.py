@@ -96,10 +96,12 @@ class StuckDial(DialsInObservation):
 class Packing(TwoDials):
     """Its mask has an entry for each pair of a space and an item."""
 
-    observation_space = spaces.Dict(action_mask=spaces.MultiBinary((2, 3)))
+    observation_space = spaces.Dict(
+        x=Walk.observation_space, action_mask=spaces.MultiBinary((2, 3))
+    )
 
     def observe(self):
-        return {"action_mask": np.outer(*self.parts()).astype(np.int8)}
+        return {"x": super().observe(), "action_mask": np.outer(*self.parts()).astype(np.int8)}
 
 
 class MaskOfOtherThings(Walk):

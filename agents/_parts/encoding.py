@@ -33,6 +33,8 @@ class Encoder(Protocol):
 
 def encoding_for(spec: Nest, encoder: Encoder | None, normalize: bool, seed: int) -> keras.Layer:
     """The layer that takes the observation's leaves to features: the user's, or a flat vector."""
+    if not nest.flatten(spec):
+        raise ValueError("The observation holds nothing for a network to see but any mask.")
     if encoder is None:
         _warn_of_images(spec)
         return ObservationEncoder(nest.flatten(spec), normalize)

@@ -232,9 +232,16 @@ def test_with_that_advice_no_forbidden_action_is_taken(run, env, bindings):
     assert last["mean_return"] == last["eval_mean_return"] == 6
 
 
-def test_a_splitter_without_the_wrapper_points_to_it(complaint):
-    bindings = [*PPO, f"PPOAgent.{SPLITTER}"]
-    assert "ActionMaskWrapper" in complaint("train", "MaskMethod", bindings=bindings)
+@pytest.mark.parametrize(
+    ("env", "words"),
+    [
+        ("MaskMethod", "as ActionMaskWrapper makes"),
+        ("Packing", "The action mask has 6 numbers for each observation"),
+        ("MaskOfOtherThings", "nothing for a network to see"),
+    ],
+)
+def test_a_splitter_that_does_not_fit_is_refused(complaint, env, words):
+    assert words in complaint("train", env, bindings=[*PPO, f"PPOAgent.{SPLITTER}"])
 
 
 def in_a_process(module_folder, *arguments, stdout=subprocess.PIPE, **variables):
