@@ -5,6 +5,9 @@ import numbers
 import sys
 from typing import Any
 
+MAX_COUNT = 2**20
+"""The most environments, episodes of an evaluation, or repeats within one update."""
+
 _FINITE = sys.float_info.max
 
 
@@ -12,10 +15,12 @@ class ArgumentError(TypeError, ValueError):
     """Callers may catch either."""
 
 
-def checked_count(name: str, value: Any, minimum: int = 1) -> int:
-    """`value`, if it is an integer of at least `minimum`."""
+def checked_count(name: str, value: Any, minimum: int = 1, *, maximum: float = math.inf) -> int:
+    """`value`, if it is an integer from `minimum` to `maximum`."""
     if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < minimum:
         raise ValueError(f"{name} must be an integer of at least {minimum}, got {value!r}.")
+    if int(value) > maximum:
+        raise ValueError(f"{name} must be at most {maximum:,}, got {value:,}.")
     return int(value)
 
 

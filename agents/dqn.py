@@ -3,20 +3,22 @@
 import math
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from .._runtime import check_flags, checked_count, checked_number, configurable, randomness
 from ..policies._keras.actor import Actor
 from ..policies.distributions import FORBIDDEN, EpsilonGreedy
 from ..policies.py_policy import Splitter
-from ..specs import ArraySpec, BoundedArraySpec, Nest, array_spec
-from ..trajectories import TimeStep, Unroll
+from ..specs import BoundedArraySpec, Nest, array_spec
+from ..trajectories import StepType, TimeStep, Unroll
 from ._parts.descent import Descent, JitCompile, Optimizer, penalty, scheduled, uses_xla
 from ._parts.encoding import Encoder, encoding_for
 from ._parts.keras_agent import KerasAgent, check_scalar_reward
 from ._parts.models import feed_forward_model
 from ._parts.off_policy import Minibatch, ReplayLearner, blend
 from ._parts.own_copy import OwnCopy
+from ._parts.suitability import advice_on, suits_dqn
 from .networks import Mlp, Torso
 from .schedules import Schedule
 
@@ -50,6 +52,7 @@ class DQNAgent(KerasAgent):
         learning_starts: How many steps replay must hold before the first gradient step.
         final_epsilon: The probability of a random action, once it has fallen from 1.
         exploration_fraction: The share of the job over which it falls.
+        exploration_steps: The steps over which it falls if `train` is given no progress.
         observation_and_action_constraint_splitter: Finds the action mask in an observation. It
             limits exploration, greedy actions and targets alike.
         jit_compile: Whether XLA compiles the update, unless it has convolutions; or "always".
@@ -83,14 +86,15 @@ class DQNAgent(KerasAgent):
         learning_starts: int = 1000,
         final_epsilon: float = 0.05,
         exploration_fraction: float = 0.1,
+        exploration_steps: int = 10_000,
         observation_and_action_constraint_splitter: Splitter | None = None,
         jit_compile: JitCompile = True,
     ) -> None:
         check_flags(anneal=anneal, double=double, clip_rewards=clip_rewards)
         check_scalar_reward("DQN", time_step_spec.reward)
         spec = array_spec.as_array_specs(action_spec)
-        if not (isinstance(spec, ArraySpec) and array_spec.is_discrete(spec) and not spec.shape):
-            raise ValueError(f"DQN needs one discrete action, got {spec}. PPO takes any.")
+        if not suits_dqn(spec):
+            raise ValueError(f"DQN needs one discrete action, got {spec}. {advice_on(spec)}")
         self.anneals, self._double = anneal, double
         self._learning_rate = scheduled("learning_rate", learning_rate)
         self._target_update_period = checked_count("target_update_period", target_update_period)
@@ -99,6 +103,7 @@ class DQNAgent(KerasAgent):
         self._exploration_fraction = checked_number(
             "exploration_fraction", exploration_fraction, 0, 1
         )
+        self._exploration_steps = checked_count("exploration_steps", exploration_steps)
 
         network_seed, policy_seed, replay_seed, encoder_seed = randomness.spawn_seeds(seed, 4)
         splitter = observation_and_action_constraint_splitter
@@ -140,17 +145,29 @@ class DQNAgent(KerasAgent):
         )
         self.replay = self._saved_parts["replay"] = self._learner.replay
 
-    def train(self, unroll: Unroll, progress: float = 0.0) -> dict[str, float]:
-        """Stores an unroll, learns from replay, and sets the next unroll's exploration."""
+    def train(self, unroll: Unroll, progress: float | None = None) -> dict[str, float]:
+        """Stores an unroll, learns from replay, and sets the next unroll's exploration.
+
+        Without `progress`, ε falls by the unroll's steps, and other schedules stay at their start.
+        """
         self._before_update()
+        epsilon, progress = self._epsilon(unroll, progress), progress or 0.0
+        self._exploration.epsilon.assign(epsilon)
         remaining = max(0.0, 1 - progress) if self.anneals else 1
         self._descent.optimizer.learning_rate = self._learning_rate(progress) * remaining
-        explored = (
-            min(1.0, progress / self._exploration_fraction) if self._exploration_fraction else 1
-        )
-        epsilon = 1 - explored * (1 - self._final_epsilon)
-        self._exploration.epsilon.assign(epsilon)
-        return self._learner.train(unroll, progress) | {"epsilon": epsilon}
+        metrics = self._learner.train(unroll, progress)
+        self._after_update()
+        return metrics | {"epsilon": epsilon}
+
+    def _epsilon(self, unroll: Unroll, progress: float | None) -> float:
+        if not self._exploration_fraction:
+            return self._final_epsilon
+        if progress is None:
+            steps = int(np.count_nonzero(unroll.trajectory.next_step_type != StepType.FIRST))
+            start, share = float(self._exploration.epsilon.numpy()), steps / self._exploration_steps
+        else:
+            start, share = 1.0, progress / self._exploration_fraction
+        return max(self._final_epsilon, start - share * (1 - self._final_epsilon))
 
     def _gradient_step(self, batch: Minibatch) -> tuple[dict[str, tf.Tensor], tf.Tensor]:
         next_q, _ = self._target.forward(batch.next_observation, ())

@@ -12,6 +12,8 @@ import numpy as np
 
 from .._moved import serve_old_names
 from .._runtime import checked_count, configurable, spawn_seeds
+from .._runtime.arguments import MAX_COUNT
+from .._runtime.memory import require_memory
 from ..specs import ArraySpec, BoundedArraySpec, Leaf, Nest, nest
 from ._parts.encoding import Encoder, ObservationEncoder
 from ._parts.models import Torso, dense
@@ -42,6 +44,7 @@ class Mlp:
     def __call__(self, features: Leaf, *, seed: int) -> tuple[Leaf, list[Leaf], list[Leaf]]:
         seeds = spawn_seeds(seed, len(self._hidden_sizes))
         for size, layer_seed in zip(self._hidden_sizes, seeds, strict=True):
+            _require_room("hidden_sizes", size, features.shape[-1] * size)
             features = dense(size, math.sqrt(2), layer_seed, self._activation)(features)
         return features, [], []
 
@@ -62,6 +65,7 @@ class Recurrent:
         if cell not in _CELLS:
             raise ValueError(f"cell must be one of {list(_CELLS)}, got {cell!r}.")
         self._cell, self._units = cell, checked_count("units", units)
+        _require_room("units", units, 3 * self._units**2)
         self._before = Mlp(hidden_sizes, "tanh")
 
     def __call__(self, features: Leaf, *, seed: int) -> tuple[Leaf, list[Leaf], list[Leaf]]:
@@ -147,10 +151,12 @@ class Cnn:
         if np.max(BoundedArraySpec.from_spec(spec).maximum) == 255:
             hidden = keras.layers.Rescaling(1 / 255)(hidden)
         for filters, kernel, stride in self._convolutions:
+            _require_room("filters", filters, kernel**2 * hidden.shape[-1] * filters)
             settings = {"data_format": "channels_last", **_relu()}
             hidden = keras.layers.Conv2D(filters, kernel, stride, **settings)(hidden)
         hidden = keras.layers.Flatten("channels_last")(hidden)
         for size in self._hidden_sizes:
+            _require_room("hidden_sizes", size, hidden.shape[-1] * size)
             hidden = keras.layers.Dense(size, **_relu())(hidden)
         return hidden
 
@@ -159,10 +165,15 @@ def _relu() -> dict[str, Any]:
     return {"activation": "relu", "kernel_initializer": keras.initializers.Orthogonal(math.sqrt(2))}
 
 
+def _require_room(name: str, size: int, weights: int) -> None:
+    """Training holds four floats for a weight: itself, its gradient, and two moments."""
+    require_memory(f"{name} {size:,}, a layer of {weights:,} weights,", 16 * weights)
+
+
 def _sizes(name: str, sizes: Sequence[int]) -> list[int]:
     if not isinstance(sizes, tuple | list):
         raise TypeError(f"{name} must be a tuple such as (64, 64) or (64,), got {sizes!r}.")
-    return [checked_count(name, size) for size in sizes]
+    return [checked_count(name, size, maximum=MAX_COUNT) for size in sizes]
 
 
 serve_old_names(__name__)

@@ -9,6 +9,9 @@ import numpy as np
 import tensorflow as tf
 
 from .._runtime import check_flags, checked_count, checked_number, configurable, randomness
+from .._runtime.arguments import MAX_COUNT
+from .._runtime.memory import require_memory
+from .._runtime.xla import compiled
 from ..policies._keras.actor import UNSQUASHED_ACTION, Actor
 from ..policies._keras.layers import all_layers, changed_by
 from ..policies.py_policy import Splitter
@@ -117,7 +120,7 @@ class PPOAgent(KerasAgent):
         self._clip_range = scheduled("clip_range", clip_range)
         self._gamma = checked_number("gamma", gamma, 0, 1)
         self._lam = checked_number("lam", lam, 0, 1)
-        self._epochs = checked_count("epochs", epochs)
+        self._epochs = checked_count("epochs", epochs, maximum=MAX_COUNT)
         self._minibatch_size = checked_count("minibatch_size", minibatch_size)
         self._value_coefficient = checked_number("value_coefficient", value_coefficient, 0)
         self._entropy_coefficient = scheduled("entropy_coefficient", entropy_coefficient)
@@ -155,7 +158,7 @@ class PPOAgent(KerasAgent):
         self._returns_so_far = np.zeros(0, np.float32)
         self._generator = np.random.default_rng(shuffle_seed)
         xla = uses_xla(jit_compile, self._networks.variables)
-        self._update = tf.function(self._update_graph, autograph=False, jit_compile=xla)
+        self._update = compiled(self._update_graph, xla=xla)
         self._save_seeds_of(lambda: self._forward(*self._actor.example, training=True))
         _warn_of_changing_layers(self._actor)
 
@@ -184,6 +187,7 @@ class PPOAgent(KerasAgent):
 
     def finish_update(self, result: Nest) -> dict[str, float]:
         """The last part of `train`: takes what `update` returned, and gives the mean metrics."""
+        self._after_update()
         metrics, returns = result
         self._returns_so_far = returns.numpy()
         *means, steps = metrics.numpy().tolist()
@@ -194,6 +198,7 @@ class PPOAgent(KerasAgent):
         """Indices of sequences, `[gradient steps, size]`. Those from `count` up are padding."""
         parts = -(-count // max(1, most))
         size = -(-count // parts)
+        require_memory(f"epochs {self._epochs:,}, of {count:,} samples,", 8 * self._epochs * count)
         indices = np.tile(np.arange(parts * size, dtype=np.int32), (self._epochs, 1))
         if parts > 1:
             indices = self._generator.permuted(indices, axis=1)

@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from .._runtime import checked_number, configurable, randomness
-from ..policies.distributions import NO_BOUND, SquashedGaussian
+from ..policies.distributions import SquashedGaussian
 from ..specs import BoundedArraySpec, Nest, array_spec, nest
 from ..trajectories import TimeStep, Unroll
 from ._parts.descent import Descent, JitCompile, Optimizer, penalty, scheduled, uses_xla
@@ -17,6 +17,7 @@ from ._parts.keras_agent import KerasAgent, check_scalar_reward
 from ._parts.models import feed_forward, feed_forward_model, symbolic_inputs
 from ._parts.off_policy import Minibatch, ReplayLearner, blend
 from ._parts.own_copy import OwnCopy
+from ._parts.suitability import advice_on, suits_sac
 from .networks import Mlp, Torso
 from .schedules import Schedule
 
@@ -127,7 +128,9 @@ class SACAgent(KerasAgent):
         self._before_update()
         for descent in self._critic_descent, self._actor_descent:
             descent.optimizer.learning_rate = self._learning_rate(progress)
-        return self._learner.train(unroll, progress)
+        metrics = self._learner.train(unroll, progress)
+        self._after_update()
+        return metrics
 
     def _gradient_step(self, batch: Minibatch) -> tuple[dict[str, tf.Tensor], tf.Tensor]:
         temperature = tf.exp(self._log_temperature.value)
@@ -193,8 +196,6 @@ class _Critics(keras.layers.Layer):  # type: ignore[misc]
 
 
 def _bounded_floats(spec: Nest) -> BoundedArraySpec:
-    if isinstance(spec, BoundedArraySpec) and array_spec.is_continuous(spec):
-        limit = min(float(array_spec.dtype_limits(spec.dtype)[1]), NO_BOUND)
-        if np.all(-limit < spec.minimum) and np.all(spec.maximum < limit):
-            return spec
-    raise ValueError(f"SAC needs one bounded continuous action, got {spec}. PPO takes any.")
+    if isinstance(spec, BoundedArraySpec) and suits_sac(spec):
+        return spec
+    raise ValueError(f"SAC needs one bounded continuous action, got {spec}. {advice_on(spec)}")

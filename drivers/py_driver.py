@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from .._runtime import checked_count, configurable
+from .._runtime import configurable
 from ..environments._core.infos import copy_info
 from ..environments._core.pass_through import ForeignPyEnvironment, as_py_environment
 from ..environments._core.time_step_guard import TimeStepGuard
 from ..environments.py_environment import PyEnvironment
+from ..observers._isolation import own_copy, paired
 from ..observers._plugins import Observer, blaming, checked_observers, name_of, observing
 from ..observers._unroll_recorder import UnrollRecorder
 from ..policies.py_policy import PyPolicy
@@ -18,6 +19,7 @@ from ..specs import Nest
 from ..trajectories import PolicyStep, StepType, TimeStep, Trajectory, Transition, Unroll
 from ._budget import Budget
 from ._policy_guard import PolicyGuard
+from ._unroll_size import checked_length
 
 __all__ = ["PyDriver"]
 
@@ -29,8 +31,8 @@ _record = tuple.__new__  # Builds a named tuple in a third of its constructor's 
 class PyDriver:
     """Steps a policy in an environment, single or batched, and hands each step to observers.
 
-    Observers also see each boundary, the LAST to FIRST pair between episodes. What they receive
-    never changes afterwards, so they may keep it without copying; they must not change it.
+    Observers also see each boundary, the LAST to FIRST pair between episodes. What one receives
+    is its own: it may keep it, or change it, and no other observer nor the policy is affected.
 
     Args:
         env: The environment.
@@ -91,7 +93,7 @@ class PyDriver:
             The steps as `[B, length]`, with B = 1 for a single environment; then the time step and
             policy state with which to continue.
         """
-        length = checked_count("length", length)
+        length = checked_length("length", length, self._env)
         recorder = UnrollRecorder()
         time_step, policy_state = self._loop(
             time_step, policy_state, recorder.add, math.inf, math.inf, length
@@ -109,8 +111,10 @@ class PyDriver:
     ) -> tuple[TimeStep, Nest]:
         env, policy = self._env, self._policy
         act, step = policy.act, env.step_function()
-        on_transition = [*self.transition_observers, *observing("transitions", self.observers)]
-        on_trajectory = observing("trajectories", self.observers)
+        on_transition = paired(
+            [*self.transition_observers, *observing("transitions", self.observers)]
+        )
+        on_trajectory = paired(observing("trajectories", self.observers))
         on_info = [*self.info_observers, *observing("infos", self.observers)]
         rows = self._batch_size or 1
         count: Callable[[Any], int] = np.count_nonzero if env.batched else bool
@@ -130,23 +134,23 @@ class PyDriver:
 
             if record:
                 record(time_step, action, state, info, next_time_step)
-            env_info = copy_info(env.get_info()) if on_info else None
+            env_info = env.get_info() if on_info else None
             try:
                 if on_transition:
                     action_step = _record(PolicyStep, (action, state, info))
                     transition = _record(Transition, (time_step, action_step, next_time_step))
-                    for observer in on_transition:
-                        observer(transition)
+                    for observer, copies in on_transition:
+                        observer(own_copy(transition) if copies else transition)
                 if on_trajectory:
                     step_type, _, _, observation = time_step
                     trajectory = _record(
                         Trajectory,
                         (step_type, observation, action, info, next_type, reward, discount),
                     )
-                    for observer in on_trajectory:
-                        observer(trajectory)
+                    for observer, copies in on_trajectory:
+                        observer(own_copy(trajectory) if copies else trajectory)
                 for observer in on_info:
-                    observer(env_info)
+                    observer(copy_info(env_info))
             except Exception:
                 with blaming(name_of(observer)):
                     raise

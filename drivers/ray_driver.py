@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._runtime import checked_count, configurable
+from .._runtime import configurable
 from ..environments._core.time_step_guard import TimeStepGuard
 from ..environments._workers.pickling import Pickled
 from ..observers._plugins import Observer, checked_observers
@@ -19,6 +19,7 @@ from ._budget import Budget
 from ._ray.actor import PolicyVersion
 from ._ray.batch import RayBatch
 from ._ray.connection import import_ray
+from ._unroll_size import checked_length
 
 __all__ = ["RayBatch", "RayDriver"]
 
@@ -83,7 +84,7 @@ class RayDriver:
         self, time_step: TimeStep, policy_state: Nest, length: int
     ) -> tuple[Unroll, TimeStep, Nest]:
         """Steps every row exactly `length` times; see `PyDriver.unroll`."""
-        length = checked_count("length", length)
+        length = checked_length("length", length, self.env)
         start = self._time_steps.conform(time_step)
         policy_state = () if policy_state is None else nest.copy(policy_state)
         for path, leaf in nest.named_leaves(policy_state, "policy_state"):

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from .._runtime import checked_count, configurable
+from .._runtime import configurable
+from .._runtime.xla import XlaFunction
 from ..environments.tf_environment import TFEnvironment
 from ..observers._plugins import Observer, checked_observers, notify, observing
 from ..observers.unroll_playback import require_no_infos
@@ -16,6 +17,7 @@ from ..specs._tf_rows import conform_rows, require_rows, swap_axes
 from ..trajectories import PolicyStep, TimeStep, Transition, Unroll
 from ..trajectories.trajectory import from_transition
 from ._budget import Budget
+from ._unroll_size import checked_length
 
 __all__ = ["TFDriver"]
 
@@ -92,8 +94,7 @@ class TFDriver:
         if not disable_tf_function:
             self._run, self._unroll = _entry_graph(self._run), _entry_graph(self._unroll)
             if jit_compile:
-                xla = tf.function(autograph=False, jit_compile=True)
-                self._spend, self._record = xla(self._spend), xla(self._record)
+                self._spend, self._record = XlaFunction(self._spend), XlaFunction(self._record)
 
     def run(self, time_step: TimeStep, policy_state: Nest = ()) -> tuple[TimeStep, Nest]:
         """Steps until a budget is used up; see `PyDriver.run`."""
@@ -105,7 +106,7 @@ class TFDriver:
         self, time_step: TimeStep, policy_state: Nest, length: int
     ) -> tuple[Unroll, TimeStep, Nest]:
         """Steps every row exactly `length` times; see `PyDriver.unroll`. Each length is traced."""
-        length = checked_count("length", length)
+        length = checked_length("length", length, self.env)
         unroll, time_step, state = self._unroll(*self._inputs(time_step, policy_state), length)
         return unroll, time_step, state
 

@@ -18,6 +18,8 @@ from typing import Any, cast
 
 import numpy as np
 
+from ._isolation import needs_copy, own_copy
+
 ENTRY_POINT_GROUP = "drivetrain.observers"
 KINDS = "trajectories", "transitions", "infos"
 
@@ -84,10 +86,10 @@ def blaming(name: str, advice: str = "") -> Iterator[None]:
 
 
 def notify(observers: Sequence[Observer], step: object, advice: str = "") -> None:
-    """Calls each observer with a step."""
+    """Calls each observer with a step, which none can change for the others."""
     try:
         for observer in observers:
-            observer(step)
+            observer(own_copy(step) if needs_copy(observer) else step)
     except Exception:
         with blaming(name_of(observer), advice):
             raise

@@ -7,6 +7,7 @@ import numpy as np
 
 from ..specs import Array, Leaf, Nest, nest
 from ..trajectories import TimeStep, Trajectory, Transition, Unroll
+from ._isolation import read_only
 
 # Data that outgrows the processor's cache is transposed a few steps at a time.
 _CACHE_BYTES = 2**17
@@ -15,6 +16,7 @@ _PADDING = 16  # Rows. Without them, 1,024 floats a step would all compete for t
 _FIELDS = 9
 
 
+@read_only
 class UnrollRecorder:
     """A transition observer that stacks what it saw to `[B, T]`; unbatched steps give B = 1."""
 

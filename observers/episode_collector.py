@@ -12,6 +12,7 @@ from ..trajectories import Transition
 from ..trajectories._episodes.sparse_infos import unstack_infos
 from ..trajectories.episode_batch import EpisodeBatch
 from ..trajectories.episode_cutter import Episode, EpisodeCutter
+from ._isolation import read_only
 
 __all__ = ["EpisodeCollector"]
 
@@ -21,6 +22,7 @@ _WIRING = (
 )
 
 
+@read_only
 @configurable
 class EpisodeCollector:
     """A transition observer that keeps whole episodes, single or batched, across runs.

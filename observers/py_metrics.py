@@ -10,6 +10,7 @@ from .._runtime import checked_number, configurable
 from ..specs import Leaf, Nest, nest
 from ..trajectories import StepType, Trajectory
 from ..trajectories._episodes.totals import EpisodeTotals
+from ._isolation import read_only
 
 __all__ = [
     "AverageEpisodeLengthMetric",
@@ -81,6 +82,7 @@ class _EpisodeAverage(PyMetric):
         self._totals.set_state(state["running"])
 
 
+@read_only
 @configurable
 class AverageReturnMetric(_EpisodeAverage):
     """The mean undiscounted return of the latest `buffer_size` episodes, shaped like a reward.
@@ -97,6 +99,7 @@ class AverageReturnMetric(_EpisodeAverage):
         self._add(trajectory, trajectory.reward)
 
 
+@read_only
 @configurable
 class AverageEpisodeLengthMetric(_EpisodeAverage):
     """The mean number of actions in the latest `buffer_size` episodes."""
@@ -134,6 +137,7 @@ class _Counter(PyMetric):
         self._count = int(state)
 
 
+@read_only
 @configurable
 class EnvironmentSteps(_Counter):
     """The number of steps, summed over rows. Boundaries are not steps."""
@@ -148,6 +152,7 @@ class EnvironmentSteps(_Counter):
         self._count = int(environment_steps)
 
 
+@read_only
 @configurable
 class NumberOfEpisodes(_Counter):
     """The number of episodes that have reached LAST."""

@@ -22,7 +22,7 @@ def play(
     """Calls observers with each `[B]` step of an unroll of arrays, in `PyDriver`'s order.
 
     Args:
-        unroll: `[B, T]`. Observers get views of it, so it must not change afterwards.
+        unroll: `[B, T]`. Observers cannot change it, or what other observers see.
         observers: Called with each `Trajectory`, or `Transition` if that is what they observe.
             An unroll holds no infos, so an observer of those is refused.
         transition_observers: Called first, with each `Transition`.

@@ -15,6 +15,8 @@ _BLOCK_SAMPLES, _MAX_BLOCK_ELEMENTS = 16, 2**16
 class BlockSampler:
     """Draws many samples at once and hands them out singly, since a call into NumPy is slow.
 
+    Threads may share one: a block is replaced together with its shape, in one assignment.
+
     Args:
         draw: Given a generator and leading axes, returns a nest of arrays with those axes.
         seed: Fixes the stream.
@@ -31,39 +33,42 @@ class BlockSampler:
         self._sample_size = sample_size
         self._generator = np.random.default_rng(seed)
         self._state_before_block = self._generator.bit_generator.state
-        self._outer_shape: tuple[int, ...] = ()
-        self._unused: list[Nest] = []
+        self._block: tuple[tuple[int, ...], list[Nest]] = (), []
 
     def sample(self, outer_shape: tuple[int, ...]) -> Nest:
         """The next sample, whose leaves start with `outer_shape`. It is handed out only once."""
-        if outer_shape != self._outer_shape or not self._unused:
-            self._refill(outer_shape)
-        return self._unused.pop()
+        shape, unused = self._block
+        if shape == outer_shape:
+            try:
+                return unused.pop()
+            except IndexError:
+                pass
+        *unused, sample = self._draw_block(outer_shape)
+        self._block = outer_shape, unused
+        return sample
 
-    def _refill(self, outer_shape: tuple[int, ...]) -> None:
+    def _draw_block(self, outer_shape: tuple[int, ...]) -> list[Nest]:
         self._state_before_block = self._generator.bit_generator.state
-        self._outer_shape = outer_shape
         size = max(1, math.prod(outer_shape) * self._sample_size)
         length = max(1, _BLOCK_ELEMENTS // size, min(_BLOCK_SAMPLES, _MAX_BLOCK_ELEMENTS // size))
         block = self._draw(self._generator, (length, *outer_shape))
         structure, leaves = nest.structure(block), nest.flatten(block)
         if structure.is_leaf():
-            self._unused = list(block)
-        else:
-            self._unused = [structure.unflatten([x[i] for x in leaves]) for i in range(length)]
+            return list(block)
+        return [structure.unflatten([x[i] for x in leaves]) for i in range(length)]
 
     def get_state(self) -> Nest:
         """Enough to draw the current block again and skip what was used."""
-        bits = self._state_before_block if self._unused else self._generator.bit_generator.state
+        shape, unused = self._block
+        bits = self._state_before_block if unused else self._generator.bit_generator.state
         return {
             "generator": pack_generator_state(bits),
-            "outer_shape": np.array(self._outer_shape, np.int64),
-            "unused": np.int64(len(self._unused)),
+            "outer_shape": np.array(shape, np.int64),
+            "unused": np.int64(len(unused)),
         }
 
     def set_state(self, state: Nest) -> None:
         """Continues from a result of `get_state`."""
         set_generator_state(self._generator, state["generator"])
-        if state["unused"]:
-            self._refill(tuple(map(int, state["outer_shape"])))
-        del self._unused[int(state["unused"]) :]
+        shape, count = tuple(map(int, state["outer_shape"])), int(state["unused"])
+        self._block = shape, self._draw_block(shape)[:count] if count else []

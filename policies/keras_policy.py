@@ -2,8 +2,9 @@
 
 import logging
 import math
+import threading
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any, Literal
 
 import keras
 import numpy as np
@@ -32,6 +33,7 @@ LITERT_MAX_OBSERVATION_SIZE = 4096
 
 _ONE_ROW = (1,)
 _log = logging.getLogger(__name__)
+_compiling = threading.RLock()  # Policies may share a model, and all share the converter.
 
 
 @configurable
@@ -49,8 +51,9 @@ class KerasPolicy(PyPolicy):
     A recurrent model maps `[observation, state]` to `[parameters, next_state]`.
 
     The policy acts on a snapshot of the weights. Drivers renew it on entering `run` or `unroll`; if
-    you call `action` yourself, call `refresh` after training. `info` holds the action's
-    "log_probability", and for a continuous one the sample before tanh, "unsquashed_action".
+    you call `action` yourself, call `refresh` after training a model of your own. `info` holds the
+    action's "log_probability", and for a continuous one the sample before tanh,
+    "unsquashed_action". Threads may share a policy: their calls take turns.
 
     Args:
         model: A Keras 3 model, called with `training=False`.
@@ -110,7 +113,15 @@ class KerasPolicy(PyPolicy):
         self._runners: list[Runner] = []
         self._replicas: dict[int, Replica] = {}
         self._constants: list[bytes] = []
+        self._lock = threading.RLock()  # A compiled program has one set of inputs and outputs.
         self.refresh()
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy compiles for itself, so that it shares no program with the original."""
+        return vars(self) | {"_lock": None, "_steppers": {}, "_runners": [], "_replicas": {}}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _lock=threading.RLock())
 
     @property
     def backend(self) -> str:
@@ -119,33 +130,45 @@ class KerasPolicy(PyPolicy):
 
     def refresh(self) -> None:
         """Takes a new snapshot of the model's weights."""
-        self._weights = [_read(variable.value) for variable in self._variables]
-        for variable, weight in zip(self._variables, self._weights, strict=True):
-            if not np.isfinite(weight).all():
-                raise FloatingPointError(f"The model's weight {variable.path} is not finite.")
-        constants = constants_of(self._adaptable)
-        if constants != self._constants:
-            self._constants, self._steppers, self._runners = constants, {}, []
-            self._replicas = {}
-        for runner in self._runners:
-            runner.load_weights(self._weights)
+        with self._lock:
+            weights = [_read(variable.value) for variable in self._variables]
+            for variable, weight in zip(self._variables, weights, strict=True):
+                if not np.isfinite(weight).all():
+                    raise FloatingPointError(f"The model's weight {variable.path} is not finite.")
+            constants = constants_of(self._adaptable)
+            if constants != self._constants:
+                self._constants, self._steppers, self._runners = constants, {}, []
+                self._replicas = {}
+            for runner in self._runners:
+                runner.load_weights(weights)
+            self._weights, self._stale = weights, False
+
+    def mark_stale(self) -> None:
+        """Has the next action `refresh` first. Unlike that, it copies nothing."""
+        with self._lock:  # Or a refresh that has read the old weights could undo this.
+            self._stale = True
 
     def get_state(self) -> Nest:
         """The random stream. The weights belong to the model."""
-        return self._noise.get_state()
+        with self._lock:
+            return self._noise.get_state()
 
     def set_state(self, state: Nest) -> None:
-        self._noise.set_state(state)
+        with self._lock:
+            self._noise.set_state(state)
 
     def replica(self, batch_size: int) -> Replica:
         """A stand-in for another process. It stays the same object until it must be sent anew."""
         if batch_size not in self._replicas:
-            load = self._build_runner(batch_size).portable()
+            with _compiling:
+                load = self._build_runner(batch_size).portable()
             self._replicas[batch_size] = Replica(self, load, batch_size)
         return self._replicas[batch_size]
 
     def supplies(self, batch_size: int, length: int) -> tuple[list[Array], Array | None]:
         """For replicas: the snapshot of the weights, and the next noise `[T, B, N]` if any."""
+        if self._stale:
+            self.refresh()
         if self._greedy:
             return self._weights, None
         return self._weights, np.stack([self._noise.sample((batch_size,)) for _ in range(length)])
@@ -159,18 +182,22 @@ class KerasPolicy(PyPolicy):
         self, time_step: TimeStep, policy_state: Nest, seed: int | None = None
     ) -> PolicyStep:
         outer = tuple(getattr(time_step.step_type, "shape", ()))
-        stepper = self._steppers.get(outer) or self._build_stepper(outer)
-        if self._greedy:
-            return stepper(time_step, policy_state, None)
-        noise = self._noise if seed is None else self._new_noise(seed)
-        return stepper(time_step, policy_state, noise.sample(outer or _ONE_ROW))
+        with self._lock:
+            if self._stale:
+                self.refresh()
+            stepper = self._steppers.get(outer) or self._build_stepper(outer)
+            if self._greedy:
+                return stepper(time_step, policy_state, None)
+            noise = self._noise if seed is None else self._new_noise(seed)
+            return stepper(time_step, policy_state, noise.sample(outer or _ONE_ROW))
 
     def _build_stepper(self, outer: tuple[int, ...]) -> Stepper:
         """Compiles the model for one batch size."""
         if len(outer) > 1:
             raise ValueError(f"Expected one time step, single or batched, got outer axes {outer}.")
         batch_size = outer[0] if outer else None
-        runner = self._build_runner(batch_size or 1)
+        with _compiling:
+            runner = self._build_runner(batch_size or 1)
         runner.load_weights(self._weights)
         self._runners.append(runner)
         masked = self.observation_and_action_constraint_splitter is not None

@@ -1,16 +1,19 @@
 """An observer that writes whole episodes to disk."""
 
 import os
+import warnings
 from pathlib import Path
 
 import numpy as np
 
-from .._runtime import Closeable, checked_number, configurable
+from .._runtime import Closeable, checked_count, checked_number, configurable
+from ..observers._isolation import read_only
 from ..specs import Array, Nest, as_array_specs, conformer, nest
+from ..specs.array_spec import num_bytes
 from ..specs.conform import Conformer
 from ..trajectories import Trajectory, Transition
 from ..trajectories.episode_cutter import Episode, EpisodeCutter
-from ._format import features
+from ._format import features, tfrecord
 from ._format.description import Shard, shard_name
 from ._format.layout import Layout, Steps
 from ._format.shard_writer import ShardWriter
@@ -18,7 +21,12 @@ from .errors import RecordingError
 
 __all__ = ["Recorder"]
 
+_MAX_STEPS = 120_000  # Above Atari's 108,000 frames, the longest time limit in common use.
+_PATIENCE = 5_000
+_REMEDY = "For an endless task, set drivetrain.Recorder.max_episode_steps to the length of a piece."
 
+
+@read_only
 @configurable
 class Recorder(Closeable):
     """A transition observer that writes whole episodes, single or batched, as they end.
@@ -33,6 +41,9 @@ class Recorder(Closeable):
         shard_bytes: The size that a shard stays within, unless it holds only one episode.
         flush_steps: Ended episodes are made safe whenever they hold this many steps; 1 does so
             after every episode.
+        max_episode_steps: A longer episode is written in pieces of this length, each as a
+            truncated episode. By default that happens, with a warning, at 120,000 steps or at
+            the 2 GiB that a record holds.
     """
 
     observes = "transitions"
@@ -44,6 +55,7 @@ class Recorder(Closeable):
         *,
         shard_bytes: int = 64 * 2**20,
         flush_steps: int = 10_000,
+        max_episode_steps: int | None = None,
     ) -> None:
         checked_number("shard_bytes", shard_bytes, 1, np.inf)
         self._directory = Path(directory).absolute()
@@ -52,7 +64,12 @@ class Recorder(Closeable):
         self._unflushed = 0
         self._writer = ShardWriter(self._directory, self._layout, shard_bytes)
         self._started = False
-        self._cutter = EpisodeCutter()
+        self._warns, self._calls = max_episode_steps is None, 0
+        wanted = (
+            _MAX_STEPS if self._warns else checked_count("max_episode_steps", max_episode_steps)
+        )
+        self._max_steps = min(wanted, _steps_in_a_record(self._layout))
+        self._cutter = EpisodeCutter(max_length=self._max_steps)
 
         # The cutter gets the leaves of every field but the three flags; the discount comes last.
         self._specs = {n: as_array_specs(getattr(data_spec, n)) for n in Steps._fields[:5]}
@@ -81,6 +98,23 @@ class Recorder(Closeable):
             self.flush()
         if refusals:
             raise RecordingError(refusals[0])
+        if self._warns:
+            self._warn_if_endless(ended)
+
+    def _warn_if_endless(self, ended: list[Episode]) -> None:
+        self._calls += 1
+        if any(len(episode.steps[-1]) >= self._max_steps for episode in ended):
+            finding = f"An episode has reached {self._max_steps:,} steps"
+        elif self._calls == _PATIENCE and not (self._unflushed or self.num_episodes):
+            finding = f"No episode has ended in {_PATIENCE:,} steps, so nothing is recorded yet"
+        else:
+            return
+        self._warns = False
+        warnings.warn(
+            f"{finding}. The recorder writes an episode when it ends, or in truncated pieces of "
+            f"{self._max_steps:,} steps. {_REMEDY}",
+            stacklevel=3,
+        )
 
     def _conformers_for(self, step_type: Array) -> list[Conformer]:
         outer = np.shape(step_type)
@@ -158,6 +192,12 @@ class Recorder(Closeable):
         steps = [features.decode(self._step_features, record, discount) for record in records]
         self._cutter.set_state(state["unfinished"] | {"steps": steps})
         self._unflushed = 0
+
+
+def _steps_in_a_record(layout: Layout) -> int:
+    """How many actions fit. Strings can take more room than their spec says."""
+    size = num_bytes(layout.features)
+    return max(1, (tfrecord.MAX_EXAMPLE_BYTES - 8 * len(layout.features)) // size - 1)
 
 
 def _blank(steps: Array) -> Array:

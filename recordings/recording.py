@@ -13,7 +13,7 @@ from ..specs.array_spec import zeros_nest
 from ..trajectories import Trajectory
 from ..trajectories.episode_batch import EpisodeBatch
 from ._format import tfrecord
-from ._format.description import Description, Shard
+from ._format.description import FILE_NAME, Description, Shard
 from ._format.layout import Steps
 from ._windows import window_dataset
 from .errors import RecordingError
@@ -73,7 +73,10 @@ class Recording:
             except OSError as error:
                 raise RecordingError(f"Cannot read {path}: {error.strerror}.") from error
             except ValueError as error:
-                raise RecordingError(f"{path} is damaged: {error}.") from error
+                # The shard has matched its checksum, so it is as it was written.
+                raise RecordingError(
+                    f"{self._directory / FILE_NAME} disagrees with {shard.file}: {error}."
+                ) from error
 
     def _read(self, shard: Shard) -> Iterator[Steps]:
         shard.check(self._directory)
@@ -85,8 +88,8 @@ class Recording:
                 yield episode
         if (episodes, steps) != (shard.episodes, shard.steps):
             raise ValueError(
-                f"it holds {episodes:,} episodes of {steps:,} steps, and the description lists "
-                f"{shard.episodes:,} of {shard.steps:,}"
+                f"it lists {shard.episodes:,} episodes of {shard.steps:,} steps, and the shard "
+                f"holds {episodes:,} of {steps:,}"
             )
 
     def episodes(self, *, shards: Iterable[Shard] | None = None) -> Iterator[EpisodeBatch]:

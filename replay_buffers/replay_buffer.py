@@ -7,6 +7,7 @@ import numpy as np
 import numpy.typing as npt
 
 from .._runtime import checked_count, checked_number, configurable, randomness
+from ..observers._isolation import read_only
 from ..specs import Array, Nest
 from ..trajectories import Trajectory, Transition, Unroll
 from ._storage import memory, sum_tree
@@ -47,6 +48,7 @@ class Sample(NamedTuple):
     weights: Array
 
 
+@read_only
 @configurable
 class ReplayBuffer:
     """A transition observer that keeps the latest steps, and samples them with replacement.

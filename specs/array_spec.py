@@ -1,5 +1,6 @@
 """Descriptions of arrays: shape, dtype and, optionally, bounds."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -242,6 +243,12 @@ def sample_spec_nest(structure: Nest, rng: RandomSource, outer_dims: Sequence[in
         return sample_bounded_spec(bounded, rng, outer_dims=outer_dims)
 
     return nest.map_structure(sample, structure)
+
+
+def num_bytes(spec: Nest) -> int:
+    """The size of one value of a nest of specs."""
+    leaves = nest.flatten(as_array_specs(spec))
+    return sum(math.prod(leaf.shape) * leaf.dtype.itemsize for leaf in leaves)
 
 
 def zeros_nest(structure: Nest, outer_dims: Sequence[int] = ()) -> Nest:

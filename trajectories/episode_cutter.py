@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..specs import Array, Leaf, Nest, nest
+from ._episodes.step_pile import StepPile
 from ._tensors import shapes
 from .time_step import StepType
 from .trajectory import Trajectory
@@ -15,9 +16,6 @@ from .trajectory import Trajectory
 __all__ = ["Episode", "EpisodeCutter"]
 
 _FIRST, _MID, _LAST = int(StepType.FIRST), int(StepType.MID), int(StepType.LAST)
-
-_Chunk = list[Array]
-"""The leaves of some consecutive steps of one row."""
 
 
 class Episode(NamedTuple):
@@ -39,12 +37,17 @@ class EpisodeCutter:
 
     It holds the steps of unfinished episodes and nothing else. It drops boundaries, an episode
     whose start it did not see, and one that gave way to another FIRST before its end.
+
+    Args:
+        max_length: An episode that has reached this many steps is handed over as if it had ended,
+            and the steps that follow make up another.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, *, max_length: float = math.inf) -> None:
+        self._max_length = max_length
         self._rows = 0
         self._structure = nest.structure(())
-        self._unfinished: dict[int, list[_Chunk]] = {}
+        self._unfinished: dict[int, StepPile] = {}
 
     def add(
         self, step_type: Leaf, next_step_type: Leaf, steps: Nest, next_observation: Nest
@@ -73,17 +76,19 @@ class EpisodeCutter:
         ended = []
         for start, stop, opens_with, closes_with in _pieces(types, next_types, width):
             row = start // width
-            chunks = self._unfinished.pop(row, None)
+            so_far = self._unfinished.pop(row, None)
             if opens_with == _FIRST:
-                chunks = []
-            if chunks is None or opens_with == _LAST or closes_with == _FIRST:
+                so_far = StepPile()
+            if so_far is None or opens_with == _LAST or closes_with == _FIRST:
                 continue
-            chunks.append([leaf[start:stop].copy() for leaf in leaves])
-            if closes_with == _LAST:
+            so_far.add([leaf[start:stop].copy() for leaf in leaves], stop - start)
+            if closes_with == _LAST or so_far.length >= self._max_length:
                 final = nest.copy(nest.pack_as(next_observation, [x[stop - 1] for x in observed]))
-                ended.append(Episode(row, self._join(chunks), final))
-            else:
-                self._unfinished[row] = chunks
+                ended.append(Episode(row, self._join(so_far), final))
+                if closes_with == _LAST:
+                    continue
+                so_far = StepPile.of([leaf[:0].copy() for leaf in leaves])
+            self._unfinished[row] = so_far
         return ended
 
     def _expect(self, rows: int, structure: nest.Structure, step_type: Array) -> None:
@@ -100,22 +105,22 @@ class EpisodeCutter:
             )
         self._rows, self._structure, self._unfinished = rows, structure, {}
 
-    def _join(self, chunks: list[_Chunk]) -> Nest:
-        return self._structure.unflatten(map(np.concatenate, zip(*chunks, strict=True)))
+    def _join(self, steps: StepPile) -> Nest:
+        return self._structure.unflatten(steps.joined())
 
     def get_state(self) -> Nest:
         """The batch size, the `rows` that are in mid-episode, and their `steps` so far."""
         return {
             "batch_size": np.int64(self._rows),
             "rows": np.array(list(self._unfinished), np.int64),
-            "steps": [self._join(chunks) for chunks in self._unfinished.values()],
+            "steps": [self._join(steps) for steps in self._unfinished.values()],
         }
 
     def set_state(self, state: Nest) -> None:
         """Continues from a result of `get_state`."""
         steps = nest.map_structure(np.array, state["steps"])
         pairs = zip(state["rows"], steps, strict=True)
-        self._unfinished = {int(row): [nest.flatten(so_far)] for row, so_far in pairs}
+        self._unfinished = {int(row): StepPile.of(nest.flatten(so_far)) for row, so_far in pairs}
         self._rows = int(state["batch_size"])
         self._structure = nest.structure(steps[0] if steps else ())
 

@@ -48,7 +48,7 @@ class KerasAgent(abc.ABC):
         splitter: Splitter | None = None,
         exploration: Distribution | None = None,
     ) -> None:
-        self.policy, self.collect_policy = (
+        self.policy, self.collect_policy = self._policies = tuple(
             KerasPolicy(
                 time_step_spec,
                 action_spec,
@@ -74,6 +74,11 @@ class KerasAgent(abc.ABC):
                 "adapt or set_state before training, or build the agent anew."
             )
         self._compiled_with = constants
+
+    def _after_update(self) -> None:
+        """Has both policies act on the new weights, also where no driver refreshes them."""
+        for policy in self._policies:
+            policy.mark_stale()
 
     def _save_seeds_of(self, forward: Callable[[], object]) -> None:
         """Adds to the state the seeds of the random layers that a pass of training runs."""

@@ -8,9 +8,13 @@ import numpy as np
 import tensorflow as tf
 
 from ..._runtime import checked_count, checked_number
+from ..._runtime.arguments import MAX_COUNT
+from ..._runtime.memory import require_memory
+from ..._runtime.xla import compiled
 from ...policies.py_policy import PyPolicy
 from ...replay_buffers.replay_buffer import ReplayBuffer
 from ...specs import Nest, nest
+from ...specs.array_spec import num_bytes
 from ...trajectories import Unroll
 
 _MIN_PRIORITY = 1e-6
@@ -68,11 +72,11 @@ class ReplayLearner:
         clip_rewards: bool = False,
     ) -> None:
         self._gamma = checked_number("gamma", gamma, 0, 1)
-        self._n_steps = checked_count("n_steps", n_steps)
+        self._n_steps = checked_count("n_steps", n_steps, maximum=MAX_COUNT)
         self._prioritised = checked_number("priority_exponent", priority_exponent, 0, 1) > 0
         self._learning_starts = checked_count("learning_starts", learning_starts)
         batch_size = checked_count("batch_size", batch_size)
-        gradient_steps = checked_count("gradient_steps", gradient_steps)
+        gradient_steps = checked_count("gradient_steps", gradient_steps, maximum=MAX_COUNT)
         if learning_starts > checked_count("replay_capacity", replay_capacity) // 2:
             raise ValueError(
                 f"learning_starts, {learning_starts}, must be at most half of replay_capacity, "
@@ -85,12 +89,15 @@ class ReplayLearner:
         self._gradient_step, self._draw_noise = gradient_step, draw_noise
         self._clip_rewards = clip_rewards
 
-        sizes = [np.prod(spec.shape) * spec.dtype.itemsize for spec in nest.flatten(data_spec)]
-        fitting = max(1, _MAX_SAMPLE_BYTES // (2 * batch_size * sum(sizes)))
+        # A transition holds two observations, and is put together from n rewards and discounts.
+        sample_bytes = 2 * batch_size * num_bytes(data_spec)
+        what = f"batch_size {batch_size:,}, with n_steps {n_steps:,},"
+        require_memory(what, sample_bytes + 8 * batch_size * self._n_steps)
+        fitting = max(1, _MAX_SAMPLE_BYTES // sample_bytes)
         divisors = [k for k in range(1, gradient_steps + 1) if gradient_steps % k == 0]
         self._outer = max(k for k in divisors if k <= fitting), batch_size
         self._calls = gradient_steps // self._outer[0]
-        self._update = tf.function(self._update_graph, autograph=False, jit_compile=jit_compile)
+        self._update = compiled(self._update_graph, xla=jit_compile)
         self._metric_names: list[str] = []
 
     def train(self, unroll: Unroll, progress: float) -> dict[str, float]:

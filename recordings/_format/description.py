@@ -31,9 +31,13 @@ class Shard(NamedTuple):
         """Raises `RecordingError` if the file is missing or too short."""
         path = directory / self.file
         if not path.is_file():
-            raise RecordingError(f"{path} is missing; it held {self.episodes:,} episodes.")
+            raise RecordingError(
+                f"{path} is missing; {FILE_NAME} lists {self.episodes:,} episodes in it."
+            )
         if (size := path.stat().st_size) < self.bytes:
-            raise RecordingError(f"{path} is truncated: {size:,} of {self.bytes:,} bytes are left.")
+            raise RecordingError(
+                f"{path} is truncated: it has {size:,} bytes, and {FILE_NAME} lists {self.bytes:,}."
+            )
 
     def check(self, directory: Path) -> None:
         """Raises `RecordingError` unless the file starts with exactly what was written."""
@@ -43,7 +47,9 @@ class Shard(NamedTuple):
             for start in range(0, self.bytes, _BLOCK_BYTES):
                 crc = google_crc32c.extend(crc, file.read(min(_BLOCK_BYTES, self.bytes - start)))
         if crc != self.crc32c:
-            raise RecordingError(f"{path} is damaged: it does not match its checksum.")
+            raise RecordingError(
+                f"{path} is damaged: it does not match its size and checksum in {FILE_NAME}."
+            )
 
 
 def shard_name(index: int) -> str:
@@ -85,6 +91,8 @@ class Description(NamedTuple):
             contents = json.loads(path.read_bytes())
             _check_version(contents, path)
             shards = tuple(_parse_shard(entry) for entry in contents["shards"])
+            if len({shard.file for shard in shards}) < len(shards):
+                raise ValueError("it lists a shard twice")
             layout = Layout(contents, named_tuples)
             return Description(contents["id"], layout, shards, contents["version"])
         except OSError as error:

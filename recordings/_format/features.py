@@ -6,6 +6,7 @@ element, with text in UTF-8.
 
 import importlib
 import math
+import re
 import reprlib
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -37,6 +38,8 @@ def dtype_name(spec: ArraySpec, path: str) -> str:
 
 def dtype_named(name: str) -> np.dtype[Any]:
     """The inverse of `dtype_name`."""
+    if name not in _NUMBERS and not re.fullmatch(r"object|[SU]\d+", name):
+        raise ValueError(f"a recording holds no dtype {name!r}")
     return np.dtype(importlib.import_module("ml_dtypes").bfloat16 if name == "bfloat16" else name)
 
 
@@ -68,6 +71,8 @@ def encode(specs: Mapping[str, ArraySpec], arrays: Sequence[Array]) -> bytes:
 def decode(specs: Mapping[str, ArraySpec], data: bytes, counted_by: str) -> list[Array]:
     """The inverse of `encode`. `counted_by` is the key of a scalar, whose size tells T."""
     features = tfrecord.parse_example(data)
+    if unlisted := {key.removesuffix(_IS_TEXT) for key in features} - set(specs):
+        raise ValueError(f"a record has the further feature {min(unlisted)}")
     try:
         length = len(features[counted_by][0]) // specs[counted_by].dtype.itemsize
         return [_decode(features, key, spec, length) for key, spec in specs.items()]

@@ -65,6 +65,12 @@ class Layout:
         self.spec: Steps = nest.map_structure(self.features.__getitem__, keys)
         self._structure = nest.structure(keys)
         self._counted_by: str = keys.is_first
+        if unused := set(description["features"]) - set(self.features):
+            raise ValueError(f"no step field holds the feature {min(unused)}")
+        if getattr(self.spec.discount, "shape", None) != ():
+            raise ValueError("the discount must be a scalar")
+        if any(flag != _FLAG for flag in self.spec[5:]):
+            raise ValueError("is_first, is_last and is_terminal must each be one bool")
 
     @staticmethod
     def of(data_spec: Trajectory) -> "Layout":
@@ -145,6 +151,8 @@ def _bound(bound: Array) -> Any:
 
 def _parse_spec(entry: Mapping[str, Any]) -> ArraySpec:
     shape, dtype, name = entry["shape"], features.dtype_named(entry["dtype"]), entry["name"]
+    if not (isinstance(shape, list) and all(type(size) is int and size >= 0 for size in shape)):
+        raise ValueError(f"{shape!r} is not a shape")
     if "minimum" not in entry:
         return ArraySpec(shape, dtype, name)
     minimum, maximum = (np.array(entry[key], dtype) for key in ("minimum", "maximum"))

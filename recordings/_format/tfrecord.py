@@ -28,13 +28,13 @@ _Example: Any = message_factory.GetMessageClass(_POOL.FindMessageTypeByName("Exa
 
 _LENGTH = struct.Struct("<Q")
 _CRC = struct.Struct("<I")
-_MAX_EXAMPLE_BYTES = 2**31 - 2**20  # A protocol buffer ends at 2 GiB; the margin is for the keys.
+MAX_EXAMPLE_BYTES = 2**31 - 2**20  # A protocol buffer ends at 2 GiB; the margin is for the keys.
 
 
 def serialize_example(features: Mapping[str, Sequence[bytes]]) -> bytes:
     """The `tf.train.Example` with these features. Equal features give equal bytes."""
     size = sum(len(value) + 8 for values in features.values() for value in values)
-    if size > _MAX_EXAMPLE_BYTES:
+    if size > MAX_EXAMPLE_BYTES:
         raise ValueError(f"it takes {size:,} bytes, and a record holds at most 2 GiB")
     example = _Example()
     for key, values in features.items():

@@ -13,6 +13,7 @@ from drivetrain.recordings.recorder import Recorder
 from drivetrain.recordings.recording import Recording
 from tests.recordings.samples import data_spec, feed, record, transitions
 
+NOTHING = {"type": "tuple", "items": []}
 WRITER = """
 import itertools, resource, sys
 from drivetrain.recordings.errors import RecordingError
@@ -117,8 +118,28 @@ def test_a_change_to_any_byte_is_noticed(middle_shard):
         (lambda d: d.pop("steps"), "recording.json is damaged: no entry for 'steps'"),
         (lambda d: d["shards"][1].update(file="../a"), "outside the folder"),
         (lambda d: d["shards"][1].update(bytes="9"), "whole numbers"),
-        (lambda d: d["shards"][1].update(episodes=2), "00001.tfrecord is damaged: it holds 1 ep"),
+        (
+            lambda d: d["shards"][1].update(episodes=2),
+            "with episodes-00001.tfrecord: it lists 2 ep",
+        ),
+        (
+            lambda d: d["shards"][1].update(steps=5),
+            "1 episodes of 5 steps, and the shard holds 1 of 1",
+        ),
+        (lambda d: d["shards"][1].update(bytes=9), "size and checksum"),
+        (lambda d: d["shards"][1].update(bytes=10**6), "lists 1,000,000"),
+        (lambda d: d["shards"].append(d["shards"][0]), "a shard twice"),
         (lambda d: d["features"]["steps/reward"].update(shape=[3]), "steps/reward has 2 values"),
+        (lambda d: d["features"]["steps/reward"].update(shape=[-1]), "not a shape"),
+        (lambda d: d["features"]["steps/reward"].update(dtype="float64"), "has 1 values"),
+        (lambda d: d["features"]["steps/reward"].update(dtype="V4"), "no dtype 'V4'"),
+        (lambda d: d["features"]["steps/discount"].update(shape=[1]), "must be a scalar"),
+        (lambda d: d["features"]["steps/is_last"].update(shape=[1]), "one bool"),
+        (lambda d: d["steps"].update(action=NOTHING), "no step field holds the feature steps/act"),
+        (
+            lambda d: (d["steps"].update(action=NOTHING), d["features"].pop("steps/action")),
+            "further",
+        ),
     ],
 )
 def test_a_bad_description_is_explained(middle_shard, edit, message):
@@ -126,8 +147,9 @@ def test_a_bad_description_is_explained(middle_shard, edit, message):
     description = json.loads(path.read_text())
     edit(description)
     path.write_text(json.dumps(description))
-    with pytest.raises(RecordingError, match=message):
+    with pytest.raises(RecordingError, match=message) as raised:
         Recording(path.parent).episode_batch()
+    assert "recording.json" in str(raised.value).splitlines()[0]
 
 
 def test_folders_that_are_no_recording(tmp_path):

@@ -178,7 +178,7 @@ def test_a_step_that_does_not_fit_is_named_and_loses_nothing(tmp_path):
 
 
 def test_episodes_that_cannot_be_stored_are_refused_alone(tmp_path, monkeypatch):
-    monkeypatch.setattr(tfrecord, "_MAX_EXAMPLE_BYTES", 1000)
+    monkeypatch.setattr(tfrecord, "MAX_EXAMPLE_BYTES", 1000)
     with Recorder(tmp_path, data_spec(ArraySpec((), object))) as recorder:
         with pytest.raises(RecordingError, match="steps/observation, an object array must hold"):
             feed(recorder, transitions([None, "a"]))

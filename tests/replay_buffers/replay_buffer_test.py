@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 from drivetrain.drivers.py_driver import PyDriver
-from drivetrain.replay_buffers._storage import memory
 from drivetrain.replay_buffers.replay_buffer import ReplayBuffer
 from drivetrain.specs import nest
 from drivetrain.specs.array_spec import ArraySpec, sample_spec_nest, zeros_nest
@@ -202,7 +201,7 @@ def test_a_capacity_beyond_memory_is_refused_with_its_size():
 
 def test_a_containers_limit_counts(tmp_path, monkeypatch):
     limit = tmp_path / "memory.max"
-    monkeypatch.setattr(memory, "_CONTAINER_LIMITS", [limit])
+    monkeypatch.setattr("drivetrain._runtime.memory._CONTAINER_LIMITS", [limit])
     limit.write_text("max\n")
     ReplayBuffer(spec_of(), 10**7)
     limit.write_text("100000000\n")
