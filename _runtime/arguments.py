@@ -8,6 +8,9 @@ from typing import Any
 MAX_COUNT = 2**20
 """The most environments, episodes of an evaluation, or repeats within one update."""
 
+MAX_PYTHON_ROWS = 2**17
+"""The most Python environments in a batch. They are built one by one, which takes minutes."""
+
 _FINITE = sys.float_info.max
 
 

@@ -7,6 +7,7 @@ import gymnasium
 from gymnasium.vector import VectorEnv
 
 from .._runtime import checked_count, configurable, import_optional
+from .._runtime.arguments import MAX_PYTHON_ROWS
 from .._runtime.machine import count_cores
 from ._core.pass_through import as_py_environment
 from ._gymnasium import families
@@ -46,6 +47,7 @@ def load(
     """
     if batch_size is not None and batch_size < 1:
         raise ValueError(f"batch_size must be at least 1, or None for no batch, got {batch_size}.")
+    checked_count("batch_size", batch_size or 1, maximum=MAX_PYTHON_ROWS)
     if max_episode_steps is not None and max_episode_steps < 0:
         raise ValueError(f"max_episode_steps must not be negative, got {max_episode_steps}.")
     arguments: dict[str, Any] = {

@@ -19,7 +19,7 @@ from ..policies.py_policy import PyPolicy
 from ..replay_buffers._storage.lending import lending
 from ..specs import Nest
 from ._gin import config_files, run_settings
-from ._loop import assembly
+from ._loop import assembly, sizes
 from ._loop.environment_names import Wrapper, load_batch
 from ._loop.episode_statistics import summary
 from ._loop.job_observers import JobObservers, Source, resolve
@@ -107,6 +107,7 @@ def train(
             checked_count(name, value)
         for name, value in ("seed", seed), ("num_workers", num_workers):
             checked_count(name, value, 0)
+        sizes.check_counts(num_envs, num_workers, eval_episodes)
         check_flags(checkpoint_replay=checkpoint_replay)
         checked_number("checkpoint_seconds", checkpoint_seconds, 0, np.inf)
     sources = [resolve(some) for some in (observers, transition_observers, info_observers)]
@@ -120,6 +121,7 @@ def train(
             env, functools.partial(load, "collect"), num_envs, env_seed
         )
         stack.callback(source.env.close)
+        sizes.check_unroll(unroll_length, source.env)
         learner = assembly.build_agent(agent, source.env, agent_seed)
         setup_seconds = time.perf_counter() - start
         eval_seed = env_seed + (source.env.batch_size or 1)  # The first that no training row has.

@@ -29,6 +29,7 @@ from ...environments.built_in import BUILT_IN
 from ...environments.parallel_py_environment import ParallelPyEnvironment
 from ...environments.py_environment import PyEnvironment
 from ..errors import JobError, blamed_on, one_line, suggestion
+from . import sizes
 
 Wrapper = Callable[[PyEnvironment], PyEnvironment]
 
@@ -73,6 +74,7 @@ def load_batch(
     A callable that returns a batch of its own settles the rows itself. Gin bindings that start with
     `scope/` apply while the environments are built.
     """
+    sizes.check_rows(rows)
     constructors = [
         functools.partial(_load_row, name, wrappers, scope, seed + row) for row in range(rows)
     ]
