@@ -37,7 +37,9 @@ def splitter_for(observation_spec: Nest) -> MaskFromKey | None:
 
 def _counts(spec: Nest) -> Array | None:
     """The number of values of each element of an action, if all are bounded and discrete."""
-    counts = [leaf.num_values if is_bounded(leaf) else None for leaf in nest.flatten(spec)]
+    counts: list[Leaf] = [
+        leaf.num_values if is_bounded(leaf) else None for leaf in nest.flatten(spec)
+    ]
     if not counts or any(count is None for count in counts):
         return None
     return np.concatenate([np.ravel(count) for count in counts])

@@ -10,8 +10,9 @@ import os
 import sys
 from typing import Any
 
-from ..._runtime import import_optional
-
+# Past Python 3.11, only uv can lift TF-Agents' pins, by the overrides in our pyproject.toml.
+_PIP = "pip" if sys.version_info < (3, 12) else "uv pip"
+_INSTALL = f'In a clone of Drivetrain, run: {_PIP} install ".[tf-agents]"'
 _SWITCH = "TF_USE_LEGACY_KERAS"
 _TOO_LATE = (
     "TF-Agents needs Keras 2, but TensorFlow has already loaded with Keras 3. Import "
@@ -22,7 +23,7 @@ _TOO_LATE = (
 def _load() -> tuple[Any, Any]:
     for package in ("tf_agents", "tf_keras"):
         if importlib.util.find_spec(package) is None:  # Say so before touching the switch.
-            import_optional(package, "tf-agents==0.19.0", "tf-keras", "setuptools")
+            raise ModuleNotFoundError(f"{package} is not installed. {_INSTALL}", name=package)
     if "tensorflow" not in sys.modules:
         os.environ[_SWITCH] = "1"
     tensorflow = importlib.import_module("tensorflow")

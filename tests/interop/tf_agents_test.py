@@ -40,7 +40,7 @@ def test_importing_too_late_says_what_to_do_and_changes_nothing():
 def test_a_missing_extra_gives_the_install_command():
     hide = "import sys; sys.modules['tf_agents'] = None"
     done = python("-c", f"{hide}; import drivetrain.interop.tf_agents")
-    assert done.stderr.endswith('Run: pip install "tf-agents==0.19.0" "tf-keras" "setuptools"\n')
+    assert done.stderr.endswith('pip install ".[tf-agents]"\n')
 
 
 def test_the_job_sets_the_switch_itself(tmp_path):

@@ -2,7 +2,6 @@ import json
 import shutil
 import subprocess
 import sys
-import traceback
 from pathlib import Path
 
 import pytest
@@ -83,11 +82,10 @@ def test_gin_and_flags_attach_each_kind_in_order(events, tmp_path):
 
 def test_an_exception_names_its_observer_and_all_are_closed(events, tmp_path, capsys):
     names = "Closing", "FailsToClose", "FailsToObserve"
-    with pytest.raises(KeyError, match="observing") as raised:
-        train(tmp_path, *(f"--observer=own_observers:{name}" for name in names))
-    shown = "".join(traceback.format_exception(raised.value))
-    assert "Raised by the observer FailsToObserve." in shown
-    assert "closing Raised by the observer FailsToClose." in capsys.readouterr().err
+    assert train(tmp_path, *(f"--observer=own_observers:{name}" for name in names)) == 1
+    shown = capsys.readouterr().err
+    assert "KeyError: 'observing'. Raised by the observer FailsToObserve, at " in shown
+    assert "closing Raised by the observer FailsToClose." in shown
     assert events == ["closed FailsToObserve", "closed Closing"]
 
 
