@@ -51,7 +51,10 @@ def window_dataset(
 
     spec = Window(data_spec, data_spec.observation, ArraySpec((), bool))
     signature = _without_lists(nest.map_structure(tensor_spec, spec))
-    return tf.data.Dataset.from_generator(blocks, output_signature=signature).unbatch()
+    dataset = tf.data.Dataset.from_generator(blocks, output_signature=signature)
+    if all(0 not in leaf.shape for leaf in nest.flatten(spec)):
+        return dataset.unbatch()  # It is faster, but before TensorFlow 2.22 empty arrays crash it.
+    return dataset.flat_map(lambda block: tf.data.Dataset.from_tensor_slices(block))
 
 
 def _window_times(steps: int, length: int, stride: int) -> Iterator[Array]:

@@ -63,6 +63,8 @@ def _check_symbols(line: str, symbols: Sequence[str], place: str) -> None:
             raise ValueError(f"{place}, column {column}: unreadable text. Save the map as UTF-8.")
         if symbol not in symbols and symbol != "\t":
             hint = "Write '.' for floor" if symbol.isspace() else "Add others to `objects`"
+            if symbol in ',;"':
+                hint = f"Save a spreadsheet with tabs and no quotes. {hint}"
             raise ValueError(
                 f"{place}, column {column}: unknown symbol {symbol!r}. "
                 f"The symbols are {', '.join(map(repr, symbols))}. {hint}."

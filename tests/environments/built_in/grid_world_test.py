@@ -90,6 +90,7 @@ def test_a_spreadsheets_empty_cell_is_floor(text, expected):
     [
         (b"\n  A.\n  .?", r"map.txt, line 3, column 4: unknown symbol '\?'"),
         (b"A .", "line 1, column 2: unknown symbol ' '.*Write '.' for floor"),
+        (b"A,.", "unknown symbol ','.*Save a spreadsheet with tabs"),
         (b"A..\n..", "line 2: this row has 2 cells, but the first has 3"),
         (b"A.\n\n..", "line 2: this row has 0 cells"),
         (b"A.\n.\xe9", "line 2, column 2: unreadable text. Save the map as UTF-8"),
