@@ -9,7 +9,7 @@ import functools
 import hashlib
 import threading
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import optree
 import tensorflow as tf
@@ -46,7 +46,7 @@ class XlaFunction:
             return self._function(*arguments)
         leaves = [x if _is_constant(x) else tf.convert_to_tensor(x) for x in _flatten(arguments)]
         kinds = (x if _is_constant(x) else (x.shape, x.dtype) for x in leaves)
-        key = optree.tree_structure(arguments), *kinds
+        key = optree.tree_structure(cast(Any, arguments)), *kinds
         if key not in self._traces:
             self._traces[key] = self._trace(_pack(arguments, leaves))
         return self._traces[key]([leaf for leaf in leaves if not _is_constant(leaf)])

@@ -25,6 +25,13 @@ from .schedules import Schedule
 __all__ = ["DQNAgent"]
 
 
+class _NotGiven(float):
+    """A default that can be told from the same number in a call."""
+
+
+_NO_PROGRESS = _NotGiven(0.0)
+
+
 @configurable
 class DQNAgent(KerasAgent):
     """DQN for one discrete action. All gradient steps of a `train` are one compiled call.
@@ -145,13 +152,13 @@ class DQNAgent(KerasAgent):
         )
         self.replay = self._saved_parts["replay"] = self._learner.replay
 
-    def train(self, unroll: Unroll, progress: float | None = None) -> dict[str, float]:
+    def train(self, unroll: Unroll, progress: float = _NO_PROGRESS) -> dict[str, float]:
         """Stores an unroll, learns from replay, and sets the next unroll's exploration.
 
         Without `progress`, ε falls by the unroll's steps, and other schedules stay at their start.
         """
         self._before_update()
-        epsilon, progress = self._epsilon(unroll, progress), progress or 0.0
+        epsilon = self._epsilon(unroll, progress)
         self._exploration.epsilon.assign(epsilon)
         remaining = max(0.0, 1 - progress) if self.anneals else 1
         self._descent.optimizer.learning_rate = self._learning_rate(progress) * remaining
@@ -159,10 +166,10 @@ class DQNAgent(KerasAgent):
         self._after_update()
         return metrics | {"epsilon": epsilon}
 
-    def _epsilon(self, unroll: Unroll, progress: float | None) -> float:
+    def _epsilon(self, unroll: Unroll, progress: float) -> float:
         if not self._exploration_fraction:
             return self._final_epsilon
-        if progress is None:
+        if progress is _NO_PROGRESS:
             steps = int(np.count_nonzero(unroll.trajectory.next_step_type != StepType.FIRST))
             start, share = float(self._exploration.epsilon.numpy()), steps / self._exploration_steps
         else:

@@ -90,7 +90,8 @@ class TFDriver:
         self._jit_compile = jit_compile
         self._run: _Entry = self._run_graph
         self._unroll: _Entry = self._unroll_graph
-        self._spend, self._record = self._budget_loop, self._record_loop
+        self._spend: Callable[..., _Carry] = self._budget_loop
+        self._record: Callable[..., tuple[Nest, _Carry]] = self._record_loop
         if not disable_tf_function:
             self._run, self._unroll = _entry_graph(self._run), _entry_graph(self._unroll)
             if jit_compile:

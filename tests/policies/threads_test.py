@@ -46,6 +46,6 @@ def test_each_thread_gets_random_actions_for_its_own_batch_size():
 
     def shapes(thread):
         step = ts.restart(np.zeros((thread + 1, 4), np.float32), thread + 1)
-        return {policy.action(step).action.shape for _ in range(300)}
+        return {policy.action(step).action.shape for _ in range(3000)}
 
     assert in_threads(shapes) == [{(1,)}, {(2,)}, {(3,)}, {(4,)}]
