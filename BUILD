@@ -84,6 +84,7 @@ py_library(
     srcs = glob(["recordings/**/*.py"]),
     deps = [
         ":_runtime",
+        ":observers",
         ":root",
         ":specs",
         ":trajectories",
@@ -95,6 +96,7 @@ py_library(
     srcs = glob(["replay_buffers/**/*.py"]),
     deps = [
         ":_runtime",
+        ":observers",
         ":root",
         ":specs",
         ":trajectories",
