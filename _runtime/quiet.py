@@ -15,7 +15,7 @@ from collections.abc import Iterator
 _NATIVE_NOTICE = re.compile(
     rb"(?m)^(WARNING: All log messages before absl|INFO: Created TensorFlow Lite|To enable the "
     rb"following instructions|[IW]\d{4} .* (port|cpu_feature_guard|devices|single_machine|reader"
-    rb"|loader|mlir_\w+|flatbuffer_export|tf_tfl_\w+)\.cc:\d+\]).*\n"
+    rb"|cudart_stub|loader|mlir_\w+|flatbuffer_export|tf_tfl_\w+)\.cc:\d+\]).*\n"
 )
 _LOGGED_NOTICE = re.compile(r"trackable_obj|(tensorflow|tf_agents).* is deprecated")
 _redirecting = threading.RLock()
