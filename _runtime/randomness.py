@@ -1,5 +1,6 @@
 """Seeds, and the states of random generators as plain data."""
 
+import json
 import random
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -92,15 +93,32 @@ def set_global_state(state: tuple[Any, Any]) -> None:
     set_any_generator_state(random, state[1])
 
 
+def is_same_global_state(one: tuple[Any, Any], other: tuple[Any, Any]) -> bool:
+    """Whether nothing was drawn between two results of `get_global_state`."""
+    one_text, other_text = (json.dumps(x, default=np.ndarray.tolist) for x in (one, other))
+    return one_text == other_text
+
+
 class OwnGlobalGenerators:
     """While it is entered, `np.random` and `random` give streams that no other code draws from.
 
     Attributes:
-        state: Where those stand, for `set_global_state`; `None` until it is first entered.
+        state: Where those stand, as from `get_global_state`; `None` until it is first entered.
     """
 
     def __init__(self, seed: int, state: tuple[Any, Any] | None = None) -> None:
         self._seed, self.state = seed, state
+
+    def have_moved(self) -> bool:
+        """Whether anything has drawn from them."""
+        with OwnGlobalGenerators(self._seed):
+            return self.state is not None and not is_same_global_state(
+                self.state, get_global_state()
+            )
+
+    def get_state(self) -> tuple[int, Any]:
+        """The arguments for another that goes on from here."""
+        return self._seed, self.state
 
     def __enter__(self) -> None:
         self._outer = np.random.get_state(legacy=False), random.getstate()  # noqa: NPY002

@@ -26,6 +26,10 @@ JOBS = {
     "dqn": ["dqn_cartpole", "--steps=8000", "--gin_param=DQNAgent.priority_exponent = 0.5"],
     "sac": ["sac_pendulum", "--steps=1500"],
     "workers": ["ppo_cartpole", "--steps=8000", "--num_workers=2", "--observer=recorder"],
+    "wrappers": [
+        *("ppo_pendulum", "--steps=12000", "--num_workers=2"),
+        "--env=benchmarks.stateful:pendulum",
+    ],
     "compiled": ["ppo_cartpole_compiled", "--steps=20000"],
 }
 

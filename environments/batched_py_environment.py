@@ -77,9 +77,11 @@ class BatchedPyEnvironment(FixedBatch):
         return self._gather()
 
     def reset_rows(self, rows: Array) -> TimeStep:
-        for row in self._chosen(rows):
+        for row in (chosen := self._chosen(rows)):
             with self._blame(row):
                 self._envs[row].reset()
+        if len(chosen) == self._size:
+            self._find_step_functions()
         return self._gather()
 
     @contextlib.contextmanager

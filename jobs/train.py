@@ -2,10 +2,11 @@
 
 import contextlib
 import functools
+import gc
 import shlex
 import time
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,15 +14,13 @@ import numpy as np
 
 from .._runtime import check_flags, checked_count, checked_number, configurable, spawn_seeds
 from ..agents.agent import Agent, AgentFactory
-from ..drivers.evaluation import evaluate
-from ..environments.py_environment import PyEnvironment
-from ..policies.py_policy import PyPolicy
+from ..environments._recovery.job_rows import Trained
 from ..replay_buffers._storage.lending import lending
 from ..specs import Nest
 from ._gin import config_files, run_settings
 from ._loop import assembly, sizes
 from ._loop.environment_names import Wrapper, load_batch
-from ._loop.episode_statistics import summary
+from ._loop.evaluator import Evaluator
 from ._loop.job_observers import JobObservers, Source, resolve
 from ._loop.progress import Progress
 from ._loop.stop_signals import Stopped, StopSignals
@@ -125,8 +124,11 @@ def train(
         learner = assembly.build_agent(agent, source.env, agent_seed)
         setup_seconds = time.perf_counter() - start
         eval_seed = env_seed + (source.env.batch_size or 1)  # The first that no training row has.
-        load_eval = functools.partial(load, "eval", min(num_envs, eval_episodes), eval_seed)
-        load_eval().close()  # So that a mistake in its settings shows before training.
+        eval_rows = min(num_envs, eval_episodes)
+        evaluator = Evaluator(
+            env, env_wrappers, num_workers, eval_rows, eval_seed, eval_max_episode_steps
+        )
+        evaluator.check()
         settings = run_settings.current({"env": env, "seed": seed, **counts, **optional})
 
         folder = stack.enter_context(RunFolder(Path(root_dir)))
@@ -163,9 +165,11 @@ def train(
                 print(f"Continuing from step {trainer.env_steps:,}.", flush=True)
             folder.begin(run_settings.as_gin_file(), saved["log_bytes"] if saved else 0)
             del saved
-            score = functools.partial(
-                _evaluate, load_eval, learner.policy, eval_episodes, eval_max_episode_steps
-            )
+
+            def score() -> dict[str, float]:
+                trained = Trained.found_in(source.get_state())
+                return evaluator.score(learner.policy, eval_episodes, trained)
+
             _loop(trainer, plan, folder, score, save, checkpoint_seconds, env)
         return folder.finish({"env": env, "seed": seed, "eval_episodes": eval_episodes})
 
@@ -224,17 +228,22 @@ def _loop(
 
 def _save(folder: RunFolder, trainer: Trainer, header: dict[str, Nest], drops_replay: bool) -> None:
     position = {"env_steps": trainer.env_steps, "log_bytes": folder.sync_log()}
-    with lending():  # Nothing is collected until the file is written.
-        state = trainer.get_state()
-    if drops_replay:
-        state["agent"]["replay"] = None
-    checkpoints.save(folder.path, trainer.env_steps, header | position | state)
+    with _without_garbage_collection():
+        with lending():  # No experience is collected until the file is written.
+            state = trainer.get_state()
+        if drops_replay:
+            state["agent"]["replay"] = None
+        checkpoints.save(folder.path, trainer.env_steps, header | position | state)
+        del state
 
 
-def _evaluate(
-    load: Callable[[], PyEnvironment], policy: PyPolicy, episodes: int, max_episode_steps: int
-) -> dict[str, float]:
-    """Each gets new environments, so that only the policy differs, even after a resume."""
-    with load() as env:
-        evaluation = evaluate(assembly.with_time_limit(env, max_episode_steps), policy, episodes)
-    return {f"eval_{name}": value for name, value in summary(evaluation).items()}
+@contextlib.contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    """A large batch's state is so many objects that collections would triple a save's time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

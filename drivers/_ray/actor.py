@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import gin
 
-from ..._runtime import spawn_seeds
+from ..._runtime import randomness, spawn_seeds
 from ...environments._adapt import adapt
 from ...environments._recovery.restartable_batch import RestartableBatch
 from ...environments._workers.pickling import Pickled
@@ -46,6 +46,7 @@ class RayActor:
         """Builds the rows, which go on from `lost_at` if that is given."""
         sys.path.extend(x for x in setup.module_folders if x not in sys.path)
         setup.process.adopt()
+        randomness.seed_global_generators(seed)
         with gin.config_scope(setup.process.gin_scope):
             env = adapt(setup.load(rows, seed))
         env = env if env.batched else BatchedPyEnvironment([env])
@@ -92,12 +93,15 @@ class RayActor:
 
     def get_state(self) -> Nest:
         policy = self._driver.policy.get_state() if self._driver else self._saved_policy
-        return {"env": self._env.get_state(), "policy": policy, "seed": self._seed}
+        state = {"env": self._env.get_state(), "policy": policy, "seed": self._seed}
+        return state | {"global_generators": randomness.get_global_state()}
 
     def set_state(self, state: Nest) -> list[str]:
         """Continues from `get_state`, and returns any warnings for the learner to show."""
         with warnings.catch_warnings(record=True, action="always") as caught:
             self._env.set_state(nest.copy(state["env"]))
+        if "global_generators" in state:  # Checkpoint format 1 lacks them.
+            randomness.set_global_state(state["global_generators"])
         self._driver, self._saved_policy, self._seed = None, state["policy"], int(state["seed"])
         return [str(warning.message) for warning in caught or ()]
 

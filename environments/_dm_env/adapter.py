@@ -23,6 +23,8 @@ class DmEnvironment(FixedSpecs, ForwardsAttributes):
     Unknown attributes are looked up on the environment.
     """
 
+    _saves_core = True  # Where `get_state` works, a job need not look at the attributes within.
+
     def __init__(self, env: Any, seed: int | None = None) -> None:
         super().__init__(handle_auto_reset=True)
         self._env = env

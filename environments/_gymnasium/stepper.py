@@ -1,6 +1,5 @@
 """Steps one Gymnasium environment by the step protocol, and can replay an episode."""
 
-import contextlib
 import math
 import reprlib
 from typing import Any
@@ -38,6 +37,7 @@ class GymnasiumStepper:
         attention_at: With this many `actions`, a step has to go through `note`.
         is_backed: Whether its owner saves the environment's attributes too. If so, an episode is
             played again only for the sake of what those miss, and may go differently.
+        strayed_to: Where it then led, if not to the saved time step.
     """
 
     def __init__(self, env: gymnasium.Env[Any, Any], spec: TimeStep, action_spec: Nest) -> None:
@@ -50,6 +50,7 @@ class GymnasiumStepper:
         self.actions = self._log.actions
         self.attention_at: float = 0
         self.is_backed = False
+        self.strayed_to: TimeStep | None = None
         self.inner, self._time_limits = _without_counters(env)
         self._env, self._core = env, env.unwrapped
         self._observation = conformer(spec.observation, "observation")
@@ -179,8 +180,11 @@ class GymnasiumStepper:
         self._log.clear()
         seed = self.next_seed = _optional_seed(state["episode_seed"])
         if "steps" in state and state["reached"]:
-            with contextlib.suppress(Exception):  # Other chances may make an action illegal.
+            try:
                 play_again(state, self.reset, self.step)
+                self.strayed_to = None
+            except Exception:  # Other chances may even make an action illegal.
+                self.strayed_to = self.time_step
             self.latest = TimeStep(*state["reached"])
             self.running, self.attention_at = not self.latest.is_last(), 0
             self._episode_seed, self._episode_generator = seed, generator

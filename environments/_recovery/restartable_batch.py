@@ -9,6 +9,7 @@ from ...trajectories import TimeStep
 from .._core.seeding import seed_from, try_seed
 from ..py_environment import PyEnvironment
 from ..wrappers.base import PyEnvironmentBaseWrapper
+from .attributes import Attributes, doubts
 from .lost_episodes import end_lost_episodes
 
 
@@ -19,7 +20,7 @@ class RestartableBatch(PyEnvironmentBaseWrapper):
     have begun, that row's next episode begins at its second observation.
 
     `get_state` works even if the batch cannot save. If it could not, or cannot be restored,
-    `set_state` warns and takes over.
+    `set_state` warns and takes over. The attributes of wrappers around the batch are saved too.
 
     Args:
         env: The batch, already seeded.
@@ -30,6 +31,7 @@ class RestartableBatch(PyEnvironmentBaseWrapper):
         super().__init__(env, False)
         self._seed = seed
         self._lost = np.zeros(env.batch_size or 1, bool)
+        self._attributes = Attributes.of_wrappers(env)
 
     def take_over(self, time_step: TimeStep) -> None:
         """Goes on from the last time step `[B]` of the lost batch."""
@@ -61,9 +63,15 @@ class RestartableBatch(PyEnvironmentBaseWrapper):
         except NotImplementedError:
             env = None
         time_step = tuple(self.current_time_step())
-        return {"env": env, "lost": self._lost, "seed": self._seed, "time_step": time_step}
+        state = {"env": env, "lost": self._lost, "seed": self._seed, "time_step": time_step}
+        return state | {"attributes": self._attributes.get_state()}
 
     def set_state(self, state: Nest) -> None:
+        if "attributes" in state:  # Checkpoint format 1 lacks them.
+            for doubt in doubts(
+                state["attributes"], self._attributes.set_state(state["attributes"])
+            ):
+                warnings.warn(doubt, stacklevel=2)
         saved, current = TimeStep(*nest.copy(state["time_step"])), self._current_time_step
         if len(saved.step_type) != self.batch_size:
             raise ValueError(f"The state has {len(saved.step_type)} rows, not {self.batch_size}.")

@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 
 import gin
 
-from ..._runtime import blame
+from ..._runtime import blame, randomness
 from ...specs import Nest, as_array_specs
 from .._core import masks
 from .._core.pass_through import as_py_environment
@@ -29,6 +29,12 @@ from ..py_environment import PyEnvironment
 from .pickling import Pickled, dumps
 from .process_setup import ProcessSetup
 from .shared_batch import RESET, STEP, SharedBatch, Specs
+
+_GENERATORS = "global_generators"
+_REGROUPED = (
+    "The environments draw from np.random or random, and were saved with another number of "
+    "workers, so they do not go on exactly."
+)
 
 
 class Raised(NamedTuple):
@@ -66,6 +72,7 @@ class Rows:
         rows = slice(self._first, self._first + len(self._envs))
         self._batch = BatchedPyEnvironment(self._envs)
         self._batch._first_row = self._first
+        self._undrawn = randomness.get_global_state()
         self._shared = SharedBatch(self._memory, specs, batch_size, rows)
         self._orders, self._action = self._shared.orders.view(), self._shared.action.view()
 
@@ -83,11 +90,17 @@ class Rows:
 
     def start_afresh(self, seed: int) -> None:
         """Leaves behind any seed that the constructors gave, and resets."""
+        self._seed_globals(seed)
         for row, env in enumerate(self._envs):
             try_seed(env, seed + row)
         self._batch.reset()
 
+    def _seed_globals(self, seed: int) -> None:
+        randomness.seed_global_generators(seed)
+        self._undrawn = randomness.get_global_state()
+
     def seed(self, seed: int) -> None:
+        self._seed_globals(seed + self._first)
         self._batch.seed(seed + self._first)
 
     def seed_rows(self, seeds: list[int | None]) -> None:
@@ -113,12 +126,21 @@ class Rows:
         return [env.render(mode) for env in self._envs]
 
     def get_state(self) -> Nest:
-        return self._batch.get_state()
+        """The first row's snapshot also holds the global generators, if they are in use."""
+        state, generators = self._batch.get_state(), randomness.get_global_state()
+        if not randomness.is_same_global_state(generators, self._undrawn):
+            state[0][_GENERATORS] = len(state), generators
+        return state
 
     def set_state(self, state: Nest) -> list[str]:
         """Returns any warnings, for the parent to show."""
         with warnings.catch_warnings(record=True, action="always") as caught:
             self._batch.set_state(state)
+            sharers, generators = state[0].get(_GENERATORS, (0, None))
+            if sharers == len(state):
+                randomness.set_global_state(generators)
+            elif any(_GENERATORS in snapshot for snapshot in state):
+                warnings.warn(_REGROUPED, stacklevel=1)
         if all(snapshot["time_step"] for snapshot in state):
             self._shared.time_step.write(self._batch.current_time_step())
         return [str(warning.message) for warning in caught or ()]

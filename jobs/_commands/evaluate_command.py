@@ -10,9 +10,10 @@ import gin
 import numpy as np
 from absl.flags import DEFINE_bool, DEFINE_integer, DEFINE_string, FlagValues
 
+from ..._runtime import spawn_seeds
 from ...drivers.evaluation import evaluate
 from ...specs import Array
-from .._loop.episode_statistics import summary, summed
+from .._loop.episode_statistics import summed
 from .._run_folder.run_folder import to_json
 from .._run_folder.saved_run import SavedRun
 from ..errors import JobError, blamed_on
@@ -38,23 +39,27 @@ def run(arguments: list[str], flags: FlagValues) -> None:
     if flags.video:
         video.check_destination(Path(flags.video))
     saved = SavedRun(Path(arguments[0]))
-    with saved.environment(flags.env, min(_ROWS, flags.episodes), flags.seed) as env:
+    seed = spawn_seeds([flags.seed, 1], 1)[0] // 2  # Rows count up from it, so seeds lie far apart.
+    with saved.environment(flags.env, min(_ROWS, flags.episodes), seed) as env:
         policy = saved.agent(env).policy
         evaluation = evaluate(env, policy, flags.episodes)
+        scores = saved.evaluator(flags.env, 1, seed).metrics(env, evaluation)
     returns = summed(evaluation.returns, (flags.episodes,)).astype(np.float64)
     low, high = confidence_interval(returns)
     metrics = {"env": flags.env or saved.env_name, "env_steps": saved.env_steps}
-    metrics |= {"episodes": flags.episodes, **summary(evaluation)}
+    metrics |= {"episodes": flags.episodes, **scores}
     metrics |= {"ci95_low": low, "ci95_high": high}
     if flags.json:
         print(to_json(metrics))
     else:
         interval = f", 95% interval {low:,.5g} to {high:,.5g}" if flags.episodes > 1 else ""
         print(f"Mean return {returns.mean():,.5g} over {flags.episodes} episodes{interval}.")
+        if capped := scores["capped_episodes"]:
+            print(f"{capped} of them reached drivetrain.train.eval_max_episode_steps.")
 
     if flags.video:
         gin.bind_parameter("eval/drivetrain.load.render_mode", "rgb_array")
-        with saved.environment(flags.env, 1, flags.seed) as env, blamed_on("Cannot record a video"):
+        with saved.environment(flags.env, 1, seed) as env, blamed_on("Cannot record a video"):
             video.record_video(env, policy, Path(flags.video))
 
 

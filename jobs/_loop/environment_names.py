@@ -20,10 +20,12 @@ from typing import Any
 import gin
 import gymnasium
 
+from ..._runtime.randomness import seed_global_generators
 from ...environments import suite_dm_env, suite_gymnasium
 from ...environments._adapt import adapt
 from ...environments._core.seeding import try_seed
-from ...environments._recovery.resumable import ResumableEnvironment
+from ...environments._recovery.job_rows import Trained, hides_rows, make_resumable
+from ...environments._recovery.resumable import SameEnvironmentError
 from ...environments.batched_py_environment import BatchedPyEnvironment
 from ...environments.built_in import BUILT_IN
 from ...environments.parallel_py_environment import ParallelPyEnvironment
@@ -32,6 +34,12 @@ from ..errors import JobError, blamed_on, one_line, suggestion
 from . import sizes
 
 Wrapper = Callable[[PyEnvironment], PyEnvironment]
+
+_HIDDEN_ROWS = (
+    "{name} gives a batch whose rows are out of the job's reach. What their wrappers learn, such "
+    "as normalisation, reaches neither evaluation nor checkpoints. Have it give one environment, "
+    "and bind drivetrain.train.num_envs and num_workers."
+)
 
 
 def build(name: str, seed: int, rows: int = 1) -> Any:
@@ -67,36 +75,97 @@ def _is_set_up_for_load(name: str) -> bool:
 
 
 def load_batch(
-    name: str, wrappers: Sequence[Wrapper], num_workers: int, scope: str, rows: int, seed: int
+    name: str,
+    wrappers: Sequence[Wrapper],
+    num_workers: int,
+    scope: str,
+    rows: int,
+    seed: int,
+    trained: Trained | None = None,
 ) -> PyEnvironment:
     """A batch of the named environment, in which row i is seeded `seed + i`.
 
     A callable that returns a batch of its own settles the rows itself. Gin bindings that start with
-    `scope/` apply while the environments are built.
+    `scope/` apply while the environments are built. One for evaluation is given what is `trained`.
     """
     sizes.check_rows(rows)
-    constructors = [
-        functools.partial(_load_row, name, wrappers, scope, seed + row) for row in range(rows)
-    ]
-    first = constructors[0](rows)  # Here even with workers, so that a mistake is reported plainly.
+    # Here even with workers, so that a mistake is reported plainly.
+    first = _load_row(name, wrappers, scope, seed, trained, 0, rows)
     if first.batched:
+        if trained is None and hides_rows(first):
+            warnings.warn(_HIDDEN_ROWS.format(name=name), stacklevel=1)
         return first
-    if not num_workers:
-        return BatchedPyEnvironment([first, *(construct() for construct in constructors[1:])])
-    first.close()
+    if num_workers:
+        first.close()
+        trained = trained and trained._replace(is_quiet=True)
+        return load_in_workers(name, wrappers, num_workers, scope, rows, seed, trained)
+    with contextlib.ExitStack() as stack:
+        envs = [stack.enter_context(first)]
+        for row in range(1, rows):
+            with _explained_as_second():
+                envs.append(
+                    stack.enter_context(_load_row(name, wrappers, scope, seed, trained, row))
+                )
+        batch = BatchedPyEnvironment(envs)
+        stack.pop_all()
+    return batch
+
+
+def load_in_workers(
+    name: str,
+    wrappers: Sequence[Wrapper],
+    num_workers: int,
+    scope: str,
+    rows: int,
+    seed: int,
+    trained: Trained | None,
+) -> PyEnvironment:
+    """As `load_batch`, but it builds nothing in this process."""
+    load = functools.partial(_load_in_worker, name, wrappers, scope, seed)
+    constructors = [functools.partial(load, trained and trained.for_row(x), x) for x in range(rows)]
     with blamed_on("Cannot start the workers"):
         return ParallelPyEnvironment(constructors, num_workers=min(num_workers, rows))
 
 
-def _load_row(
-    name: str, wrappers: Sequence[Wrapper], scope: str, seed: int, rows: int = 1
+def _load_in_worker(
+    name: str, wrappers: Sequence[Wrapper], scope: str, seed: int, trained: Trained | None, row: int
 ) -> PyEnvironment:
+    seed_global_generators(seed + row)
+    return _load_row(name, wrappers, scope, seed, trained, row)
+
+
+def _load_row(
+    name: str,
+    wrappers: Sequence[Wrapper],
+    scope: str,
+    seed: int,
+    trained: Trained | None,
+    row: int,
+    rows: int = 1,
+) -> PyEnvironment:
+    seed += row
     with gin.config_scope(scope), _explained(name):
         env = adapt(build(name, seed, rows))
         try_seed(env, seed)
         for wrapper in wrappers:
             env = wrapper(env)
-        return env if env.batched else ResumableEnvironment(env, seed)
+        env = make_resumable(env, seed)
+    if trained is not None:
+        trained.give_to(env, row)
+    return env
+
+
+@contextlib.contextmanager
+def _explained_as_second() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if not isinstance(error.__cause__, SameEnvironmentError):
+            error.add_note(
+                "The first row was built. If a process can hold only one, bind "
+                "drivetrain.train.num_workers to the same number as num_envs."
+            )
+        raise
 
 
 @contextlib.contextmanager

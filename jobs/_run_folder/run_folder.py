@@ -113,12 +113,14 @@ class RunFolder:
         last = self._read_log()[-1]
         scores = "eval_mean_return", "eval_std_return", "eval_mean_length"
         result = dict(about) | {x: last[x] for x in ("env_steps", "train_seconds", *scores)}
+        result["eval_capped_episodes"] = capped = last.get("eval_capped_episodes")  # None if old.
         with atomic_write(self.path / RESULT) as file:
             file.write(f"{to_json(result, indent=2)}\n".encode())
         print(
             f"Mean return {result['eval_mean_return']:,.5g} over {result['eval_episodes']} "
             f"episodes, after {result['env_steps']:,} steps and {result['train_seconds']:.1f} s. "
-            f"The run is in {self.path}"
+            + f"{capped} of them reached drivetrain.train.eval_max_episode_steps. " * bool(capped)
+            + f"The run is in {self.path}"
         )
         return result
 

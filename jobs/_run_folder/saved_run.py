@@ -5,12 +5,14 @@ from pathlib import Path
 
 import gin
 
+from ..._runtime.randomness import OwnGlobalGenerators, seed_global_generators
 from ...agents.agent import Agent
+from ...environments._recovery.job_rows import Trained
 from ...environments.py_environment import PyEnvironment
 from ...specs import Nest
 from .._gin import config_files
 from .._loop import assembly
-from .._loop.environment_names import load_batch
+from .._loop.evaluator import Evaluator
 from ..errors import JobError, blamed_on
 from ..train import train
 from . import checkpoints, run_folder
@@ -22,6 +24,7 @@ class SavedRun:
     Attributes:
         env_name: The environment that it trained on.
         env_steps: How far its newest checkpoint is.
+        trained: What its wrappers had learned by then.
     """
 
     def __init__(self, root_dir: Path) -> None:
@@ -38,18 +41,30 @@ class SavedRun:
             )
         self.env_name: str = gin.get_bindings(train)["env"]
         self.env_steps: int = self._checkpoint["env_steps"]
+        self.trained = Trained.found_in(self._checkpoint["collector"])
+
+    def evaluator(self, name: str | None, rows: int, seed: int) -> Evaluator:
+        """One as the run had it, or for another environment."""
+        settings = gin.get_bindings(train)
+        wrappers, limit = (
+            settings.get("env_wrappers", ()),
+            settings.get("eval_max_episode_steps", assembly.MAX_EPISODE_STEPS),
+        )
+        return Evaluator(name or self.env_name, wrappers, 0, rows, seed, limit)
 
     def environment(self, name: str | None, rows: int, seed: int) -> PyEnvironment:
-        """A batch as the run's evaluations had it, or of another environment."""
-        settings = gin.get_bindings(train)
-        wrappers = settings.get("env_wrappers", ())
-        env = load_batch(name or self.env_name, wrappers, 0, "eval", rows, seed)
-        return assembly.with_time_limit(env, settings["eval_max_episode_steps"])
+        """That evaluator's batch, with the statistics that the run's wrappers learned.
+
+        The global generators are seeded too, since an environment may draw from them.
+        """
+        seed_global_generators(seed)
+        return self.evaluator(name, rows, seed).load(self.trained)
 
     def agent(self, env: PyEnvironment, seed: int = 0) -> Agent:
         """The agent of the newest checkpoint. A `KerasPolicy` explores according to `seed`."""
-        assembly.seed_libraries(0)
-        agent = assembly.build_agent(gin.get_bindings(train)["agent"], env, seed)
+        with OwnGlobalGenerators(0):
+            assembly.seed_libraries(0)
+            agent = assembly.build_agent(gin.get_bindings(train)["agent"], env, seed)
 
         from ...policies.keras_policy import KerasPolicy  # Not earlier: it loads TensorFlow.
 

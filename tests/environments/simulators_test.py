@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from drivetrain import PyDriver, RandomPyPolicy, Recorder, Recording, TimeLimit, load, load_atari
+from drivetrain.environments._gymnasium import atari
 from drivetrain.environments.suite_dm_env import load_dm_control
 from drivetrain.jobs._commands import cli
 from drivetrain.jobs._loop.environment_names import load_batch
@@ -113,3 +114,20 @@ def test_the_longest_missions_fit():
     env = load("BabyAI-BossLevel-v0", seed=0)
     letters = [env.reset().observation[7 * 7 * 3 :].sum() for _ in range(30)]
     assert max(letters) > 96
+
+
+@pytest.mark.parametrize("steps", [3, 27, 38])
+def test_an_atari_batch_goes_on_exactly_from_the_games_since_its_last_seeds(monkeypatch, steps):
+    monkeypatch.setattr(atari, "_STEPS_PER_SEED", 20)
+    short = {"max_num_frames_per_episode": 80, "noop_max": 30}
+    load = functools.partial(load_atari, "ALE/Pong-v5", batch_size=2, ale_kwargs=short)
+    actions = np.random.default_rng(0).integers(6, size=(steps + 12, 2))
+    with load(seed=1) as original, load(seed=2) as restored:
+        original.reset()
+        for time, action in enumerate(actions[:steps]):
+            original.reset_rows(np.array([True, False])) if time == 7 else original.step(action)
+        snapshot = original.snapshot()
+        assert len(snapshot["state"]["actions"]) < 37
+        restored.restore(snapshot)
+        for action in actions[steps:]:
+            fakes.assert_same(restored.step(action), original.step(action))

@@ -3,6 +3,8 @@ import zipfile
 
 import numpy as np
 import pytest
+from hypothesis import given, strategies as st
+from hypothesis.extra.numpy import array_shapes, arrays
 
 from drivetrain.jobs._run_folder import nest_file
 from drivetrain.observers.episode_collector import EpisodeCollector
@@ -22,6 +24,31 @@ def test_round_trip_keeps_types_and_values(tmp_path):
     nest_file.save(tmp_path / "a.zip", STATE)
     assert repr(nest_file.load(tmp_path / "a.zip")) == repr(STATE)
     assert type(nest_file.load(tmp_path / "a.zip")["record"]) is PolicyStep
+
+
+LEAVES = st.one_of(
+    st.sampled_from(
+        [None, True, 1, 2**70, 0.5, "a", b"b", np.float32(2), np.int8(1), np.str_("s")]
+    ),
+    arrays(st.sampled_from([np.int16, bool, ">f4"]), array_shapes(min_dims=0, min_side=0)),
+    st.just(np.asfortranarray(np.eye(2, 3))),
+)
+NESTS = st.recursive(
+    LEAVES,
+    lambda inner: (
+        st.lists(inner, max_size=2)
+        | st.tuples(inner, inner)
+        | st.dictionaries(st.sampled_from(["a", "b", 1, 1.0]), inner, max_size=2)
+    ),
+    max_leaves=5,
+)
+
+
+@given(NESTS, NESTS, st.integers(0, 2))
+def test_a_long_list_of_like_or_unlike_rows_comes_back_the_same(tmp_path_factory, row, other, odd):
+    path, rows = tmp_path_factory.getbasetemp() / "rows.zip", [row] * 16 + [other] * odd
+    nest_file.save(path, rows)
+    assert repr(nest_file.load(path)) == repr(rows)
 
 
 def test_an_unknown_named_tuple_keeps_its_fields(tmp_path):

@@ -14,6 +14,7 @@ from tests.released import surface
 HERE = Path(__file__).parent
 
 REMOVED = {
+    "environments.unsaved_state": "checksums warn_of_differences",
     "specs.heap": "keep_freed_memory",
     "trajectories.episode_streams": "EpisodePlaces",
 }

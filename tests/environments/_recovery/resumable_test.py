@@ -1,8 +1,10 @@
 import collections
 import dataclasses
+import enum
 import functools
 import logging
 import random
+import threading
 import warnings
 
 import numpy as np
@@ -14,9 +16,12 @@ from drivetrain.environments.batched_py_environment import BatchedPyEnvironment
 from drivetrain.environments.parallel_py_environment import ParallelPyEnvironment
 from drivetrain.environments.py_environment import PyEnvironment
 from drivetrain.environments.wrappers import PyEnvironmentBaseWrapper, TimeLimit
+from drivetrain.jobs._run_folder import nest_file
 from drivetrain.specs.array_spec import ArraySpec, BoundedArraySpec
 from drivetrain.trajectories import time_step as ts
 from tests import fakes
+
+BIT_GENERATORS = np.random.MT19937, np.random.Philox, np.random.SFC64, np.random.PCG64DXSM
 
 
 class Drift(PyEnvironment):
@@ -44,6 +49,8 @@ class Drift(PyEnvironment):
 
 
 class UnrulyGym(fakes.GymCounter):
+    engine = threading.Lock()
+
     def step(self, action):
         return np.random.default_rng().random(1, np.float32), 1.0, False, False, {}
 
@@ -83,6 +90,15 @@ def test_an_episode_that_cannot_be_restored_is_truncated(unruly):
     assert [step.step_type[0] for step in later] == [0, 1, 1, 1, 2]
 
 
+def test_plain_data_is_restored_even_if_randomness_is_out_of_reach(monkeypatch):
+    monkeypatch.delattr(UnrulyGym, "engine")
+    original, restored = (batch(lambda: suite_gymnasium.wrap(UnrulyGym())) for _ in range(2))
+    play(original, 2)
+    with pytest.warns(UserWarning, match="randomness that cannot be saved"):
+        restored.restore(original.snapshot())
+    assert play(restored, 1)[0].is_mid()
+
+
 def test_a_lost_gymnasium_row_is_truncated_beside_a_restored_one():
     def bare_rows():
         envs = UnrulyGym(), fakes.GymCounter()
@@ -106,6 +122,10 @@ class Bonus(PyEnvironmentBaseWrapper):
         super().__init__(env)
         self._scale, self._starts_over, self._count = np.float32(2), starts_over, 0
 
+    @property
+    def count(self):
+        return self._count
+
     def _reset(self):
         self._count *= not self._starts_over
         return self._env.reset()
@@ -115,21 +135,14 @@ class Bonus(PyEnvironmentBaseWrapper):
         return self._env.step(action)
 
 
-@pytest.mark.parametrize(
-    ("build", "starts_over", "is_lost"),
-    [
-        (lambda: suite_gymnasium.load("CartPole-v1", seed=0), True, True),
-        (Drift, False, True),
-        (Drift, True, False),
-    ],
-)
-def test_what_a_wrapper_fails_to_save_is_named(build, starts_over, is_lost):
+@pytest.mark.parametrize("starts_over", [True, False])
+@pytest.mark.parametrize("build", [Drift, lambda: suite_gymnasium.load("CartPole-v1", seed=0)])
+@pytest.mark.filterwarnings("error")
+def test_a_wrapper_without_get_state_is_restored(build, starts_over):
     original, restored = (batch(lambda: Bonus(build(), starts_over)) for _ in range(2))
     play(original, 8)
-    with warnings.catch_warnings(record=True, action="always") as caught:
-        restored.restore(original.snapshot())
-    named = [": Bonus._count could not be restored" in str(x.message) for x in caught]
-    assert named == [True] * is_lost
+    restored.restore(original.snapshot())
+    assert restored.envs[0].count == original.envs[0].count == (2 if starts_over else 6)
 
 
 @dataclasses.dataclass
@@ -143,21 +156,37 @@ def cycle():
     return items
 
 
-def holding(value, base=PyEnvironmentBaseWrapper, **methods):
+class Color(enum.Enum):
+    RED, BLUE = 0, 1
+
+
+class Slotted:
+    __slots__ = ("value",)
+
+    def __init__(self, value):
+        self.value = value
+
+
+class Holder(PyEnvironmentBaseWrapper):
+    def __init__(self, value):
+        super().__init__(suite_gymnasium.load("CartPole-v1", seed=0))
+        self.held = value
+
+
+def holding(value):
     """A row with a wrapper that holds `value`, below one of ours."""
-    inner = suite_gymnasium.load("CartPole-v1", seed=0)
-    wrapper = type("Own", (base,), methods)(*(inner, 9) if base is TimeLimit else (inner,))
-    wrapper.held = value
-    return ResumableEnvironment(TimeLimit(wrapper, 4), 0)
+    return ResumableEnvironment(TimeLimit(Holder(value), 4), 0)
 
 
-def restoring(saved, built, **settings):
-    """The warnings of a row built with one value, which continues from a row with another."""
-    original, restored = holding(saved, **settings), holding(built, **settings)
+def restoring(tmp_path, built, change, built_again=None):
+    """What a new row holds, and its warnings, once it continues from a changed one's file."""
+    original, restored = holding(built()), holding((built_again or built)())
     original.step(0), original.step(0)
+    change(original.wrapped_env().wrapped_env())
+    nest_file.save(tmp_path / "saved", original.snapshot())
     with warnings.catch_warnings(record=True, action="always") as caught:
-        restored.restore(original.snapshot())
-    return [str(warning.message) for warning in caught]
+        restored.restore(nest_file.load(tmp_path / "saved"))
+    return restored.held, [str(warning.message) for warning in caught]
 
 
 @pytest.mark.parametrize(
@@ -166,38 +195,74 @@ def restoring(saved, built, **settings):
         np.random.default_rng,
         np.random.RandomState,
         random.Random,
+        *(lambda n, bits=bits: np.random.Generator(bits(n)) for bits in BIT_GENERATORS),
         Tally,
+        Slotted,
+        Color,
         lambda n: 2**70 + n,
         lambda n: [9.0] * n,
         lambda n: n or None,
         lambda n: {(n, n): None},
-        lambda n: {"a", "b", n},
-        lambda n: collections.deque([np.full(2, n)]),
+        lambda n: {2, 3, n},
+        lambda n: collections.Counter({"a": n}),
+        lambda n: collections.defaultdict(list, {n: [n]}),
+        lambda n: collections.deque([np.full(2, n)], maxlen=3),
+        lambda n: ts.restart(np.float32(n)),
         lambda n: np.array([str(n)], object),
     ],
 )
-def test_a_change_in_any_plain_data_is_noticed(make):
-    assert restoring(make(1), make(1)) == []
+def test_any_plain_data_is_restored(tmp_path, make):
     for saved, built in [(0, 1), (1, 0)]:
-        (message,) = restoring(make(saved), make(built))
-        assert ": Own.held could not be restored" in message
+        held, messages = restoring(
+            tmp_path, functools.partial(make, built), lambda x, n=saved: setattr(x, "held", make(n))
+        )
+        assert (deep_text(held), messages) == (deep_text(make(saved)), [])
 
 
-@pytest.mark.parametrize("make", [cycle, object, random.SystemRandom, logging.getLogger])
-def test_other_objects_are_passed_over(make):
-    assert restoring(make(), make()) == []
+def deep_text(value):
+    """Tells apart what `==` or `repr` cannot."""
+    if isinstance(value, np.random.Generator | np.random.RandomState | random.Random):
+        return type(value), value.random()
+    return type(value), repr(value.value if isinstance(value, Slotted) else value)
 
 
-def test_a_subclass_of_a_built_in_wrapper_is_checked_unless_it_defines_get_state():
-    (message,) = restoring(0, 1, base=TimeLimit)
-    assert ": Own.held could not be restored" in message
-    assert restoring(0, 1, base=TimeLimit, get_state=lambda own: TimeLimit.get_state(own)) == []
+def test_what_was_one_object_stays_one(tmp_path):
+    def change(holder):
+        board = np.arange(4)
+        holder.held += [board, board, board[1:3], holder.held]
+
+    held, messages = restoring(tmp_path, cycle, change)
+    held[2][1] = 9
+    assert (held[3].tolist(), held[4].tolist(), messages) == ([0, 9, 2, 3], [9, 2], [])
+    assert held[1] is held[5] is held
+
+
+def test_a_large_array_that_has_not_changed_is_not_saved(tmp_path):
+    held, messages = restoring(tmp_path, lambda: np.ones(2**18), lambda holder: None)
+    assert (held.sum(), messages) == (2**18, [])
+    assert (tmp_path / "saved").stat().st_size < 2**14
+
+
+@pytest.mark.parametrize("make", [object, random.SystemRandom, logging.getLogger, threading.Lock])
+def test_other_objects_stay_as_they_were_built(tmp_path, make):
+    built = make()
+    assert restoring(tmp_path, lambda: built, lambda holder: None) == (built, [])
+
+
+def test_an_opaque_object_that_came_later_is_named(tmp_path):
+    _, (message,) = restoring(tmp_path, list, lambda holder: holder.held.append(iter("ab")))
+    assert "perhaps not exactly: Holder.held holds more than plain data" in message
+
+
+def test_a_layer_that_is_built_with_other_numbers_is_named(tmp_path):
+    _, (message,) = restoring(tmp_path, lambda: 1, lambda holder: None, lambda: 2)
+    assert "perhaps not exactly: Holder was built with other numbers" in message
 
 
 def test_the_warnings_of_workers_are_given_once_in_the_parent():
     original = BatchedPyEnvironment([holding(0), holding(0)])
     original.reset()
     with ParallelPyEnvironment([functools.partial(holding, 1)] * 2, num_workers=2) as restored:
-        with pytest.warns(UserWarning, match="Own.held could not be restored") as caught:
+        with pytest.warns(UserWarning, match="Holder was built with other numbers") as caught:
             restored.restore(original.snapshot())
         assert len(caught) == 1

@@ -1,0 +1,68 @@
+"""Scores a job's policy, in environments that training never steps."""
+
+import dataclasses
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..._runtime.randomness import OwnGlobalGenerators
+from ...drivers.evaluation import Evaluation, evaluate
+from ...environments._recovery.job_rows import Trained
+from ...environments._recovery.resumable import SameEnvironmentError
+from ...environments.py_environment import PyEnvironment
+from ...policies.py_policy import PyPolicy
+from . import assembly
+from .environment_names import Wrapper, load_batch, load_in_workers
+from .episode_statistics import summary
+
+
+@dataclasses.dataclass
+class Evaluator:
+    """Builds new environments each time, so that only the policy differs, even after a resume.
+
+    Where they cannot be built beside each other or beside training's, one runs in a worker.
+    """
+
+    name: str
+    wrappers: Sequence[Wrapper]
+    num_workers: int
+    rows: int
+    seed: int
+    max_episode_steps: int
+    _stands_apart: bool = False
+
+    def load(self, trained: Trained) -> PyEnvironment:
+        """The batch, with its time limit."""
+        return assembly.with_time_limit(self._batch(trained), self.max_episode_steps)
+
+    def _batch(self, trained: Trained) -> PyEnvironment:
+        name, wrappers, seed = self.name, self.wrappers, self.seed
+        if self._stands_apart:
+            return load_in_workers(name, wrappers, 1, "eval", 1, seed, trained)
+        try:
+            return load_batch(name, wrappers, self.num_workers, "eval", self.rows, seed, trained)
+        except Exception as error:
+            if isinstance(error.__cause__, SameEnvironmentError):
+                raise
+            try:
+                env = load_in_workers(name, wrappers, 1, "eval", 1, seed, trained)
+            except Exception:
+                raise error from error.__cause__
+        self._stands_apart = True
+        return env
+
+    def check(self) -> None:
+        """Shows a mistake in the settings before training does any work."""
+        with OwnGlobalGenerators(self.seed):
+            self.load(Trained()).close()
+
+    def score(self, policy: PyPolicy, episodes: int, trained: Trained) -> dict[str, float]:
+        """The metrics for the log. The global generators stay as training left them."""
+        with OwnGlobalGenerators(self.seed), self.load(trained) as env:
+            metrics = self.metrics(env, evaluate(env, policy, episodes))
+        return {f"eval_{name}": value for name, value in metrics.items()}
+
+    def metrics(self, env: PyEnvironment, evaluation: Evaluation) -> dict[str, float]:
+        """A `summary` of the episodes of a loaded `env`, and how many reached its time limit."""
+        capped = (evaluation.lengths == self.max_episode_steps) & env.can_reset_rows
+        return summary(evaluation) | {"capped_episodes": int(np.count_nonzero(capped))}
