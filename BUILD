@@ -285,6 +285,7 @@ pytest_test(
     srcs = glob(["tests/released/**/*_test.py"]),
     data = glob([
         "benchmarks/*.py",
+        "tests/own_environments.py",
         "tests/released/*.txt",
         "tests/released/runs_*/**",
     ]),

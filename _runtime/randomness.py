@@ -65,10 +65,10 @@ def set_any_generator_state(generator: Any, state: Any) -> None:
         generator.setstate((state[0], tuple(state[1].tolist()), state[2]))
 
 
-def generator_for(kind: type, state: Any) -> Any:
+def generator_for(kind: Any, state: Any) -> Any:
     """A new generator of one of those three kinds, in that state."""
     if issubclass(kind, random.Random):
-        generator = random.Random.__new__(kind)
+        generator: Any = kind.__new__(kind)
     else:
         generator = kind(getattr(np.random, state["bit_generator"])(0))
     set_any_generator_state(generator, state)

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._runtime import checked_count, configurable
+from .._runtime.arguments import MAX_COUNT
 from ..environments._core.pass_through import as_py_environment
 from ..environments.py_environment import PyEnvironment
 from ..policies.py_policy import PyPolicy
@@ -35,7 +36,7 @@ def evaluate(env: PyEnvironment, policy: PyPolicy, num_episodes: int) -> Evaluat
     Taking the first episodes to finish in a batch would favour short ones. So each row has a quota,
     fixed in advance and differing by at most one, and what it plays beyond that is dropped.
     """
-    num_episodes = checked_count("num_episodes", num_episodes)
+    num_episodes = checked_count("num_episodes", num_episodes, maximum=MAX_COUNT)
     env = as_py_environment(env)
     quotas = _Quotas(num_episodes, (env.batch_size if env.batched else None) or 1)
     time_step, policy_state = env.reset(), ()

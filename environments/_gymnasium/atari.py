@@ -99,7 +99,8 @@ class AtariEnvironment(VectorEnvironment):
             reached = self._restart(np.ones(self._size, bool), None, None)
             for time, action in enumerate([*actions, None], state["time"] - len(actions)):
                 while resets and resets[0][0] == time:
-                    reached = self._restart(*resets.pop(0)[1:], reached)
+                    _, rows, seed = resets.pop(0)
+                    reached = self._restart(rows, seed, reached)
                 if action is not None:
                     reached = super()._step(action)
             self._current_time_step = reached

@@ -223,10 +223,9 @@ def _mark(value: Any, fields: dict[str, Any]) -> object:
     if not objects.holds_raw_data(value):
         return None
     if isinstance(value, np.ndarray):
-        is_small = value.nbytes <= _MAX_COPIED_BYTES
-        return (
-            value.tobytes() if is_small else zlib.crc32(np.ascontiguousarray(value).view(np.uint8))
-        )
+        if value.nbytes <= _MAX_COPIED_BYTES:
+            return value.tobytes()
+        return zlib.crc32(np.ascontiguousarray(value).view(np.uint8).data)
     return [x.tobytes() if isinstance(x, np.ndarray) else x for x in nest.flatten(fields[ITEMS])]
 
 

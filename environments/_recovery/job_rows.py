@@ -91,7 +91,8 @@ class Trained(NamedTuple):
     def give_to(self, env: PyEnvironment, first_row: int) -> None:
         """Hands the statistics to a result of `make_resumable`. Row i gets training row i's."""
         refused = Attributes.of_wrappers(env).take_statistics(self.batch) if self.batch else []
-        for number, row in enumerate(_rows_of(env) if env.batched else [env], first_row):
+        rows: list[Any] = _rows_of(env) if env.batched else [env]
+        for number, row in enumerate(rows, first_row):
             refused += row.serve_evaluation(self._row(number))
         remedy = "it starts from other values there. Build it alike in both, from a fixed seed."
         if self.is_unknown:

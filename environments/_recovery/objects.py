@@ -74,7 +74,7 @@ def holds_raw_data(value: object) -> bool:
 
 def fields_of(value: Any, packages: Collection[str]) -> dict[str, Any] | None:
     """`None` if it is constant or opaque. Only `packages` and users' code are looked into."""
-    kind = type(value)
+    kind: type = type(value)
     if kind is np.ndarray:
         return {ITEMS: tuple(value.flat) if value.dtype.hasobject else value}
     if kind is types.CellType:
@@ -102,7 +102,8 @@ def fields_of(value: Any, packages: Collection[str]) -> dict[str, Any] | None:
 
 def attributes_of(value: Any) -> dict[str, Any]:
     """Those in its `__dict__` and its slots."""
-    slots = {name: getattr(value, name) for name in _slots(type(value)) if hasattr(value, name)}
+    kind: type = type(value)
+    slots = {name: getattr(value, name) for name in _slots(kind) if hasattr(value, name)}
     return {**getattr(value, "__dict__", {}), **slots}
 
 
@@ -151,7 +152,8 @@ def write(target: Any, name: str, value: Any) -> None:
         if target.flags.writeable:
             target[...] = value
     else:
-        base: Any = _base_of(type(target))
+        kind: type = type(target)
+        base: Any = _base_of(kind)
         base.clear(target)
         if isinstance(target, dict):
             for key, item in zip(value, value[len(value) // 2 :], strict=False):
@@ -172,7 +174,7 @@ def recipe_for(value: Any) -> tuple[str, Any]:
     """What `made_from` needs. That is all of a generator or an array of numbers."""
     if isinstance(value, gymnasium.Space | type | types.FunctionType | types.CellType):
         raise TypeError("Its fields are only a part of it.")
-    detail = value.maxlen if isinstance(value, collections.deque) else None
+    detail: Any = value.maxlen if isinstance(value, collections.deque) else None
     if isinstance(value, np.ndarray):
         detail = value.shape if value.dtype.hasobject else value.copy("K")
     elif isinstance(value, GENERATORS):

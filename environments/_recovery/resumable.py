@@ -149,7 +149,7 @@ class ResumableEnvironment(PyEnvironmentBaseWrapper):
         return not (self._attributes.is_opaque or attributes["unsaved"])
 
     def _position(self) -> dict[str, Nest]:
-        position = {"seed": self._seed, "episode": self._episode}
+        position: dict[str, Nest] = {"seed": self._seed, "episode": self._episode}
         position["attributes"] = self._attributes.get_state()
         if self._streams:
             position["streams"] = self._streams.get_state(), self._steps_to_watch

@@ -104,6 +104,8 @@ class Rows:
         self._batch.seed(seed + self._first)
 
     def seed_rows(self, seeds: list[int | None]) -> None:
+        if given := [seed for seed in seeds if seed is not None]:
+            self._seed_globals(given[0])
         for env, seed in zip(self._envs, seeds, strict=True):
             if seed is not None:
                 env.seed(seed)
@@ -183,9 +185,6 @@ def main(channel: int, memory: int, last_words: int) -> None:
     """Serves requests until the parent hangs up. The arguments are file descriptors."""
     for descriptor in (channel, memory, last_words):
         os.set_inheritable(descriptor, False)
-    # Stopping is up to the parent. Unlike SIG_IGN, a handler is not passed on to subprocesses.
-    for number in signal.SIGINT, signal.SIGTERM, signal.SIGHUP:
-        signal.signal(number, lambda *_: None)
     faulthandler.enable(last_words)
     faulthandler.register(signal.SIGUSR2, last_words, chain=True)
     _wake_politely()

@@ -19,10 +19,16 @@ from .shared_batch import nameless_file
 WORKER_VARIABLE = "DRIVETRAIN_WORKER"
 """An environment variable that holds a worker's number."""
 
-_PROGRAM = (
-    "import sys; descriptors, sys.path[:] = sys.argv[1:4], sys.argv[4:]; "
-    f"from {main.__name__} import main; main(*map(int, descriptors))"
-)
+# Stopping is up to the parent, so signals are taken care of before the slow imports. Unlike
+# SIG_IGN, a handler is not passed on to subprocesses.
+_PROGRAM = f"""
+import signal, sys
+for number in signal.SIGINT, signal.SIGTERM, signal.SIGHUP:
+    signal.signal(number, lambda *_: None)
+descriptors, sys.path[:] = sys.argv[1:4], sys.argv[4:]
+from {main.__name__} import main
+main(*map(int, descriptors))
+"""
 # The guard leads the worker's process group and reads a pipe that only the parent can write to.
 # When the parent dies it kills the group. No thread in the worker could do that while a simulator
 # holds the GIL. The pause lets a healthy worker close its environments.

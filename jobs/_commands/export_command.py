@@ -3,6 +3,7 @@
 Usage: drivetrain export RUN_DIR [--output_dir D]
 """
 
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -34,4 +35,7 @@ def run(arguments: list[str], flags: FlagValues) -> None:
         raise JobError(f"{taken[0]} exists already. Choose another --output_dir.")
     with blamed_on("Cannot export"):
         export.export_policy(policy, directory)
+    for name in saved.trained.learners:
+        message = f"The export does not hold what the wrapper {name} learned in training."
+        warnings.warn(f"{message} Give it observations as that wrapper leaves them.", stacklevel=1)
     print(f"Wrote {paths[0]} and {paths[1]}")

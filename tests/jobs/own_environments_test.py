@@ -127,7 +127,7 @@ def test_evaluation_has_the_statistics_of_training(tmp_path, env, workers):
 
 def test_evaluation_has_the_statistics_of_a_vector_wrapper(tmp_path):
     log = run(tmp_path, "normalized_vector", 90, unroll_length=50)
-    assert log[-1]["eval_mean_return"] == pytest.approx(7 * 2 * 52, abs=15)  # It pays its count.
+    assert log[-1]["eval_mean_return"] == pytest.approx(7 * 2 * 101)  # 7 times its count.
 
 
 def test_a_wrapper_that_starts_from_other_values_in_evaluation_is_named(tmp_path):

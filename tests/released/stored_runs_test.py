@@ -1,4 +1,4 @@
-"""Runs that a release stored still evaluate, export and extend. They are never written again."""
+"""Runs that a release or a format version stored still evaluate, export and extend. They are never written again."""
 
 import json
 import shutil
@@ -57,3 +57,9 @@ def test_it_is_restored_whole_and_extends(folder, capsys):
         recording = Recording(folder / "recording")
         assert recording.num_episodes == log[-1]["episodes"]
         assert audit(recording).problems == []
+
+
+def test_export_names_a_wrapper_whose_statistics_it_lacks(tmp_path, capsys):
+    stored = Path(__file__).parent / "runs_format_2/ppo_normalized"
+    assert run("export", stored, "--output_dir", tmp_path) == 0
+    assert "what the wrapper NormalizeObservation learned" in capsys.readouterr().err
