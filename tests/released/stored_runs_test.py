@@ -1,4 +1,4 @@
-"""Runs that a release or a format version stored still evaluate, export and extend. They are never written again."""
+"""Stored runs still evaluate, export and extend. They are never written again."""
 
 import json
 import shutil
