@@ -285,7 +285,6 @@ pytest_test(
     srcs = glob(["tests/released/**/*_test.py"]),
     data = glob([
         "benchmarks/*.py",
-        "tests/own_environments.py",
         "tests/released/*.txt",
         "tests/released/runs_*/**",
     ]),
