@@ -1,6 +1,7 @@
 """Saves what the layers of an environment remember, as the changes since they were built."""
 
 import collections
+import weakref
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Self
@@ -16,6 +17,7 @@ _MAX_COPIED_BYTES = 2**20  # Of a larger array, such as a dataset, only a checks
 _NUMBERS = frozenset(kind for kind in ATOMS if issubclass(kind, int | float | np.number))
 _ABSENT = {"absent": True}
 _NOTHING: Nest = {"changes": {}, "table": [], "unsaved": {}, "unchanged": {}, "statistics": {}}
+_FOLLOWERS: collections.Counter[int] = collections.Counter()  # Of each object, by its `id`.
 INEXACT = "The run goes on, but perhaps not exactly"
 
 
@@ -54,6 +56,9 @@ class Attributes:
         for layer in reversed(followed):
             self._follow(self._paths[id(layer)], layer)
         self._sums = self._checksums({path: x.fields for path, x in self._originals.items()})
+        if held := [id(x.value) for path, x in self._originals.items() if not _is_global(path)]:
+            _FOLLOWERS.update(held)
+            weakref.finalize(self, _unfollow, held)
 
     @classmethod
     def of_wrappers(cls, batch: Any) -> Self:
@@ -69,7 +74,10 @@ class Attributes:
             if isinstance(fields.get(ITEMS), np.ndarray):
                 fields = {ITEMS: value.copy() if value.nbytes <= _MAX_COPIED_BYTES else None}
             self._originals[path] = _Original(value, name, fields, mark)
-            for place, child in _children(path, {} if mark is not None else fields):
+            leads = {} if mark is not None else fields | {"__class__": type(value)}
+            if isinstance(value, dict):  # By key, since their order may follow the hash seed.
+                leads = {f"[{k!r}]": x for k, x in dict.items(value) if type(k) is str} | leads
+            for place, child in _children(path, leads):
                 if id(child) not in self._paths:
                     self._paths[id(child)], self._known[place] = place, child
                     own = objects.fields_of(child, self._packages)
@@ -148,6 +156,15 @@ class Attributes:
         unchanged = self._sums - self._checksums(changes) - self._checksums(unsaved)
         return [name for name, total in state["unchanged"].items() if unchanged[name] != total]
 
+    def set_shared(self, state: Nest) -> None:
+        """Sets only what other environments may add to, and so playing one again leaves behind."""
+        changes = {
+            path: fields
+            for path, fields in state["changes"].items()
+            if _is_global(path) or _FOLLOWERS[id(self._known.get(path))] > 1
+        }
+        self._apply(changes, state["table"])
+
     def _apply(self, changes: dict[str, Nest], table: list[Nest]) -> None:
         decoder = Decoder(table, self._known)
         for path, fields in changes.items():
@@ -195,7 +212,19 @@ def doubts(state: Nest, differing: Sequence[str]) -> list[str]:
 def _within(layer: str, changes: dict[str, Nest]) -> dict[str, Nest]:
     """A layer's own changes, and not those of its class or module."""
     inside = [path for path in changes if path == layer or path.startswith(f"{layer}.")]
-    return {path: changes[path] for path in inside if not path.startswith(f"{layer}.__class__")}
+    return {path: changes[path] for path in inside if not _is_global(path)}
+
+
+def _is_global(path: str) -> bool:
+    """Whether it leads through a class, to what that or its module holds."""
+    return ".__class__" in path
+
+
+def _unfollow(ids: list[int]) -> None:
+    for key in ids:
+        _FOLLOWERS[key] -= 1
+        if not _FOLLOWERS[key]:
+            del _FOLLOWERS[key]
 
 
 def _undo(original: _Original, field: str) -> None:

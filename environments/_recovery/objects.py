@@ -1,7 +1,8 @@
 """Reads and writes the objects that hold plain data, one level at a time and without pickle.
 
 An object's *fields* are its attributes, and under the name `ITEMS` whatever else it contains. A
-user's function has the variables that it uses from its closure and its module.
+user's function has its defaults and the variables that it uses from its closure and its module, a
+user's class has its bases, and a method has its function and the object that it is bound to.
 """
 
 import collections
@@ -41,6 +42,17 @@ _CONSTANTS = (
     *(gymnasium.envs.registration.EnvSpec, types.MemberDescriptorType),
 )
 _CONTAINERS = collections.OrderedDict, collections.defaultdict, dict, list, set, collections.deque
+_PARTS: dict[type, tuple[str, ...]] = {
+    types.MethodType: ("__self__", "__func__"),
+    types.BuiltinMethodType: ("__self__",),
+    functools.partial: ("func", "args", "keywords"),
+    functools.cached_property: ("func",),
+    property: ("fget", "fset"),
+    staticmethod: ("__func__",),
+    classmethod: ("__func__",),
+}
+_FUNCTION_PARTS = "__closure__", "__defaults__", "__kwdefaults__", "__dict__"
+_GLOBAL_GENERATORS = np.random.mtrand._rand, vars(random)["_inst"]  # A job saves these itself.
 _LIBRARIES = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
 
 
@@ -82,10 +94,13 @@ def fields_of(value: Any, packages: Collection[str]) -> dict[str, Any] | None:
             return {"cell_contents": value.cell_contents}
         return {}
     if kind is types.FunctionType and _is_users(value.__module__):
-        used = [name for name in value.__code__.co_names if name in value.__globals__]
-        return {"__closure__": value.__closure__} | {name: value.__globals__[name] for name in used}
+        used = [name for name in _names_in(value.__code__) if name in value.__globals__]
+        parts = {name: x for name in _FUNCTION_PARTS if (x := getattr(value, name))}
+        return parts | {name: value.__globals__[name] for name in used}
     if isinstance(value, type) and _is_users(value.__module__):
-        return {name: x for name, x in vars(value).items() if not name.startswith(("__", "_abc"))}
+        return _fields_of_class(value)
+    if kind in _PARTS and not any(getattr(value, "__self__", 0) is x for x in _GLOBAL_GENERATORS):
+        return {name: getattr(value, name) for name in _PARTS[kind]}
     if is_constant(value):
         return None
     if isinstance(value, GENERATORS):
@@ -93,11 +108,28 @@ def fields_of(value: Any, packages: Collection[str]) -> dict[str, Any] | None:
     if is_emulator(value):
         return {ITEMS: value.cloneState(include_rng=True).serialize()}
     if isinstance(value, gymnasium.Space):
-        return {"_np_random": value._np_random}
+        return {"_np_random": value._np_random, "spaces": vars(value).get("spaces")}
     base = _base_of(kind)
     if base is object and not (package_of(kind) in packages or _is_users(kind.__module__)):
         return None
     return None if base is None else attributes_of(value) | _contents(value)
+
+
+def _names_in(code: types.CodeType) -> list[str]:
+    """Those in its comprehensions and inner functions too."""
+    inner = [x for x in code.co_consts if isinstance(x, types.CodeType)]
+    return [*code.co_names, *(name for x in inner for name in _names_in(x))]
+
+
+def _fields_of_class(kind: type) -> dict[str, Any]:
+    fields = {
+        name: x
+        for name, x in vars(kind).items()
+        if isinstance(x, types.FunctionType) or not name.startswith(("__", "_abc"))
+    }
+    if hasattr(kind, "reset") and hasattr(kind, "step"):
+        fields.pop("__init__", None)  # An environment's has run, and may lead to the other rows.
+    return fields | {"__bases__": kind.__bases__}
 
 
 def attributes_of(value: Any) -> dict[str, Any]:
@@ -138,10 +170,10 @@ def _slots(kind: type) -> list[str]:
 
 def write(target: Any, name: str, value: Any) -> None:
     """Sets a field, past any `__setattr__`."""
-    if isinstance(target, types.FunctionType):
+    if isinstance(target, types.FunctionType) and name not in _FUNCTION_PARTS:
         target.__globals__[name] = value
     elif name != ITEMS:
-        (setattr if isinstance(target, type) else _set_attribute)(target, name, value)
+        (setattr if is_constant(target) else _set_attribute)(target, name, value)
     elif isinstance(target, GENERATORS):
         randomness.set_any_generator_state(target, value)
     elif is_emulator(target):

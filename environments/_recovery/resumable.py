@@ -221,6 +221,8 @@ class ResumableEnvironment(PyEnvironmentBaseWrapper):
                     raise
         if is_whole or self._anchor is None:
             differing = self._go_to(state)
+        else:
+            self._attributes.set_shared(state["attributes"])
         if state["is_lost"] or not (has_snapshot or self._anchor):
             raise ValueError(_TOO_LONG)
         if self._anchor is not None:  # Playing again has brought back what could not be saved.
