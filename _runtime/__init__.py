@@ -1,6 +1,6 @@
 """What any part may need: gin registration, argument checks, optional imports, seeds and files."""
 
-from .arguments import check_flags, checked_count, checked_number, positive_count
+from .arguments import check_flags, checked_count, checked_number
 from .closing import Closeable
 from .optional import import_optional
 from .randomness import spawn_seeds
@@ -13,6 +13,5 @@ __all__ = [
     "checked_number",
     "configurable",
     "import_optional",
-    "positive_count",
     "spawn_seeds",
 ]

@@ -19,17 +19,13 @@ class ArgumentError(TypeError, ValueError):
 
 
 def checked_count(name: str, value: Any, minimum: int = 1, *, maximum: float = math.inf) -> int:
-    """`value`, if it is an integer from `minimum` to `maximum`."""
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < minimum:
+    """`value` as an int, if it is a whole number, such as 1e6, from `minimum` to `maximum`."""
+    is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
+    if not (is_number and minimum <= value < math.inf and int(value) == value):
         raise ValueError(f"{name} must be an integer of at least {minimum}, got {value!r}.")
     if int(value) > maximum:
-        raise ValueError(f"{name} must be at most {maximum:,}, got {value:,}.")
+        raise ValueError(f"{name} must be at most {maximum:,}, got {int(value):,}.")
     return int(value)
-
-
-def positive_count(name: str, value: float) -> int:
-    """`checked_count` for steps, which TF-Agents lets users write as a float such as 1e3."""
-    return checked_count(name, int(value) if isinstance(value, float) and not value % 1 else value)
 
 
 def checked_number(name: str, value: Any, low: float = -_FINITE, high: float = _FINITE) -> float:

@@ -65,7 +65,7 @@ class Recurrent:
         if cell not in _CELLS:
             raise ValueError(f"cell must be one of {list(_CELLS)}, got {cell!r}.")
         self._cell, self._units = cell, checked_count("units", units)
-        _require_room("units", units, 3 * self._units**2)
+        _require_room("units", self._units, 3 * self._units**2)
         self._before = Mlp(hidden_sizes, "tanh")
 
     def __call__(self, features: Leaf, *, seed: int) -> tuple[Leaf, list[Leaf], list[Leaf]]:

@@ -8,7 +8,7 @@ from unittest import mock
 
 import numpy as np
 
-from .._runtime import configurable, positive_count
+from .._runtime import checked_count, configurable
 from .._runtime.blame import describe
 from ..specs import Array, Nest, SpecError, array_spec, nest
 from ..trajectories import StepType, TimeStep
@@ -77,7 +77,7 @@ def check_environment(env: Any, *, num_steps: int = 1000, seed: int = 0) -> list
         The first sighting of each problem. One that stops the play can hide others.
     """
     adapted = adapt(env)
-    check = _Check(adapted, positive_count("num_steps", num_steps), seed)
+    check = _Check(adapted, checked_count("num_steps", num_steps), seed)
     with contextlib.ExitStack() as stack:
         for source in _sources(adapted):
             spec = array_spec.as_array_specs(source.observation_spec())

@@ -47,9 +47,10 @@ def load(
     """
     if batch_size is not None and batch_size < 1:
         raise ValueError(f"batch_size must be at least 1, or None for no batch, got {batch_size}.")
-    checked_count("batch_size", batch_size or 1, maximum=MAX_PYTHON_ROWS)
+    count = checked_count("batch_size", batch_size or 1, maximum=MAX_PYTHON_ROWS)
     if max_episode_steps is not None and max_episode_steps < 0:
         raise ValueError(f"max_episode_steps must not be negative, got {max_episode_steps}.")
+    max_episode_steps = max_episode_steps and checked_count("max_episode_steps", max_episode_steps)
     arguments: dict[str, Any] = {
         "max_episode_steps": -1 if max_episode_steps == 0 else max_episode_steps,
         "disable_env_checker": True,  # The adapter checks every step.
@@ -57,7 +58,7 @@ def load(
         **(gym_kwargs or {}),
     }
     try:
-        envs = [families.make(name, **arguments) for _ in range(batch_size or 1)]
+        envs = [families.make(name, **arguments) for _ in range(count)]
     except TypeError as error:
         if not gym_kwargs:
             raise

@@ -2,7 +2,7 @@
 
 import tensorflow as tf
 
-from .._runtime import configurable, positive_count
+from .._runtime import checked_count, configurable
 from ..specs import Nest
 from ..trajectories import StepType, TimeStep
 from .tf_environment import TFEnvironment
@@ -24,7 +24,7 @@ class TFTimeLimit(TFEnvironment):
                 "Wrap a Python environment in TimeLimit."
             )
         super().__init__(env.time_step_spec(), env.action_spec(), env.batch_size)
-        self.duration = positive_count("duration", duration)
+        self.duration = checked_count("duration", duration)
         self.noise = env.noise
         self._env = env
 

@@ -123,8 +123,8 @@ class Recording:
                 shards in a new order.
             seed: Fixes the shuffling.
         """
-        checked_count("length", length)
-        checked_count("batch_size", batch_size)
+        length = checked_count("length", length)
+        batch_size = checked_count("batch_size", batch_size)
         stride = length if stride is None else checked_count("stride", stride)
         shuffle_buffer = checked_count("shuffle_buffer", shuffle_buffer, 0)
         for shard in self.shards:

@@ -77,10 +77,11 @@ class ReplayLearner:
         self._learning_starts = checked_count("learning_starts", learning_starts)
         batch_size = checked_count("batch_size", batch_size)
         gradient_steps = checked_count("gradient_steps", gradient_steps, maximum=MAX_COUNT)
-        if learning_starts > checked_count("replay_capacity", replay_capacity) // 2:
+        replay_capacity = checked_count("replay_capacity", replay_capacity)
+        if self._learning_starts > replay_capacity // 2:
             raise ValueError(
-                f"learning_starts, {learning_starts}, must be at most half of replay_capacity, "
-                f"{replay_capacity}: final observations take room too."
+                f"learning_starts, {self._learning_starts}, must be at most half of "
+                f"replay_capacity, {replay_capacity}: final observations take room too."
             )
         data_spec = policy.trajectory_spec.replace(policy_info=())
         self.replay = ReplayBuffer(
@@ -91,7 +92,7 @@ class ReplayLearner:
 
         # A transition holds two observations, and is put together from n rewards and discounts.
         sample_bytes = 2 * batch_size * num_bytes(data_spec)
-        what = f"batch_size {batch_size:,}, with n_steps {n_steps:,},"
+        what = f"batch_size {batch_size:,}, with n_steps {self._n_steps:,},"
         require_memory(what, sample_bytes + 8 * batch_size * self._n_steps)
         fitting = max(1, _MAX_SAMPLE_BYTES // sample_bytes)
         divisors = [k for k in range(1, gradient_steps + 1) if gradient_steps % k == 0]

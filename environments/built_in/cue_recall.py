@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..._runtime import configurable, positive_count, randomness
+from ..._runtime import checked_count, configurable, randomness
 from ...specs import BoundedArraySpec, Nest
 from ...trajectories import time_step as ts
 from ._base import SeededEnvironment
@@ -19,7 +19,7 @@ class CueRecall(SeededEnvironment):
 
     def __init__(self, delay: int = 8, *, seed: int | None = None) -> None:
         super().__init__(seed)
-        self._delay = positive_count("delay", delay)
+        self._delay = checked_count("delay", delay)
         self._cue = self._time = 0
 
     def observation_spec(self) -> Nest:

@@ -3,7 +3,7 @@
 import operator
 from typing import Any
 
-from ..._runtime import configurable, positive_count
+from ..._runtime import checked_count, configurable
 from ...specs import Leaf, Nest, nest
 from ...trajectories import TimeStep
 from .._core.rows import choose, some
@@ -18,7 +18,7 @@ class ActionRepeat(RowWrapper):
     """
 
     def __init__(self, env: Any, times: int) -> None:
-        self._times = positive_count("times", times)
+        self._times = checked_count("times", times)
         super().__init__(env)
         self._require_of_batch(times == 1 or self._env.can_step_rows, "step some rows only")
 

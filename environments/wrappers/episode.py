@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._runtime import configurable, positive_count
+from ..._runtime import checked_count, configurable
 from ...specs import Leaf, Nest
 from ...trajectories import TimeStep
 from ...trajectories._episodes.totals import running_total
@@ -37,8 +37,8 @@ class EpisodeWrapper(ActionRepeat):
     """
 
     def __init__(self, env: Any, episode_length: int, action_repeat: int = 1) -> None:
-        episode_length = positive_count("episode_length", episode_length)
-        action_repeat = positive_count("action_repeat", action_repeat)
+        episode_length = checked_count("episode_length", episode_length)
+        action_repeat = checked_count("action_repeat", action_repeat)
         self._wrapped_env, self._env = env, as_py_environment(env)
         self._require_of_batch(self._env.can_reset_rows, "reset one row")
         self._require_of_batch(action_repeat == 1 or self._env.can_step_rows, "step some rows only")

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._runtime import configurable, positive_count
+from ..._runtime import checked_count, configurable
 from ...specs import Leaf, Nest, array_spec, nest
 from ...trajectories import TimeStep
 from .._core.rows import choose, every, some
@@ -35,7 +35,7 @@ class HistoryWrapper(RowWrapper):
         tile_first_step_obs: bool = False,
         handle_auto_reset: bool = True,
     ) -> None:
-        self._length = positive_count("history_length", history_length)
+        self._length = checked_count("history_length", history_length)
         super().__init__(env)
         self._include_actions, self._tile = include_actions, tile_first_step_obs
         self._no_action = self._action = array_spec.zeros_nest(self.action_spec(), self._outer)

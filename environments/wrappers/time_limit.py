@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._runtime import configurable, positive_count
+from ..._runtime import checked_count, configurable
 from ...specs import Leaf, Nest
 from ...trajectories import StepType, TimeStep
 from .._core.rows import choose, some
@@ -38,7 +38,7 @@ class TimeLimit(EndingWrapper):
     """
 
     def __init__(self, env: Any, duration: int) -> None:
-        self._duration = positive_count("duration", duration)
+        self._duration = checked_count("duration", duration)
         super().__init__(env)
         self._memory = np.zeros(self._outer, np.int64)[()]  # The episode's steps so far.
 

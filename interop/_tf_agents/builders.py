@@ -24,7 +24,7 @@ def tf_agents_dqn(
     if not all(spec.dtype.is_integer for spec in tf.nest.flatten(action_spec)):
         raise ValueError(f"tf_agents_dqn needs a discrete action, got {action_spec}.")
     network = tf_agents.networks.q_network.QNetwork(
-        time_step_spec.observation, action_spec, fc_layer_params=tuple(hidden_sizes)
+        time_step_spec.observation, action_spec, fc_layer_params=_sizes(hidden_sizes)
     )
     return tf_agents.agents.DqnAgent(
         time_step_spec, action_spec, q_network=network, optimizer=_adam(learning_rate, decay_steps)
@@ -47,7 +47,7 @@ def tf_agents_ppo(
             "Use drivetrain.PPOAgent, or build the agent with a head of your own."
         )
     networks, observation = tf_agents.networks, time_step_spec.observation
-    layers = {"fc_layer_params": tuple(hidden_sizes), "activation_fn": tf.tanh}
+    layers = {"fc_layer_params": _sizes(hidden_sizes), "activation_fn": tf.tanh}
     actor = networks.actor_distribution_network.ActorDistributionNetwork
     return tf_agents.agents.PPOClipAgent(
         time_step_spec,
@@ -56,6 +56,10 @@ def tf_agents_ppo(
         actor_net=actor(observation, action_spec, **layers),
         value_net=networks.value_network.ValueNetwork(observation, **layers),
     )
+
+
+def _sizes(hidden_sizes: Sequence[int]) -> tuple[int, ...]:
+    return tuple(checked_count("hidden_sizes", size) for size in hidden_sizes)
 
 
 def _adam(rate: float, decay_steps: int | None) -> Any:

@@ -80,7 +80,7 @@ def wrong_values() -> Iterator[Mistake]:
         ours = entry.selector.startswith("drivetrain.")  # Others' signatures may be loose.
         faults = [_wrong_reference(x, ours) for x in gin.config.iterate_references(entry.value)]
         if ours and (parameter := parameters_of(entry.selector).get(entry.name)):
-            faults.append(_wrong_type(entry.value, parameter.annotation))
+            faults.append(_wrong_type(entry.value, parameter))
         yield from ((entry, f"{fault}.") for fault in faults if fault)
 
 
@@ -119,7 +119,8 @@ def _wrong_reference(reference: Any, ours: bool) -> str:
     return ""
 
 
-def _wrong_type(value: Any, annotation: Any) -> str:
+def _wrong_type(value: Any, parameter: inspect.Parameter) -> str:
+    annotation = parameter.annotation
     is_union = typing.get_origin(annotation) in (typing.Union, types.UnionType)
     options = typing.get_args(annotation) if is_union else (annotation,)
     if isinstance(value, gin.config.ConfigurableReference):
@@ -135,5 +136,7 @@ def _wrong_type(value: Any, annotation: Any) -> str:
     if any(type(value) in _PLAIN[option][0] for option in options):
         return ""
     is_whole = int in options and type(value) is float and value.is_integer()
+    if is_whole and parameter.name != "seed":  # Any other integer is a count.
+        return ""
     advice = f". Write {int(value):_}" if is_whole else ""
     return f"must be {' or '.join(_PLAIN[x][1] for x in options)}, got {value!r}{advice}"

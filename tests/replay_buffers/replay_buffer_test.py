@@ -257,7 +257,7 @@ def test_bad_arguments_are_refused():
     with pytest.raises(TypeError, match="must be a Trajectory of specs"):
         ReplayBuffer(ts.time_step_spec(INTEGER), 10)
     with pytest.raises(ValueError, match="capacity must be an integer"):
-        ReplayBuffer(spec_of(), 1e6)
+        ReplayBuffer(spec_of(), 1.5)
     with pytest.raises(ValueError, match="each of 2 rows"):
         ReplayBuffer(spec_of(), 1).add_unroll(two_rows())
 
