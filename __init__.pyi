@@ -52,9 +52,15 @@ from .interop.tf_agents import (
     tf_agents_dqn as tf_agents_dqn,
     tf_agents_ppo as tf_agents_ppo,
 )
+from .jobs.callbacks import (
+    StopAtReturn as StopAtReturn,
+    StopWithoutImprovement as StopWithoutImprovement,
+)
 from .jobs.collector import PyCollector as PyCollector
 from .jobs.compiled_collector import CompiledCollector as CompiledCollector
+from .jobs.imported import imported as imported
 from .jobs.ray_collector import RayCollector as RayCollector
+from .jobs.runs import Run as Run, load_run as load_run
 from .jobs.train import train as train
 from .observers.episode_collector import EpisodeCollector as EpisodeCollector
 from .observers.py_metrics import (

@@ -36,13 +36,14 @@ def origin(error: BaseException) -> str | None:
     is_refusal = type(error).__module__.partition(".")[0] == _PACKAGE
     where = subject = None
     for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
-        owner = type(frame.f_locals.get("self"))
+        code = frame.f_code
+        is_method = code.co_argcount and "." in code.co_qualname.rpartition("<locals>.")[2]
+        owner = type(frame.f_locals.get(code.co_varnames[0] if is_method else "self"))
         is_environment = hasattr(owner, "step") and hasattr(owner, "reset")
         if _is_ours(frame):
             if is_environment and is_refusal and not where:
                 break  # A check of ours, which the wrappers further out have only passed on.
             continue
-        code = frame.f_code
         is_observer = observer in (owner.__name__, code.co_name)
         if not where and (is_environment or is_observer or is_users_file(code.co_filename)):
             where = place(code.co_filename, line, code.co_name)

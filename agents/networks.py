@@ -14,6 +14,7 @@ from .._moved import serve_old_names
 from .._runtime import checked_count, configurable, spawn_seeds
 from .._runtime.arguments import MAX_COUNT
 from .._runtime.memory import require_memory
+from .._runtime.registration import RemembersArguments
 from ..specs import ArraySpec, BoundedArraySpec, Leaf, Nest, nest
 from ._parts.encoding import Encoder, ObservationEncoder
 from ._parts.models import Torso, dense
@@ -24,7 +25,7 @@ _CELLS = {"gru": (keras.layers.GRUCell, 1), "lstm": (keras.layers.LSTMCell, 2)}
 
 
 @configurable
-class Mlp:
+class Mlp(RemembersArguments):
     """A torso of dense layers, with orthogonal initial weights.
 
     Args:
@@ -50,7 +51,7 @@ class Mlp:
 
 
 @configurable
-class Recurrent:
+class Recurrent(RemembersArguments):
     """A recurrent torso: dense layers, then a recurrent cell.
 
     Args:
@@ -83,7 +84,7 @@ class Recurrent:
 
 
 @configurable
-class Cnn:
+class Cnn(RemembersArguments):
     """An encoder of ReLU convolutions and dense layers; by default that of Mnih et al. (2015).
 
     An image is `[H, W]`, `[H, W, C]` or `[C, H, W]`, or a stack `[K, ...]` of those, whose frames

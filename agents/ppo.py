@@ -26,6 +26,7 @@ from ._parts.descent import Descent, JitCompile, Optimizer, scheduled, uses_xla
 from ._parts.encoding import Encoder
 from ._parts.keras_agent import KerasAgent, check_scalar_reward
 from ._parts.normalization import RewardScaler
+from ._parts.variables import set_values
 from .networks import Mlp, Torso
 from .schedules import Schedule
 
@@ -321,6 +322,13 @@ class PPOAgent(KerasAgent):
     def _variables(self) -> list[keras.Variable]:
         scaling = [] if self._reward_scaler is None else self._reward_scaler.variables
         return [*self._networks.variables, *self._descent.optimizer.variables, *scaling]
+
+    def init_from(self, state: Nest) -> None:
+        super().init_from(state)
+        if self._reward_scaler is not None:
+            last = state["variables"][-3:]
+            if [value.shape for value in last] == [(), (1,), (1,)]:  # It scaled rewards too.
+                set_values(self._reward_scaler.variables, last)
 
     def get_state(self) -> Nest:
         return super().get_state() | {"returns_so_far": self._returns_so_far.copy()}

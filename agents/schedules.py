@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from .._runtime import checked_number, configurable
+from .._runtime.registration import RemembersArguments
 
 __all__ = ["LinearSchedule", "Schedule"]
 
@@ -11,7 +12,7 @@ Schedule = float | Callable[[float], float]
 
 
 @configurable
-class LinearSchedule:
+class LinearSchedule(RemembersArguments):
     """Goes from `start` to `end` over the first `fraction` of a job, and stays there."""
 
     def __init__(self, start: float, end: float = 0.0, fraction: float = 1.0) -> None:

@@ -1,6 +1,5 @@
 """The source of experience that runs in a graph."""
 
-import contextlib
 from collections.abc import Callable
 
 import gin
@@ -54,7 +53,7 @@ class CompiledCollector(AsCollector):
         if suite is None:
             self.env: TFEnvironment = TFPyEnvironment(RestartableBatch(load(num_envs, seed), seed))
         else:
-            shared = _settings_shared_with_evaluation()
+            shared = _settings_shared_with_evaluation(getattr(load, "wrappers", ()))
             with blamed_on(
                 "drivetrain.CompiledCollector.suite (None would bridge the environment)"
             ):
@@ -116,15 +115,13 @@ class CompiledCollector(AsCollector):
         self._policy_state = self._policy.starting_state(state["policy_state"], self.env.batch_size)
 
 
-def _settings_shared_with_evaluation() -> dict[str, int]:
+def _settings_shared_with_evaluation(wrappers: object) -> dict[str, int]:
     """The time limit bound for Python environments. Other changes to them are refused.
 
     They would apply to evaluation only, so the agent would be scored on another task.
     """
     with gin.config_scope("collect"):
-        bound = gin.get_bindings(suite_gymnasium.load)
-    with contextlib.suppress(ValueError):  # Nothing is bound.
-        bound["env_wrappers"] = gin.query_parameter("drivetrain.train.env_wrappers")
+        bound = gin.get_bindings(suite_gymnasium.load) | {"env_wrappers": wrappers}
     for name in "env_wrappers", "gym_kwargs":
         if bound.get(name):
             raise JobError(

@@ -1,56 +1,44 @@
 """The training job."""
 
 import contextlib
-import functools
-import gc
-import shlex
+import sys
 import time
-import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from .._runtime import check_flags, checked_count, checked_number, configurable, spawn_seeds
-from ..agents.agent import Agent, AgentFactory
-from ..environments._recovery.job_rows import Trained
-from ..replay_buffers._storage.lending import lending
-from ..specs import Nest
-from ._gin import config_files, run_settings
+from .._runtime.registration import given_by_gin
+from ..agents.agent import AgentFactory
+from ._gin import config_files, python_settings, run_settings
 from ._loop import assembly, sizes
-from ._loop.environment_names import Wrapper, load_batch
+from ._loop.environment_names import JobLoader, Maker, Wrapper, title_of
 from ._loop.evaluator import Evaluator
+from ._loop.first_weights import FirstWeights
+from ._loop.job import Job
+from ._loop.job_callbacks import Callback, JobCallbacks
 from ._loop.job_observers import JobObservers, Source, resolve
-from ._loop.progress import Progress
-from ._loop.stop_signals import Stopped, StopSignals
+from ._loop.plan import Plan
 from ._loop.trainer import Trainer
 from ._run_folder import checkpoints
-from ._run_folder.run_folder import RunFolder
+from ._run_folder.run_folder import RunFolder, read_log, read_result
 from .collector import Collector, PyCollector
-from .errors import JobError, blamed_on
+from .errors import blamed_on
 from .experience_source import ExperienceSource, Loader
 
 __all__ = ["train"]
 
-
-_WITHOUT_REPLAY = "The run goes on with empty replay, so not exactly: checkpoint_replay was False."
-
-
-class _Plan(NamedTuple):
-    """When things happen, in environment steps."""
-
-    steps: int
-    schedule_steps: int
-    eval_interval: int
-    log_interval: int
+_COUNTS = "steps", "num_envs", "unroll_length", "eval_episodes", "eval_max_episode_steps"
+_INTERVALS = "schedule_steps", "eval_interval", "log_interval"
 
 
 @configurable
 def train(
     root_dir: str | Path,
     *,
-    env: str = "CartPole-v1",
+    env: Maker = "CartPole-v1",
     agent: AgentFactory | None = None,
     steps: int = 100_000,
     seed: int = 0,
@@ -69,13 +57,16 @@ def train(
     log_interval: int | None = None,
     checkpoint_seconds: float = 120,
     checkpoint_replay: bool = True,
+    callbacks: Sequence[Callback] = (),
+    init_from: str | Path | None = None,
 ) -> dict[str, Any]:
     """Trains an agent, writes the run's files, and returns the contents of `result.json`.
 
     Args:
         root_dir: The run's folder. If it holds a run with the same settings, that run continues.
-        env: The environment's name, as `--env` takes it, or `module:callable`.
-        agent: Builds the agent; usually its class, as in `@drivetrain.PPOAgent`.
+        env: The environment's name, as `--env` takes it, or a callable that builds one.
+        agent: Builds the agent; its class, a `functools.partial` of that, or any callable that
+            takes the time step spec, the action spec and `seed=`.
         steps: Training stops after the unroll that reaches this many environment steps.
         seed: Fixes the whole run.
         num_envs: B, the environments stepped together.
@@ -95,155 +86,99 @@ def train(
         checkpoint_seconds: The time between checkpoints. It has no effect on the results.
         checkpoint_replay: Whether checkpoints hold DQN's or SAC's replay. Without it they are
             small, but a run that continues starts with none, and so not exactly.
+        callbacks: Each is called after an evaluation with that log line's dict. A true result
+            ends the job as finished.
+        init_from: A run, its `best` folder or a checkpoint's file. A new run starts from those
+            weights and normalisers.
     """
-    optional = {"schedule_steps": schedule_steps, "eval_interval": eval_interval}
-    optional["log_interval"] = log_interval
-    counts = {"steps": steps, "num_envs": num_envs, "unroll_length": unroll_length}
-    counts |= {"eval_episodes": eval_episodes, "eval_max_episode_steps": eval_max_episode_steps}
-    given = {name: value for name, value in optional.items() if value is not None}
-    with blamed_on("drivetrain.train"):
-        for name, value in (counts | given).items():
-            checked_count(name, value)
-        for name, value in ("seed", seed), ("num_workers", num_workers):
-            checked_count(name, value, 0)
-        sizes.check_counts(num_envs, num_workers, eval_episodes)
-        check_flags(checkpoint_replay=checkpoint_replay)
-        checked_number("checkpoint_seconds", checkpoint_seconds, 0, np.inf)
+    arguments = dict(locals())
+    counts = _checked_counts(arguments)
+    steps, seed, num_envs = counts["steps"], counts["seed"], counts["num_envs"]
+    episodes, num_workers = counts["eval_episodes"], counts["num_workers"]
+    title, path, answering = title_of(env), Path(root_dir), JobCallbacks(callbacks)
+    arguments |= counts | {"init_from": init_from and str(init_from)}
+    for name in "root_dir", *given_by_gin(run_settings.TRAIN):
+        arguments.pop(name, None)
     sources = [resolve(some) for some in (observers, transition_observers, info_observers)]
     env_seed, agent_seed, global_seed, observer_seed = spawn_seeds(seed, 4)
-    load = functools.partial(load_batch, env, env_wrappers, num_workers)
+    first = None if init_from is None or checkpoints.exist(path) else FirstWeights(init_from)
+    load = JobLoader(env, env_wrappers, num_workers, first.trained if first else None)
     assembly.seed_libraries(global_seed)
 
     with contextlib.ExitStack() as stack:
         start = time.perf_counter()
-        source = (collector or PyCollector)(
-            env, functools.partial(load, "collect"), num_envs, env_seed
-        )
+        source = (collector or PyCollector)(title, load, num_envs, env_seed)
         stack.callback(source.env.close)
-        sizes.check_unroll(unroll_length, source.env)
+        sizes.check_unroll(counts["unroll_length"], source.env)
         learner = assembly.build_agent(agent, source.env, agent_seed)
-        setup_seconds = time.perf_counter() - start
+        if first:
+            first.give_to(learner)
+        seconds = time.perf_counter() - start
         eval_seed = env_seed + (source.env.batch_size or 1)  # The first that no training row has.
-        eval_rows = min(num_envs, eval_episodes)
-        evaluator = Evaluator(
-            env, env_wrappers, num_workers, eval_rows, eval_seed, eval_max_episode_steps
-        )
+        rows, limit = min(num_envs, episodes), counts["eval_max_episode_steps"]
+        evaluator = Evaluator(env, env_wrappers, num_workers, rows, eval_seed, limit)
         evaluator.check()
-        settings = run_settings.current({"env": env, "seed": seed, **counts, **optional})
+        passed, further = python_settings.of_job(arguments, learner)
+        plain = counts | ({"env": env} if isinstance(env, str) else {})
+        settings = run_settings.current(plain, passed, further)
 
-        folder = stack.enter_context(RunFolder(Path(root_dir)))
-        saved = checkpoints.load_newest(folder.path)
-        plan = _Plan(steps, steps, -(-steps // 5), -(-steps // 100))._replace(**given)
-        if saved is None:
+        folder = stack.enter_context(RunFolder(path))
+        plan, stopped_by = Plan.of(steps, **{name: counts[name] for name in _INTERVALS}), None
+        if (saved := checkpoints.load_newest(path)) is None:
             folder.require_unused()
         else:
-            run_settings.require_same(saved["settings"], settings, folder.path)
+            run_settings.require_same(saved["settings"], settings, path)
             folder.require_log(saved["log_bytes"])
-            plan = _continued(_Plan(**saved["plan"]), steps, schedule_steps, saved["env_steps"])
-            if steps > max(saved["plan"]["steps"], plan.schedule_steps):
-                _warn_of_ended_schedules(learner, plan.schedule_steps)
-            if saved["env_steps"] >= steps and (result := folder.read_result()):
-                print(f"{folder.path} has finished. A larger --steps would extend it.")
+            before = Plan(**saved["plan"])
+            plan = before.continued(steps, counts["schedule_steps"], saved["env_steps"], learner)
+            same_end = run_settings.have_same_callbacks(saved["settings"], settings)
+            stopped_by = saved.get("stopped_by") if same_end and steps <= before.steps else None
+            if (stopped_by or saved["env_steps"] >= steps) and (result := read_result(path)):
+                print(f"{path} has finished. A larger --steps would extend it.")
                 return result
 
-        with JobObservers(sources, learner.collect_policy, folder.path, observer_seed) as watching:
+        with JobObservers(sources, learner.collect_policy, path, observer_seed) as watching:
             with blamed_on("Cannot start collecting"):
-                trainer = Trainer(source, learner, watching, unroll_length, setup_seconds)
+                trainer = Trainer(source, learner, watching, counts["unroll_length"], seconds)
             config_files.warn_of_idle_bindings()
-            header = {"settings": settings, "plan": plan._asdict()}
-            header["module_folders"] = [str(Path.cwd()), *config_files.module_folders]
-            drops_replay = not checkpoint_replay and assembly.may_lack_replay(learner)
-            save = functools.partial(_save, folder, trainer, header, drops_replay)
+            header = {"settings": settings, "plan": plan._asdict(), "env_name": title}
+            header["module_folders"] = _module_folders()
+            job = Job(
+                trainer=trainer,
+                plan=plan,
+                folder=folder,
+                score=lambda trained: evaluator.score(learner.policy, episodes, trained),
+                callbacks=answering,
+                header=header,
+                checkpoint_seconds=checkpoint_seconds,
+                checkpoint_replay=checkpoint_replay,
+                stopped_by=stopped_by,
+            )
             if saved is None:
-                save()  # Before any other file, so that a folder with files can always continue.
+                job.save()  # Before any other file, so that a folder with files can continue.
             else:
-                with checkpoints.restoring(folder.path):
-                    trainer.set_state(saved)
-                lacks_replay = assembly.may_lack_replay(learner) and not saved["agent"]["replay"]
-                if lacks_replay and trainer.env_steps:
-                    warnings.warn(_WITHOUT_REPLAY, stacklevel=2)
-                print(f"Continuing from step {trainer.env_steps:,}.", flush=True)
-            folder.begin(run_settings.as_gin_file(), saved["log_bytes"] if saved else 0)
-            del saved
-
-            def score() -> dict[str, float]:
-                trained = Trained.found_in(source.get_state())
-                return evaluator.score(learner.policy, eval_episodes, trained)
-
-            _loop(trainer, plan, folder, score, save, checkpoint_seconds, env)
-        return folder.finish({"env": env, "seed": seed, "eval_episodes": eval_episodes})
+                job.restore(saved)
+            folder.begin(run_settings.as_gin_file(passed), saved["log_bytes"] if saved else 0)
+            del saved, first
+            job.run(title)
+        about = {"env": title, "seed": seed, "eval_episodes": episodes}
+        return folder.finish(about, checkpoints.best_line(path, read_log(path)), job.stopped_by)
 
 
-def _continued(saved: _Plan, steps: int, schedule_steps: int | None, done: int) -> _Plan:
-    """The plan of a run that goes on: the saved one, with what may change."""
-    if steps < saved.steps and steps <= done:
-        raise JobError(f"The run is at step {done:,} already, so it cannot end at {steps:,}.")
-    return saved._replace(steps=steps, schedule_steps=schedule_steps or saved.schedule_steps)
+def _checked_counts(arguments: dict[str, Any]) -> dict[str, Any]:
+    """Checks the plain arguments, and returns the counts among them as integers."""
+    with blamed_on(run_settings.TRAIN):
+        counts: dict[str, Any] = {name: checked_count(name, arguments[name]) for name in _COUNTS}
+        counts |= {x: checked_count(x, arguments[x], 0) for x in ("seed", "num_workers")}
+        for name in _INTERVALS:
+            counts[name] = None if arguments[name] is None else checked_count(name, arguments[name])
+        sizes.check_counts(counts["num_envs"], counts["num_workers"], counts["eval_episodes"])
+        check_flags(checkpoint_replay=arguments["checkpoint_replay"])
+        checked_number("checkpoint_seconds", arguments["checkpoint_seconds"], 0, np.inf)
+    return counts
 
 
-def _warn_of_ended_schedules(agent: Agent, end: int) -> None:
-    anneals = getattr(agent, "anneals", None)  # An agent from elsewhere may not say.
-    if anneals is not False:
-        rate = "the learning rate" if anneals else "an annealed learning rate"
-        warnings.warn(
-            f"Schedules still end at step {end:,}, and from there {rate} is 0. "
-            "Bind drivetrain.train.schedule_steps to move their end.",
-            stacklevel=2,
-        )
-
-
-def _loop(
-    trainer: Trainer,
-    plan: _Plan,
-    folder: RunFolder,
-    score: Callable[[], dict[str, float]],
-    save: Callable[[], None],
-    checkpoint_seconds: float,
-    title: str,
-) -> None:
-    with StopSignals() as signals, Progress(title, plan.steps) as progress:
-        saved_at = time.monotonic()
-        while (before := trainer.env_steps) < plan.steps:
-            trainer.advance(plan.schedule_steps)
-            now = trainer.env_steps
-            metrics = {}
-            if now >= plan.steps or now // plan.eval_interval > before // plan.eval_interval:
-                metrics = trainer.metrics() | score()
-            elif now // plan.log_interval > before // plan.log_interval:
-                metrics = trainer.metrics()
-            if metrics:
-                folder.log(metrics)
-            progress.update(now, metrics)
-
-            stop = signals.received
-            if stop or now >= plan.steps or time.monotonic() - saved_at >= checkpoint_seconds:
-                save()
-                saved_at = time.monotonic()
-            if stop and now < plan.steps:
-                folder.draw_curve(title)
-                root_dir = shlex.quote(str(folder.path))
-                advice = f"To continue, run the same command with --root_dir {root_dir}"
-                raise Stopped(f"Saved at step {now:,} on {stop.name}. {advice}", stop)
-
-
-def _save(folder: RunFolder, trainer: Trainer, header: dict[str, Nest], drops_replay: bool) -> None:
-    position = {"env_steps": trainer.env_steps, "log_bytes": folder.sync_log()}
-    with _without_garbage_collection():
-        with lending():  # No experience is collected until the file is written.
-            state = trainer.get_state()
-        if drops_replay:
-            state["agent"]["replay"] = None
-        checkpoints.save(folder.path, trainer.env_steps, header | position | state)
-        del state
-
-
-@contextlib.contextmanager
-def _without_garbage_collection() -> Iterator[None]:
-    """A large batch's state is so many objects that collections would triple a save's time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
+def _module_folders() -> list[str]:
+    """Where a later process finds the user's modules: beside the script, for one."""
+    folders = Path.cwd(), Path(sys.path[0]).resolve(), *config_files.module_folders
+    return list(dict.fromkeys(map(str, folders)))

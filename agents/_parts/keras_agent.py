@@ -8,6 +8,7 @@ import keras
 import numpy as np
 
 from ..._runtime.randomness import get_generator_state, set_generator_state
+from ..._runtime.registration import RemembersArguments
 from ...policies._keras.layers import adaptable_layers, changed_by, constants_of
 from ...policies.distributions import Distribution
 from ...policies.keras_policy import KerasPolicy
@@ -18,7 +19,7 @@ from .models import PolicyModel
 from .variables import get_values, set_values
 
 
-class KerasAgent(abc.ABC):
+class KerasAgent(RemembersArguments, abc.ABC):
     """An `Agent`, once a subclass adds `train`.
 
     Args:
@@ -87,7 +88,7 @@ class KerasAgent(abc.ABC):
 
     @abc.abstractmethod
     def _variables(self) -> list[keras.Variable]:
-        """All that training changes: weights, optimisers and normalisers."""
+        """All that training changes: the networks' weights, then the optimisers, then the rest."""
 
     def get_state(self) -> Nest:
         """Everything that training changes, random streams and any replay included."""
@@ -101,8 +102,6 @@ class KerasAgent(abc.ABC):
     def set_state(self, state: Nest) -> None:
         """Continues from a result of `get_state`, in which "replay" may have been set to `None`."""
         set_values(self._variables(), state["variables"])
-        for layer in self._adaptable:
-            layer.finalize_state()  # It computes with copies of its weights.
         if "seeds" in state:
             set_values(self._seeds, state["seeds"])
         for name, part in self._saved_parts.items():
@@ -110,8 +109,24 @@ class KerasAgent(abc.ABC):
                 part.set_state(state[name])
         if hasattr(self, "_generator"):
             set_generator_state(self._generator, state["generator"])
+        self._after_assigning()
+
+    def init_from(self, state: Nest) -> None:
+        """Takes the weights and normalisers of a `get_state`. All else stays as it is."""
+        set_values(_before_optimizers(self._variables()), _before_optimizers(state["variables"]))
+        self._after_assigning()
+
+    def _after_assigning(self) -> None:
+        for layer in self._adaptable:
+            layer.finalize_state()  # It computes with copies of its weights.
         self.collect_policy.refresh()
         self.policy.refresh()
+
+
+def _before_optimizers(variables: Sequence[Any]) -> list[Any]:
+    """An optimiser's variables start with its count of steps, the first scalar integer."""
+    is_count = [len(x.shape) == 0 and "int" in str(x.dtype) for x in variables]
+    return list(variables[: is_count.index(True)])
 
 
 def check_scalar_reward(algorithm: str, reward_spec: object) -> None:

@@ -174,7 +174,7 @@ class Attributes:
             for field, node in fields.items():
                 _write(value, field, node if mark is not None else decoder.decode(node))
 
-    def take_statistics(self, state: Nest) -> list[str]:
+    def take_statistics(self, state: Nest, *, freeze: bool = True) -> list[str]:
         """Takes what wrappers have learned from another environment's `get_state`.
 
         It leaves alone those that have been given other starting values here, and names them.
@@ -186,7 +186,7 @@ class Attributes:
                 differing.append(name)
                 continue
             self._apply(changes, state["table"])
-            if hasattr(type(self._known[name]), "update_running_mean"):  # Gymnasium's switch.
+            if freeze and hasattr(type(self._known[name]), "update_running_mean"):  # Gymnasium's.
                 self._known[name].update_running_mean = False
         return sorted(differing)
 

@@ -49,12 +49,14 @@ class Trained(NamedTuple):
         rows: Of each row; or none at all.
         is_unknown: Whether they are from checkpoint format 1, which holds no attributes.
         is_quiet: Whether another process warns of what cannot be handed over.
+        is_for_training: Whether a new run starts from them, and not an evaluation.
     """
 
     batch: Nest = None
     rows: tuple[Nest, ...] = ()
     is_unknown: bool = False
     is_quiet: bool = False
+    is_for_training: bool = False
 
     @classmethod
     def found_in(cls, state: Nest) -> Self:
@@ -93,11 +95,13 @@ class Trained(NamedTuple):
         refused = Attributes.of_wrappers(env).take_statistics(self.batch) if self.batch else []
         rows: list[Any] = _rows_of(env) if env.batched else [env]
         for number, row in enumerate(rows, first_row):
-            refused += row.serve_evaluation(self._row(number))
+            take = row.start_from if self.is_for_training else row.serve_evaluation
+            refused += take(self._row(number))
         remedy = "it starts from other values there. Build it alike in both, from a fixed seed."
         if self.is_unknown:
             refused = [type(x).__name__ for x in layers.layers_of(env)[:-1] if layers.may_learn(x)]
             remedy = "the checkpoint is too old to hold that. Train the run further, or afresh."
         for name in () if self.is_quiet else dict.fromkeys(refused):
-            message = f"Evaluation does not get what {name} learned in training, as {remedy}"
+            taker = "The new run" if self.is_for_training else "Evaluation"
+            message = f"{taker} does not get what {name} learned in training, as {remedy}"
             warnings.warn(message, stacklevel=1)

@@ -262,6 +262,10 @@ class ResumableEnvironment(PyEnvironmentBaseWrapper):
         too_old = f"{INEXACT}: its checkpoint is too old to hold the environment's attributes."
         return [too_old] if self._has_users_layers else []
 
+    def start_from(self, trained: Nest) -> list[str]:
+        """As `serve_evaluation`, but the wrappers go on learning."""
+        return self._attributes.take_statistics(trained, freeze=False)
+
     def serve_evaluation(self, trained: Nest) -> list[str]:
         """Takes statistics from the "attributes" of a `trained` row's state, if there are any.
 

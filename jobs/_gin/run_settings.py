@@ -4,7 +4,7 @@ import contextlib
 import itertools
 import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import gin
@@ -14,14 +14,20 @@ from ...specs import Nest
 from ..errors import JobError
 
 TRAIN = "drivetrain.train"
-_MAY_CHANGE = f"{TRAIN}.steps", f"{TRAIN}.schedule_steps", f"{TRAIN}.checkpoint_replay"
+_CHANGE_NO_RESULT = re.compile(
+    rf"{TRAIN}\.(num_workers|checkpoint_seconds|checkpoint_replay|root_dir)"
+)
+_CALLBACKS = re.compile(
+    rf"{TRAIN}\.callbacks|callbacks_\w+/.*|(.*/)?drivetrain\.Stop(AtReturn|WithoutImprovement)\..*"
+)
+_ENDS = f"{TRAIN}.steps", f"{TRAIN}.schedule_steps"
 
 
-def as_gin_file() -> str:
+def as_gin_file(passed: Sequence[Entry] = ()) -> str:
     """The settings in force, as a gin file that a new process can apply and a user can override."""
     # Gin puts a default under the scope that used it, where it would beat a later, plain binding.
     values = {(x.selector, "", x.name): x.value for x in entries(CALLS) if is_default(x)}
-    values |= {(x.selector, x.scope, x.name): x.value for x in entries(BINDINGS)}
+    values |= {(x.selector, x.scope, x.name): x.value for x in (*entries(BINDINGS), *passed)}
     values.pop((TRAIN, "", "root_dir"), None)  # A repeat needs a folder of its own.
     imported = re.findall(r"(?m)^(?:from (\S+) )?import (\S+)", gin.config_str())
     dynamic = "from __gin__ import dynamic_registration\n" * ("__gin__" in dict(imported))
@@ -29,7 +35,8 @@ def as_gin_file() -> str:
     modules = [f"{parent}.{name}".lstrip(".") for parent, name in imported if parent != "__gin__"]
     modules.sort(key=lambda name: name != "drivetrain.interop.tf_agents")
     # Those that `--env` or `--observer` loaded come last, as the order may matter.
-    targets = [REGISTRY[selector] for selector, _, _ in values]
+    referred = gin.config.iterate_references([x.value for x in passed])
+    targets = [REGISTRY[key[0]] for key in values] + [x.configurable for x in referred]
     used = {target.wrapped.__module__ for target in targets if not target.import_source}
     modules += sorted(used & sys.modules.keys() - {"__main__", "builtins"})
     text = dynamic + "".join(f"import {x}\n" for x in dict.fromkeys(modules) if x != "gin.config")
@@ -80,18 +87,28 @@ def is_default(entry: Entry) -> bool:
     return parameter is not None and _text(entry.value) == _text(parameter.default)
 
 
-def current(arguments: Mapping[str, Any]) -> Nest:
-    """The text of each setting by its name, in two dicts: those in use, and those that were bound.
+def current(
+    arguments: Mapping[str, Any], passed: Sequence[Entry] = (), further: Sequence[Entry] = ()
+) -> Nest:
+    """The text of each setting by its name, in three dicts: in use, bound but waiting, and passed.
 
     Args:
-        arguments: Those of `train` that are plain values. Gin misses the ones that a caller passed.
+        arguments: Those of `train` that are plain values.
+        passed: The bindings that stand for what was given from Python.
+        further: More of those, which count as in use.
     """
     called = {selector for _, selector in CALLS}
-    passed = {f"{TRAIN}.{name}": repr(value) for name, value in arguments.items()}
     # A binding of something not called yet, an observer for instance, has to be compared as it is.
     waiting = [x for x in entries(BINDINGS) if x.selector not in called and not is_default(x)]
-    used = {x.key: _text(x.value) for x in entries(CALLS)} | passed
-    return _without_aliases({"used": used, "waiting": {x.key: _text(x.value) for x in waiting}})
+    # A call in an earlier job of this process may have had other bindings.
+    used = _texts(entries(CALLS))
+    used |= {key: text for key, text in _texts(entries(BINDINGS)).items() if key in used}
+    used |= _texts(further) | {f"{TRAIN}.{name}": repr(x) for name, x in arguments.items()}
+    return _without_aliases({"used": used, "waiting": _texts(waiting), "passed": _texts(passed)})
+
+
+def _texts(bindings: Sequence[Entry]) -> dict[str, str]:
+    return {entry.key: _text(entry.value) for entry in bindings}
 
 
 def _without_aliases(settings: Nest) -> Nest:
@@ -116,21 +133,72 @@ def _text(value: Any) -> str:
     return re.sub(r" at 0x\w+", "", repr(value))
 
 
-def require_same(saved: Nest, now: Nest, root_dir: object) -> None:
-    """Refuses any difference but in the number of steps, the schedules' horizon and saving replay.
+def flat(settings: Nest) -> dict[str, str]:
+    """The text of each setting in a result of `current`, by its name."""
+    return {**settings["used"], **settings["waiting"], **settings.get("passed", {})}
+
+
+def differences(one: Nest, other: Nest) -> dict[str, tuple[str, str]]:
+    """Both texts of each setting that differs and can change a result.
 
     A setting that only one side has in use is a default of another release, and is no difference.
     """
-    saved = _without_aliases(saved)
-    old, new = (side["used"] | side["waiting"] for side in (saved, now))
-    names = (saved["used"].keys() & now["used"].keys()) | {*saved["waiting"], *now["waiting"]}
+    sides = [_without_aliases(one), _without_aliases(other)]
+    if any(map(_did_not_record_python, sides)):
+        sides = [
+            side | {"passed": {}, "used": _less(side["used"], side.get("passed", {}))}
+            for side in sides
+        ]
+    names = sides[0]["used"].keys() & sides[1]["used"].keys()
+    names |= {name for side in sides for name in (*side["waiting"], *side.get("passed", ()))}
+    old, new = map(flat, sides)
+    pairs = {name: (_text_in(old, name), _text_in(new, name)) for name in sorted(names)}
+    return {
+        name: (first, second)
+        for name, (first, second) in pairs.items()
+        if _as_number(first) != _as_number(second) and not _CHANGE_NO_RESULT.fullmatch(name)
+    }
+
+
+def _did_not_record_python(settings: Nest) -> bool:
+    """Whether they are from a release that left out what `train` was passed, and it was."""
+    return "passed" not in settings and not flat(settings).get(f"{TRAIN}.agent", "").startswith("@")
+
+
+def _less(used: Mapping[str, str], passed: Mapping[str, str]) -> dict[str, str]:
+    """Without those that were passed, of which gin may hold an earlier call's value."""
+    return {name: x for name, x in used.items() if _as_number(passed.get(name, x)) == _as_number(x)}
+
+
+def _text_in(texts: Mapping[str, str], name: str) -> str:
+    """Where a setting is missing, its default was in force."""
+    selector, _, argument = name.rpartition("/")[2].rpartition(".")
+    if name not in texts and selector in REGISTRY:
+        parameter = parameters_of(selector).get(argument)
+        if parameter is not None and parameter.default is not parameter.empty:
+            return _text(parameter.default)
+    return texts.get(name, "unbound")
+
+
+def _as_number(text: str) -> str:
+    """The same for 1e6 and 1_000_000."""
+    return text if "'" in text else re.sub(r"(?<=\d)\.0\b", "", text)
+
+
+def require_same(saved: Nest, now: Nest, root_dir: object) -> None:
+    """Refuses any difference but in when the run and its schedules end."""
     changes = [
-        f"{name} was {old.get(name, 'unbound')} and is {new.get(name, 'unbound')}"
-        for name in sorted(names - set(_MAY_CHANGE))
-        if old.get(name) != new.get(name)
+        f"{name} was {old} and is {new}"
+        for name, (old, new) in differences(saved, now).items()
+        if name not in _ENDS and not _CALLBACKS.fullmatch(name)
     ]
     if changes:
         raise JobError(
             f"{root_dir} holds a run with other settings: {'; '.join(changes)}. "
             "Repeat its settings to continue it, or choose another --root_dir."
         )
+
+
+def have_same_callbacks(saved: Nest, now: Nest) -> bool:
+    """Whether a run that a callback ended would be ended by it again."""
+    return not any(map(_CALLBACKS.fullmatch, differences(saved, now)))

@@ -1,6 +1,9 @@
 """Builds the parts of a job from its settings."""
 
 import importlib
+import inspect
+import warnings
+from typing import Any
 
 from ..._runtime.keras_backend import require_tensorflow_backend
 from ..._runtime.quiet import without_native_notices
@@ -23,17 +26,34 @@ def seed_libraries(seed: int) -> None:
 def build_agent(factory: AgentFactory | None, env: Batch, seed: int) -> Agent:
     """Calls `factory` for `env`, and checks that the result is an agent."""
     if not callable(factory):
-        raise JobError("Bind drivetrain.train.agent to an agent's class: @drivetrain.PPOAgent.")
-    name = getattr(factory, "__name__", repr(factory))
+        raise JobError(
+            "Bind drivetrain.train.agent to an agent's class, such as @drivetrain.PPOAgent. "
+            "From Python, pass agent=PPOAgent, or a functools.partial of it."
+        )
+    named = getattr(factory, "func", factory)
+    name = getattr(named, "__name__", repr(named))
     try:
         with blamed_on(f"Cannot build {name}", "agent"):
-            if getattr(factory, "__module__", "").startswith("drivetrain.agents."):
+            if getattr(named, "__module__", "").startswith("drivetrain.agents."):
                 require_tensorflow_backend()
-            agent = factory(env.time_step_spec(), env.action_spec(), seed=seed)
+            specs = env.time_step_spec(), env.action_spec()
+            agent: Agent = factory(*specs, **_seed_for(factory, seed))
     except MemoryError as error:
         raise JobError(f"Cannot build {name}: {one_line(error)}", "replay_capacity") from error
     require_members(agent, "an Agent", "policy collect_policy train get_state set_state")
     return agent
+
+
+def _seed_for(factory: AgentFactory, seed: int) -> dict[str, Any]:
+    parameters = inspect.signature(factory).parameters.values()
+    if any(x.name == "seed" or x.kind is x.VAR_KEYWORD for x in parameters):
+        return {"seed": seed}
+    warnings.warn(
+        "The agent's callable takes no seed, so train's seed does not fix the agent. Write it as "
+        "lambda *specs, seed: PPOAgent(*specs, seed=seed), or use functools.partial.",
+        stacklevel=1,
+    )
+    return {}
 
 
 def may_lack_replay(agent: Agent) -> bool:

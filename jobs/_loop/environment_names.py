@@ -1,4 +1,4 @@
-"""Builds the environment that a job names with one string.
+"""Builds a job's environment, from a callable or from one string.
 
 CartPole-v1, my_module:Mine-v0    a Gymnasium id, after importing the module
 ALE/Pong-v5                       an Atari game, as a batch with ALE's preprocessing
@@ -9,6 +9,7 @@ my_module:make_env                a callable that returns any environment that `
 """
 
 import contextlib
+import dataclasses
 import functools
 import importlib
 import inspect
@@ -30,10 +31,12 @@ from ...environments.batched_py_environment import BatchedPyEnvironment
 from ...environments.built_in import BUILT_IN
 from ...environments.parallel_py_environment import ParallelPyEnvironment
 from ...environments.py_environment import PyEnvironment
+from .._gin.python_settings import name_of
 from ..errors import JobError, blamed_on, one_line, suggestion
 from . import sizes
 
 Wrapper = Callable[[PyEnvironment], PyEnvironment]
+Maker = str | Callable[..., Any]
 
 _HIDDEN_ROWS = (
     "{name} gives a batch whose rows are out of the job's reach. What their wrappers learn, such "
@@ -42,9 +45,11 @@ _HIDDEN_ROWS = (
 )
 
 
-def build(name: str, seed: int, rows: int = 1) -> Any:
+def build(name: Maker, seed: int, rows: int = 1) -> Any:
     """One environment, or Atari's `rows`; seeded if it takes a seed, and not yet adapted."""
-    with _explained(name):
+    with _explained(title_of(name)):
+        if not isinstance(name, str):
+            return _call(name, seed)
         if name in BUILT_IN:
             return BUILT_IN[name](seed=seed)
         if name.startswith("ALE/") and not _is_set_up_for_load(name):
@@ -56,8 +61,29 @@ def build(name: str, seed: int, rows: int = 1) -> Any:
             domain, _, task = rest.partition("/")
             return suite_dm_env.load_dm_control(domain, task, seed=seed)
         if prefix and (make := getattr(importlib.import_module(prefix), rest, None)):
-            return make(seed=seed) if "seed" in inspect.signature(make).parameters else make()
+            return _call(make, seed)
         return suite_gymnasium.load(name, batch_size=None, seed=seed)
+
+
+def title_of(name: Maker) -> str:
+    """What messages and results call an environment."""
+    if isinstance(name, str):
+        return name
+    if not callable(name):
+        raise JobError(
+            "env must be a name, or a class or function that builds a new environment each time, "
+            f"such as lambda: gymnasium.make(...). Got an instance of {type(name).__name__}.",
+            "env",
+        )
+    return name_of(name).removeprefix("__main__:")
+
+
+def _call(make: Callable[..., Any], seed: int) -> Any:
+    """Passes the seed, and the render mode that a video asks for, if it has those parameters."""
+    bound = gin.get_bindings(suite_gymnasium.load, resolve_references=False)
+    offered = {"seed": seed, "render_mode": bound.get("render_mode")}
+    taken = offered.keys() & inspect.signature(make).parameters
+    return make(**{name: offered[name] for name in taken if offered[name] is not None})
 
 
 def _is_set_up_for_load(name: str) -> bool:
@@ -74,8 +100,22 @@ def _is_set_up_for_load(name: str) -> bool:
     return True
 
 
+@dataclasses.dataclass(frozen=True)
+class JobLoader:
+    """The `Loader` that a job hands its source."""
+
+    name: Maker
+    wrappers: Sequence[Wrapper]
+    num_workers: int
+    trained: Trained | None
+
+    def __call__(self, rows: int, seed: int) -> PyEnvironment:
+        name, wrappers = self.name, self.wrappers
+        return load_batch(name, wrappers, self.num_workers, "collect", rows, seed, self.trained)
+
+
 def load_batch(
-    name: str,
+    name: Maker,
     wrappers: Sequence[Wrapper],
     num_workers: int,
     scope: str,
@@ -90,10 +130,10 @@ def load_batch(
     """
     sizes.check_rows(rows)
     # Here even with workers, so that a mistake is reported plainly.
-    first = _load_row(name, wrappers, scope, seed, trained, 0, rows)
+    first = load_row(name, wrappers, scope, seed, trained, 0, rows)
     if first.batched:
         if trained is None and hides_rows(first):
-            warnings.warn(_HIDDEN_ROWS.format(name=name), stacklevel=1)
+            warnings.warn(_HIDDEN_ROWS.format(name=title_of(name)), stacklevel=1)
         return first
     if num_workers:
         first.close()
@@ -104,7 +144,7 @@ def load_batch(
         for row in range(1, rows):
             with _explained_as_second():
                 envs.append(
-                    stack.enter_context(_load_row(name, wrappers, scope, seed, trained, row))
+                    stack.enter_context(load_row(name, wrappers, scope, seed, trained, row))
                 )
         batch = BatchedPyEnvironment(envs)
         stack.pop_all()
@@ -112,7 +152,7 @@ def load_batch(
 
 
 def load_in_workers(
-    name: str,
+    name: Maker,
     wrappers: Sequence[Wrapper],
     num_workers: int,
     scope: str,
@@ -128,14 +168,19 @@ def load_in_workers(
 
 
 def _load_in_worker(
-    name: str, wrappers: Sequence[Wrapper], scope: str, seed: int, trained: Trained | None, row: int
+    name: Maker,
+    wrappers: Sequence[Wrapper],
+    scope: str,
+    seed: int,
+    trained: Trained | None,
+    row: int,
 ) -> PyEnvironment:
     seed_global_generators(seed + row)
-    return _load_row(name, wrappers, scope, seed, trained, row)
+    return load_row(name, wrappers, scope, seed, trained, row)
 
 
-def _load_row(
-    name: str,
+def load_row(
+    name: Maker,
     wrappers: Sequence[Wrapper],
     scope: str,
     seed: int,
@@ -143,8 +188,9 @@ def _load_row(
     row: int,
     rows: int = 1,
 ) -> PyEnvironment:
+    """That row of `load_batch`; or all `rows`, if the name gives a batch."""
     seed += row
-    with gin.config_scope(scope), _explained(name):
+    with gin.config_scope(scope), _explained(title_of(name)):
         env = adapt(build(name, seed, rows))
         try_seed(env, seed)
         for wrapper in wrappers:

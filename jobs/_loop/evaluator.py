@@ -12,7 +12,7 @@ from ...environments._recovery.resumable import SameEnvironmentError
 from ...environments.py_environment import PyEnvironment
 from ...policies.py_policy import PyPolicy
 from . import assembly
-from .environment_names import Wrapper, load_batch, load_in_workers
+from .environment_names import Maker, Wrapper, load_batch, load_in_workers
 from .episode_statistics import summary
 
 
@@ -23,7 +23,7 @@ class Evaluator:
     Where they cannot be built beside each other or beside training's, one runs in a worker.
     """
 
-    name: str
+    name: Maker
     wrappers: Sequence[Wrapper]
     num_workers: int
     rows: int

@@ -28,7 +28,7 @@ class Trainer:
         self, source: Source, agent: Agent, observers: JobObservers, length: int, seconds: float
     ) -> None:
         self.seconds = seconds
-        self._source, self._agent, self._observers = source, agent, observers
+        self.source, self.agent, self._observers = source, agent, observers
         self._cycle = join(source, agent, observers.lists, length)
         self._statistics = EpisodeStatistics(source.env.batch_size or 1)
         self._agent_metrics: dict[str, float] = {}
@@ -64,12 +64,12 @@ class Trainer:
 
     def get_state(self) -> Nest:
         """The state of every part, and of the global generators that users' code may draw from."""
-        if hasattr(self._agent.collect_policy, "refresh"):
-            self._agent.collect_policy.refresh()  # Refuses weights that are not finite.
+        if hasattr(self.agent.collect_policy, "refresh"):
+            self.agent.collect_policy.refresh()  # Refuses weights that are not finite.
         python_generator = random.getstate()
         return {
-            "agent": self._agent.get_state(),
-            "collector": self._source.get_state(),
+            "agent": self.agent.get_state(),
+            "collector": self.source.get_state(),
             "observers": self._observers.get_state(),
             "statistics": self._statistics.get_state(),
             "seconds": self.seconds,
@@ -79,8 +79,8 @@ class Trainer:
 
     def set_state(self, state: Nest) -> None:
         """Continues from a result of `get_state`."""
-        self._agent.set_state(state["agent"])
-        self._source.set_state(state["collector"])
+        self.agent.set_state(state["agent"])
+        self.source.set_state(state["collector"])
         self._observers.set_state(state["observers"])
         self._statistics.set_state(state["statistics"])
         self.seconds += state["seconds"]

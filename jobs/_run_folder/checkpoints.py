@@ -1,52 +1,156 @@
-"""A run's checkpoints: one file each, named by its step count."""
+"""A run's checkpoints and its best agents: one file each, named by its step count."""
 
 import contextlib
+import math
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
+from ..._runtime import checked_count
+from ...environments._recovery.job_rows import Trained
 from ...specs import Nest
 from ..errors import JobError, blamed_on, one_line
 from . import nest_file
+from .run_folder import read_log
 
 FOLDER = "checkpoints"
+BEST = "best"
 KEPT = 3
 
 _STEM = "step-" + "[0-9]" * 15  # Files of any other name are the user's.
+_SCORE = "eval_mean_return"
+
+Log = Sequence[Mapping[str, Any]]
 
 
-def _newest_first(root_dir: Path) -> list[Path]:
-    return sorted((root_dir / FOLDER).glob(f"{_STEM}.zip"), reverse=True)
+def _files(root_dir: Path, folder: str) -> dict[int, Path]:
+    """By their step counts, the newest first."""
+    paths = sorted((root_dir / folder).glob(f"{_STEM}.zip"), reverse=True)
+    return {int(path.stem.partition("-")[2]): path for path in paths}
 
 
-def save(root_dir: Path, env_steps: int, state: Nest) -> None:
-    """Adds a checkpoint, and only then drops the oldest."""
-    path = root_dir / FOLDER / f"step-{env_steps:015d}.zip"
+def _all_files(root_dir: Path) -> dict[int, Path]:
+    return _files(root_dir, FOLDER) | _files(root_dir, BEST)
+
+
+def exist(root_dir: Path) -> bool:
+    """Whether the folder holds a run to continue."""
+    return bool(_files(root_dir, FOLDER))
+
+
+def _write(root_dir: Path, folder: str, env_steps: int, state: Nest) -> None:
+    path = root_dir / folder / f"step-{env_steps:015d}.zip"
     try:
         path.parent.mkdir(exist_ok=True)
-        for unfinished in path.parent.glob(f"{_STEM}.partial"):  # From a job killed while saving.
+        for unfinished in path.parent.glob(f"{_STEM}.partial"):  # From a killed job.
             unfinished.unlink()
         with blamed_on("Cannot save a checkpoint"):
             nest_file.save(path, state)
     except OSError as error:
         raise JobError(f"Cannot write {path}: {error.strerror}. Earlier ones are whole.") from error
-    for old in [other for other in _newest_first(root_dir) if other <= path][KEPT:]:
+
+
+def save(root_dir: Path, env_steps: int, state: Nest) -> None:
+    """Adds a checkpoint, and only then drops the oldest."""
+    _write(root_dir, FOLDER, env_steps, state)
+    for old in [x for steps, x in _files(root_dir, FOLDER).items() if steps <= env_steps][KEPT:]:
         old.unlink()
+    _drop_beaten(root_dir)
+
+
+def save_best(root_dir: Path, state: Nest) -> None:
+    """Keeps the best agent so far."""
+    _write(root_dir, BEST, state["env_steps"], state)
+    _drop_beaten(root_dir)
+
+
+def _drop_beaten(root_dir: Path) -> None:
+    """An earlier best stays while the run may go back to a checkpoint at which it was the best."""
+    bests = _files(root_dir, BEST)
+    ends = [*_files(root_dir, FOLDER), math.inf]
+    needed = {next((steps for steps in bests if steps <= end), None) for end in ends}
+    for steps in bests.keys() - needed:
+        bests[steps].unlink()
+
+
+def best_line(root_dir: Path, log: Log) -> Mapping[str, Any] | None:
+    """The log's line of the best evaluated agent that is kept; of equals, the latest."""
+    kept = _all_files(root_dir)
+    lines = [line for line in log if line.get(_SCORE) is not None and line["env_steps"] in kept]
+    return max(reversed(lines), key=lambda line: line[_SCORE], default=None)
+
+
+def resume_best(root_dir: Path, env_steps: int, log: Log) -> float:
+    """Drops the best agents from beyond this step, and returns the mean return to beat."""
+    for steps, path in _files(root_dir, BEST).items():
+        if steps > env_steps:
+            path.unlink()
+    if (line := best_line(root_dir, log)) is None:
+        return -math.inf
+    if line["env_steps"] not in _files(root_dir, BEST):  # The run is from before they were kept.
+        with contextlib.suppress(JobError):
+            save_best(root_dir, load(root_dir, line["env_steps"]))
+    return float(line[_SCORE])
 
 
 def load_newest(root_dir: Path, *, replay: bool = True) -> Nest | None:
     """The newest whole checkpoint, with a warning for each damaged one; `None` if there is none."""
-    paths = _newest_first(root_dir)
+    paths = _files(root_dir, FOLDER).values()
     for path in paths:
         try:
-            return nest_file.load(path, () if replay else ("agent", "replay"))
-        except nest_file.DamagedFileError as error:
+            return load_file(path, replay=replay)
+        except JobError as error:
+            if not isinstance(error.__cause__, nest_file.DamagedFileError):
+                raise
             warnings.warn(f"{error}. Trying the one before.", stacklevel=2)
-        except ValueError as error:
-            raise JobError(str(error)) from error
     if paths:
         raise JobError(f"Every checkpoint in {root_dir / FOLDER} is damaged.")
     return None
+
+
+def load_file(path: Path, *, replay: bool = True) -> Nest:
+    """One checkpoint, or one best agent."""
+    try:
+        return nest_file.load(path, () if replay else ("agent", "replay"))
+    except (nest_file.DamagedFileError, ValueError) as error:
+        raise JobError(str(error)) from error
+
+
+def load(root_dir: Path, choice: str | int, *, replay: bool = True) -> Nest:
+    """The checkpoint that a user chose: "latest", "best" or a step count."""
+    if not exist(root_dir):
+        runs = sorted(path.parent.name for path in root_dir.glob(f"*/{FOLDER}"))
+        hint = f" It holds the runs {', '.join(runs)}." if runs else ""
+        raise JobError(f"{root_dir} is not a run with a checkpoint.{hint}")
+    if choice == "latest":
+        return load_newest(root_dir, replay=replay)
+    kept = _all_files(root_dir)
+    with contextlib.suppress(KeyError, TypeError, ValueError):
+        steps = _best_steps(root_dir) if choice == "best" else float(choice)
+        return load_file(kept[checked_count("checkpoint", steps, 0)], replay=replay)
+    counts = ", ".join(map(str, sorted(kept)))
+    raise JobError(f"checkpoint must be 'latest', 'best' or one of {counts}; got {choice!r}.")
+
+
+def _best_steps(root_dir: Path) -> int:
+    log = read_log(root_dir)
+    if (best := best_line(root_dir, log)) is None:
+        raise JobError(f"{root_dir} has kept no evaluated agent yet, so it has no best one.")
+    if better := [x for x in log if x.get(_SCORE) is not None and x[_SCORE] > best[_SCORE]]:
+        warnings.warn(
+            f"The agent of step {better[-1]['env_steps']:,} scored more, but was not kept. "
+            f"This is that of step {best['env_steps']:,}.",
+            stacklevel=1,
+        )
+    return int(best["env_steps"])
+
+
+def trained_in(checkpoint: Nest) -> Trained:
+    """What the environments' wrappers had learned."""
+    if "trained" in checkpoint:
+        return Trained(*checkpoint["trained"])
+    return Trained.found_in(checkpoint["collector"])
 
 
 @contextlib.contextmanager

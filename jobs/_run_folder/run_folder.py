@@ -63,7 +63,7 @@ class RunFolder:
         if (path.stat().st_size if path.exists() else 0) < log_bytes:
             raise JobError(f"{path} has lost lines since the checkpoint was saved.")
         if log_bytes:
-            self._read_log(log_bytes)
+            read_log(self.path, log_bytes)
 
     def begin(self, config: str, log_bytes: int) -> None:
         """Starts or continues the run, dropping whatever was logged beyond `log_bytes`."""
@@ -72,7 +72,7 @@ class RunFolder:
             draft.write(config.encode())
         with (self.path / METRICS).open("ab") as file:
             file.truncate(log_bytes)
-        events = EventFile(self.path / TENSORBOARD, self._read_log())
+        events = EventFile(self.path / TENSORBOARD, read_log(self.path))
         self._events = self._closing.enter_context(contextlib.closing(events))
 
     def log(self, metrics: Mapping[str, float]) -> None:
@@ -89,49 +89,58 @@ class RunFolder:
             os.fsync(file.fileno())
             return file.tell()
 
-    def _read_log(self, size: int | None = None) -> list[dict[str, Any]]:
-        """The lines in its first `size` bytes, or all."""
-        path = self.path / METRICS
-        log = []
-        for number, line in enumerate(path.read_bytes()[:size].splitlines(keepends=True), 1):
-            metrics = _from_json(line) if line.endswith(b"\n") else None
-            if not (metrics and all(isinstance(x, int | float | None) for x in metrics.values())):
-                raise JobError(
-                    f"{path}, line {number}, is damaged. Restore the file from a copy, or choose "
-                    "another --root_dir."
-                )
-            log.append(metrics)
-        return log
-
     def draw_curve(self, title: str) -> None:
         """Draws the returns logged so far."""
-        draw_learning_curve(self._read_log(), title, self.path / CURVE)
+        draw_learning_curve(read_log(self.path), title, self.path / CURVE)
 
-    def finish(self, about: Mapping[str, Any]) -> dict[str, Any]:
-        """Writes the result, from `about` and the log's last line, and announces it."""
+    def finish(
+        self, about: Mapping[str, Any], best: Mapping[str, Any] | None, stopped_by: str | None
+    ) -> dict[str, Any]:
+        """Writes the result, from `about` and the log's last and `best` lines, and announces it."""
         self.draw_curve(about["env"])
-        last = self._read_log()[-1]
+        last, best = read_log(self.path)[-1], best or {}
         scores = "eval_mean_return", "eval_std_return", "eval_mean_length"
         result = dict(about) | {x: last[x] for x in ("env_steps", "train_seconds", *scores)}
         result["eval_capped_episodes"] = capped = last.get("eval_capped_episodes")  # None if old.
+        result |= {f"best_{name}": best.get(name) for name in ("env_steps", "eval_mean_return")}
+        result["stopped_by"] = stopped_by
         with atomic_write(self.path / RESULT) as file:
             file.write(f"{to_json(result, indent=2)}\n".encode())
-        print(
-            f"Mean return {result['eval_mean_return']:,.5g} over {result['eval_episodes']} "
-            f"episodes, after {result['env_steps']:,} steps and {result['train_seconds']:.1f} s. "
-            + f"{capped} of them reached drivetrain.train.eval_max_episode_steps. " * bool(capped)
-            + f"The run is in {self.path}"
-        )
+        text = f"{stopped_by} ended the run. " * bool(stopped_by)
+        text += f"Mean return {result['eval_mean_return']:,.5g} over {result['eval_episodes']} "
+        text += f"episodes, after {last['env_steps']:,} steps and {last['train_seconds']:.1f} s. "
+        text += f"{capped} of them reached drivetrain.train.eval_max_episode_steps. " * bool(capped)
+        if best and best["env_steps"] != last["env_steps"]:
+            text += f"The best was {best['eval_mean_return']:,.5g}, at step {best['env_steps']:,}. "
+        print(f"{text}The run is in {self.path}")
         return result
 
-    def read_result(self) -> dict[str, Any] | None:
-        """The result, if the run has finished."""
-        path = self.path / RESULT
-        if not path.exists():
-            return None
-        if result := _from_json(path.read_bytes()):
-            return result
-        raise JobError(f"{path} is damaged. Delete it, and the run's command writes it again.")
+
+def read_log(root_dir: Path, size: int | None = None) -> list[dict[str, Any]]:
+    """The lines in the first `size` bytes of a run's metrics, or all that it has finished."""
+    path = root_dir / METRICS
+    data = path.read_bytes() if path.exists() else b""
+    log = []
+    end = data.rfind(b"\n") + 1 if size is None else size
+    for number, line in enumerate(data[:end].splitlines(keepends=True), 1):
+        metrics = _from_json(line) if line.endswith(b"\n") else None
+        if not (metrics and all(isinstance(x, int | float | None) for x in metrics.values())):
+            raise JobError(
+                f"{path}, line {number}, is damaged. Restore the file from a copy, or choose "
+                "another --root_dir."
+            )
+        log.append(metrics)
+    return log
+
+
+def read_result(root_dir: Path) -> dict[str, Any] | None:
+    """A run's result, if it has finished."""
+    path = root_dir / RESULT
+    if not path.exists():
+        return None
+    if result := _from_json(path.read_bytes()):
+        return result
+    raise JobError(f"{path} is damaged. Delete it, and the run's command writes it again.")
 
 
 def _from_json(data: bytes) -> dict[str, Any] | None:

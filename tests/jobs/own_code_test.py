@@ -173,7 +173,7 @@ def test_a_run_whose_config_lacks_its_agent_is_explained(capsys):
     assert train() == 0
     Path("run/operative_config.gin").write_text("")
     assert run("evaluate", "run") == 1
-    assert "must bind drivetrain.train.env and .agent" in capsys.readouterr().err
+    assert "as in load_run(root_dir, agent=...)" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ from tensorboard.backend.event_processing import event_accumulator, plugin_event
 from drivetrain.jobs._commands import cli
 from drivetrain.jobs._loop.stop_signals import StopSignals
 from drivetrain.jobs._run_folder import checkpoints, nest_file
-from drivetrain.jobs._run_folder.run_folder import RunFolder
+from drivetrain.jobs._run_folder.run_folder import RunFolder, read_result
 from drivetrain.jobs.errors import JobError
 from drivetrain.recordings.recording import Recording
 
@@ -84,7 +84,7 @@ def test_a_line_that_a_kill_tore_is_dropped(tmp_path):
 def test_a_damaged_result_is_named(tmp_path, data):
     (tmp_path / "result.json").write_bytes(data)
     with pytest.raises(JobError, match=r"result\.json is damaged"):
-        RunFolder(tmp_path).read_result()
+        read_result(tmp_path)
 
 
 def history(folder):
