@@ -153,13 +153,14 @@ def test_records_and_specs_go_there_and_back(tensors):
     assert interop.from_tf_agents(theirs) == specs
 
 
-def test_the_count_that_their_time_limit_fails_to_save_is_named():
+def test_the_count_that_their_time_limit_fails_to_save_is_restored():
     def limited():
         return ResumableEnvironment(
             THEIRS.wrappers.TimeLimit(suite_gymnasium.load("CartPole-v1", seed=0), 9), 0
         )
 
     original = limited()
-    original.step(0), original.step(0)
-    with pytest.warns(UserWarning, match="TimeLimit._num_steps could not be restored"):
-        limited().restore(original.snapshot())
+    original.reset(), original.step(1), original.step(0)
+    restored = limited()
+    restored.restore(original.snapshot())
+    assert [restored.step(x % 2).is_last() for x in range(1, 8)] == [False] * 6 + [True]
