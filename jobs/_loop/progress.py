@@ -1,8 +1,10 @@
-"""Shows how far a job is: a bar on a terminal, and plain lines elsewhere."""
+"""Shows how far a job is: a bar on a terminal or in a notebook, and plain lines elsewhere."""
 
+import collections
 import contextlib
 import math
 import sys
+import time
 from collections.abc import Mapping
 from typing import Self
 
@@ -13,46 +15,94 @@ from ..._runtime.output import forgiving_output
 
 _LABELS = {"mean_return": "return", "eval_mean_return": "evaluation"}
 _PLAIN_LINES = 10
+_REDRAWS_PER_SECOND = 4
+_NOTEBOOK_CELLS = 20
+_RATE_SECONDS = 60
 
 
 class Progress:
-    """A display of `total` steps on standard output. Use it as a context manager."""
+    """A display of `total` steps on standard output. Use it as a context manager.
 
-    def __init__(self, title: str, total: int, unit: str = "steps") -> None:
-        self._title, self._total, self._unit = title, total, unit
+    The steps that were `done` before it started do not count towards the rate.
+    """
+
+    def __init__(self, title: str, total: int, unit: str = "steps", done: int = 0) -> None:
+        self._title, self._total, self._unit, self._done = title, total, unit, done
         self._latest: dict[str, float] = {}
+        self._start = time.perf_counter()
+        self._recent = collections.deque([(self._start, done)])
         self._lines = 0
         self._bar: bars.Progress | None = None
         self._closing = contextlib.ExitStack()
-        if sys.stdout is not None and sys.stdout.isatty():
+        console = Console()
+        self._in_notebook = console.is_jupyter  # Rich's own bar would need ipywidgets there.
+        self._line, self._drawn_at = "", -math.inf
+        if not self._in_notebook and sys.stdout is not None and sys.stdout.isatty():
             self._bar = bars.Progress(
                 bars.TextColumn("{task.description}", markup=False),
                 bars.BarColumn(bar_width=None),
                 bars.TaskProgressColumn(),
-                bars.TimeRemainingColumn(compact=True, elapsed_when_finished=True),
-                bars.TextColumn("{task.fields[metrics]}", markup=False),
-                console=Console(),
-                refresh_per_second=4,
+                bars.TextColumn("{task.fields[status]}", markup=False),
+                console=console,
+                refresh_per_second=_REDRAWS_PER_SECOND,
             )
-            self._task = self._bar.add_task(title, total=total, metrics="")
+            self._task = self._bar.add_task(title, total=total, completed=done, status="")
 
     def __enter__(self) -> Self:
         self._closing.enter_context(forgiving_output())
         if self._bar is not None:
             self._closing.enter_context(self._bar)
+        elif self._in_notebook:
+            self._set_line(self._done, "")
+            self._closing.callback(lambda: print(f"\r{self._line}", flush=True))
         return self
 
     def __exit__(self, *exception: object) -> None:
         self._closing.close()
 
     def update(self, steps: int, metrics: Mapping[str, float]) -> None:
-        """Moves to `steps`, and shows the latest returns among `metrics`."""
+        """Moves to `steps`, and shows the pace and the latest returns among `metrics`."""
         for name, label in _LABELS.items():
             if math.isfinite(metrics.get(name, math.nan)):
                 self._latest[label] = metrics[name]
-        text = "".join(f"  {label} {value:,.4g}" for label, value in self._latest.items())
+        returns = [f"{label} {value:,.4g}" for label, value in self._latest.items()]
+        status = "  ".join([*self._pace(steps), *returns])
         if self._bar is not None:
-            self._bar.update(self._task, completed=steps, metrics=text)
+            self._bar.update(self._task, completed=steps, status=status)
+        elif self._in_notebook:
+            self._set_line(steps, status)
         elif (lines := steps * _PLAIN_LINES // self._total) > self._lines:
             self._lines = lines
-            print(f"{self._title}  {steps:,}/{self._total:,} {self._unit}{text}", flush=True)
+            print(f"{self._title}  {steps:,}/{self._total:,} {self._unit}  {status}", flush=True)
+
+    def _pace(self, steps: int) -> list[str]:
+        """The recent rate, and the time left at that rate or, at the end, the time taken."""
+        now, recent = time.perf_counter(), self._recent
+        recent.append((now, steps))
+        # The first update includes compiling, so it counts only while it is the only one.
+        while len(recent) > 2 and (
+            recent[0][1] == self._done or now - recent[1][0] > _RATE_SECONDS
+        ):
+            recent.popleft()
+        then, before = recent[0]
+        if steps <= before or now <= then:
+            return []
+        rate, left = (steps - before) / (now - then), self._total - steps
+        figure = f"{rate:,.0f}" if rate >= 10 else f"{rate:.2g}"
+        clock = f"{_clock(left / rate)} left" if left > 0 else f"took {_clock(now - self._start)}"
+        return [f"{figure} {self._unit}/s", clock]
+
+    def _set_line(self, steps: int, status: str) -> None:
+        """A notebook shows only the text after a line's last carriage return."""
+        share = min(1, steps / self._total)
+        cells = ("█" * int(share * _NOTEBOOK_CELLS)).ljust(_NOTEBOOK_CELLS, "░")
+        self._line = f"{self._title}  {cells} {share:4.0%}  {status}".ljust(len(self._line))
+        if (now := time.perf_counter()) - self._drawn_at >= 1 / _REDRAWS_PER_SECOND:
+            self._drawn_at = now
+            print(f"\r{self._line}", end="", flush=True)
+
+
+def _clock(seconds: float) -> str:
+    minutes, seconds = divmod(round(seconds), 60)
+    hours, minutes = divmod(minutes, 60)
+    return f"{hours}:{minutes:02}:{seconds:02}" if hours else f"{minutes}:{seconds:02}"
