@@ -7,18 +7,19 @@ ENV is any name that `drivetrain train --env` takes. The exit status is 1 if the
 
 import contextlib
 
-from absl.flags import DEFINE_integer, FlagValues
+from absl.flags import FlagValues
 
 from ...environments.checker import check_environment
 from .._gin import config_files
 from .._loop import environment_names
 from ..errors import JobError, blamed_on
+from . import console
 
 
 def define_flags(flags: FlagValues) -> None:
     """Adds this command's flags."""
-    DEFINE_integer("steps", 1000, "How many steps to play, twice.", 1, None, flags)
-    DEFINE_integer("seed", 0, "For the environment and the actions.", 0, None, flags)
+    console.define_count(flags, "steps", 1000, "How many steps to play, twice.", 1)
+    console.define_count(flags, "seed", 0, "For the environment and the actions.", 0)
     config_files.define_flags(flags)
 
 
@@ -27,6 +28,7 @@ def run(arguments: list[str], flags: FlagValues) -> None:
     if len(arguments) != 1:
         raise JobError(f"check takes one environment's name; got {arguments or 'none'}.")
     (name,) = arguments
+    console.announce(f"Checking {name}", flags)
     config_files.parse_flags(flags)
     env = environment_names.build(name, flags.seed)
     with blamed_on(f"Cannot check {name!r}"):

@@ -26,6 +26,7 @@ from ..errors import JobError, explanation, one_line, suggestion
 from . import (
     check_command,
     collect_command,
+    compare_command,
     configs_command,
     evaluate_command,
     export_command,
@@ -35,6 +36,7 @@ from . import (
 
 COMMANDS: dict[str, ModuleType] = {
     "train": train_command,
+    "compare": compare_command,
     "collect": collect_command,
     "inspect": inspect_command,
     "evaluate": evaluate_command,

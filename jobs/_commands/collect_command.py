@@ -7,7 +7,7 @@ Usage: drivetrain collect ENV [FLAG]...        a random policy
 import contextlib
 from pathlib import Path
 
-from absl.flags import DEFINE_bool, DEFINE_integer, DEFINE_multi_string, DEFINE_string, FlagValues
+from absl.flags import DEFINE_bool, DEFINE_multi_string, DEFINE_string, FlagValues
 
 from ...drivers.py_driver import PyDriver
 from ...environments._core.random_play import RandomPlay
@@ -27,13 +27,15 @@ from .._loop.progress import Progress
 from .._run_folder import run_folder
 from .._run_folder.saved_run import SavedRun
 from ..errors import JobError, blamed_on
+from . import console
 
 
 def define_flags(flags: FlagValues) -> None:
     """Adds this command's flags."""
     DEFINE_string("root_dir", None, "The recording's folder; by default in runs/.", flags)
-    DEFINE_integer("episodes", 100, "How many to record (100).", 1, None, flags)
-    DEFINE_integer("seed", 0, "Fixes the recording.", 0, None, flags)
+    console.define_count(flags, "episodes", 100, "How many to record (100).", 1)
+    console.define_count(flags, "seed", 0, "Fixes the recording.", 0)
+    console.define_checkpoint(flags)
     DEFINE_string("env", None, "Another environment than the run's own.", flags)
     DEFINE_bool("explore", False, "Use the run's collect policy, not the greedy.", flags)
     DEFINE_multi_string("observer", [], "A further observer. Repeatable.", flags)
@@ -89,14 +91,19 @@ class _Checked(ObservationWrapper):
 def _players(
     source: str, flags: FlagValues, stack: contextlib.ExitStack
 ) -> tuple[PyEnvironment, PyPolicy]:
-    saved = SavedRun(Path(source)) if Path(source).is_dir() else None
+    is_run = Path(source).is_dir()
+    player = console.policy_of(source, flags) if is_run else f"a random policy in {source}"
+    console.announce(f"Recording {player}", flags)
+    saved = SavedRun(Path(source), flags.checkpoint) if is_run else None
     config_files.parse_flags(flags)
     if saved is not None:
         env = stack.enter_context(saved.environment(flags.env, 1, flags.seed))
         agent = saved.agent(env, flags.seed)
         return env, agent.collect_policy if flags.explore else agent.policy
-    if flags.explore or flags.env not in (None, source):
-        raise JobError(f"--explore and --env need a run's folder, and there is none at {source}.")
+    if flags.explore or flags["checkpoint"].present or flags.env not in (None, source):
+        raise JobError(
+            f"--checkpoint, --explore and --env need a run's folder, and there is none at {source}."
+        )
     try:
         env = stack.enter_context(load_batch(source, (), 0, "collect", 1, flags.seed))
     except JobError as error:

@@ -3,51 +3,59 @@
 Usage: drivetrain evaluate RUN_DIR [FLAG]...
 """
 
-import math
 from pathlib import Path
+from typing import Any
 
 import gin
 import numpy as np
-from absl.flags import DEFINE_bool, DEFINE_integer, DEFINE_string, FlagValues
+from absl.flags import DEFINE_bool, DEFINE_string, FlagValues
 
 from ..._runtime import spawn_seeds
 from ...drivers.evaluation import evaluate
 from ...specs import Array
+from .._comparison import statistics
+from .._gin import config_files
 from .._loop.episode_statistics import summed
 from .._run_folder.run_folder import to_json
 from .._run_folder.saved_run import SavedRun
 from ..errors import JobError, blamed_on
-from . import video
+from . import console, video
 
 _ROWS = 8
-_RESAMPLES = 2000
 
 
 def define_flags(flags: FlagValues) -> None:
     """Adds this command's flags."""
-    DEFINE_integer("episodes", 100, "How many to play (100).", 1, None, flags)
-    DEFINE_integer("seed", 0, "Fixes the episodes.", 0, None, flags)
+    console.define_count(flags, "episodes", 100, "How many to play (100).", 1)
+    console.define_count(flags, "seed", 0, "Fixes the episodes.", 0)
+    console.define_checkpoint(flags)
     DEFINE_string("env", None, "Another environment than the run's own.", flags)
+    DEFINE_bool("explore", False, "Use the run's collect policy, not the greedy.", flags)
     DEFINE_bool("json", False, "Print the metrics as JSON.", flags)
     DEFINE_string("video", None, "Also record an episode, to a .gif or .mp4 file.", flags)
+    config_files.define_flags(flags)
 
 
 def run(arguments: list[str], flags: FlagValues) -> None:
-    """Prints the mean return of the newest checkpoint's greedy policy, with its uncertainty."""
+    """Prints the mean return of a checkpoint's policy, with its uncertainty."""
     if len(arguments) != 1:
         raise JobError(f"evaluate takes one run's folder; got {arguments or 'none'}.")
     if flags.video:
         video.check_destination(Path(flags.video))
-    saved = SavedRun(Path(arguments[0]))
+    console.announce(f"Evaluating {console.policy_of(arguments[0], flags)}", flags)
+    saved = SavedRun(Path(arguments[0]), flags.checkpoint)
+    config_files.parse_flags(flags)
     seed = spawn_seeds([flags.seed, 1], 1)[0] // 2  # Rows count up from it, so seeds lie far apart.
     with saved.environment(flags.env, min(_ROWS, flags.episodes), seed) as env:
-        policy = saved.agent(env).policy
+        agent = saved.agent(env, flags.seed)
+        policy = agent.collect_policy if flags.explore else agent.policy
         evaluation = evaluate(env, policy, flags.episodes)
         scores = saved.evaluator(flags.env, 1, seed).metrics(env, evaluation)
     returns = summed(evaluation.returns, (flags.episodes,)).astype(np.float64)
     low, high = confidence_interval(returns)
-    metrics = {"env": flags.env or saved.env_name, "env_steps": saved.env_steps}
-    metrics |= {"episodes": flags.episodes, **scores}
+    name = flags.env or saved.setting("env")
+    metrics: dict[str, Any] = {"env": name if isinstance(name, str) else saved.env_name}
+    metrics |= {"env_steps": saved.env_steps, "episodes": flags.episodes, **scores}
     metrics |= {"ci95_low": low, "ci95_high": high}
     if flags.json:
         print(to_json(metrics))
@@ -64,10 +72,6 @@ def run(arguments: list[str], flags: FlagValues) -> None:
 
 
 def confidence_interval(values: Array) -> tuple[float, float]:
-    """95% for the mean, by the percentile bootstrap: returns are seldom close to normal."""
-    if len(values) < 2:
-        return math.nan, math.nan
-    generator = np.random.default_rng(0)
-    means = [generator.choice(values, len(values)).mean() for _ in range(_RESAMPLES)]
-    low, high = np.percentile(means, [2.5, 97.5])
+    """95% for the mean."""
+    low, high = statistics.interval(values, np.mean)
     return float(low), float(high)

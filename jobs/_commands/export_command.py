@@ -1,6 +1,6 @@
 """Writes a run's policy as a SavedModel and a .tflite file, which run without Drivetrain.
 
-Usage: drivetrain export RUN_DIR [--output_dir D]
+Usage: drivetrain export RUN_DIR [FLAG]...
 """
 
 import warnings
@@ -9,27 +9,35 @@ from typing import Any
 
 from absl.flags import DEFINE_string, FlagValues
 
+from .._gin import config_files
 from .._run_folder.saved_run import SavedRun
 from ..errors import JobError, blamed_on
+from . import console
 
 
 def define_flags(flags: FlagValues) -> None:
     """Adds this command's flags."""
-    summary = "Where to write; by default RUN_DIR/export."
+    summary = "Where to write; by default RUN_DIR/export, or export_best and so on."
     DEFINE_string("output_dir", None, summary, flags)
+    console.define_checkpoint(flags)
+    DEFINE_string("env", None, "Builds the environment, if the run's own cannot be.", flags)
+    config_files.define_flags(flags)
 
 
 def run(arguments: list[str], flags: FlagValues) -> None:
-    """Exports the greedy policy of the newest checkpoint."""
+    """Exports the greedy policy of a checkpoint."""
     if len(arguments) != 1:
         raise JobError(f"export takes one run's folder; got {arguments or 'none'}.")
-    saved = SavedRun(Path(arguments[0]))
-    with saved.environment(None, 1, 0) as env:
+    console.announce(f"Exporting {console.policy_of(arguments[0], flags)}", flags)
+    saved = SavedRun(Path(arguments[0]), flags.checkpoint)
+    config_files.parse_flags(flags)
+    with saved.environment(flags.env, 1, 0) as env:
         policy: Any = saved.agent(env).policy
 
     from ...policies import export  # Only now: the run's config may have to load TensorFlow first.
 
-    directory = Path(flags.output_dir or Path(arguments[0], "export"))
+    folder = "export" if flags.checkpoint == "latest" else f"export_{flags.checkpoint}"
+    directory = Path(flags.output_dir or Path(arguments[0], folder))
     paths = directory / export.SAVED_MODEL, directory / export.LITERT
     if taken := [path for path in paths if path.exists()]:
         raise JobError(f"{taken[0]} exists already. Choose another --output_dir.")

@@ -15,6 +15,7 @@ from ...recordings.recording import Recording
 from ...specs import Array, ArraySpec, BoundedArraySpec, nest
 from ...specs.array_spec import dtype_limits, is_continuous
 from ..errors import JobError
+from . import console
 
 
 def define_flags(flags: absl_flags.FlagValues) -> None:
@@ -27,6 +28,7 @@ def run(arguments: list[str], flags: absl_flags.FlagValues) -> None:
         raise JobError(f"inspect takes one recording's folder; got {arguments or 'none'}.")
     (directory,) = arguments
     recording = Recording(directory)
+    console.announce(f"Auditing {directory}", flags)
     found = audit(recording)
     rows = [*_counts(recording, found), *_statistics(found), *_specs(recording)]
     width = max(len(label) for label, _ in rows)

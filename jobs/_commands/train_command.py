@@ -6,24 +6,31 @@ CONFIG is a path, or a name that `drivetrain configs` lists. Later settings win:
 --gin_file, each --gin_param, then the other flags.
 """
 
+import shlex
+import signal
 from pathlib import Path
 
 import gin
-from absl.flags import DEFINE_integer, DEFINE_multi_string, DEFINE_string, FlagValues
+from absl.flags import DEFINE_multi_string, DEFINE_string, FlagValues
 
+from .._comparison import groups, report
 from .._gin import config_files
+from .._loop.stop_signals import Stopped
 from .._run_folder import run_folder
 from ..errors import JobError
 from ..train import train
+from . import compare_command, console
 
 
 def define_flags(flags: FlagValues) -> None:
     """Adds this command's flags."""
     DEFINE_string("root_dir", None, "The run's folder; by default one in runs/.", flags)
     DEFINE_string("env", None, "The environment's name, or module:callable.", flags)
-    DEFINE_integer("seed", None, "Fixes the whole run.", None, None, flags)
-    DEFINE_integer("steps", None, "How many environment steps to train for.", None, None, flags)
-    DEFINE_integer("num_workers", None, "Processes that step environments.", None, None, flags)
+    console.define_count(flags, "seed", None, "Fixes the whole run.")
+    console.define_counts(flags, "seeds", "Several, as in 0,1,2: each runs in ROOT_DIR/seed_N.")
+    console.define_count(flags, "steps", None, "How many environment steps to train for.")
+    console.define_count(flags, "num_workers", None, "Processes that step environments.")
+    DEFINE_string("init_from", None, "A run or a checkpoint whose weights to start from.", flags)
     DEFINE_multi_string("observer", [], "A plugin, or module:name. Repeatable.", flags)
     config_files.define_flags(flags)
 
@@ -32,8 +39,11 @@ def run(arguments: list[str], flags: FlagValues) -> None:
     """Reads the configuration and trains."""
     if len(arguments) != 1:
         raise JobError(f"train takes one config, such as ppo_cartpole; got {arguments or 'none'}.")
+    if flags.seeds and flags["seed"].present:
+        raise JobError("Give --seed or --seeds, not both.")
     config = config_files.find_config(arguments[0])
-    names = "env", "seed", "steps", "num_workers"
+    console.announce(f"Preparing to train {arguments[0]}", flags)
+    names = "env", "seed", "steps", "num_workers", "init_from"
     given = {name: flags[name].value for name in names if flags[name].present}
     overrides = [f"drivetrain.train.{name} = {value!r}" for name, value in given.items()]
     config_files.parse_flags(flags, [config], overrides)
@@ -47,4 +57,27 @@ def run(arguments: list[str], flags: FlagValues) -> None:
     if not isinstance(root_dir, str | Path):
         raise JobError(f"drivetrain.train.root_dir must be text in quotes, got {root_dir!r}.")
     with config_files.pointing_at_bindings():
-        train(root_dir)
+        if flags.seeds:
+            _train_each(flags.seeds, Path(root_dir))
+        else:
+            train(root_dir)
+
+
+def _train_each(seeds: list[int], parent: Path) -> None:
+    """`train` itself passes over a seed that has finished, and continues one that was stopped."""
+    if groups.is_run(parent):
+        raise JobError(f"{parent} holds a single run. Choose another --root_dir for --seeds.")
+    advice = f"To continue, run the same command with --root_dir {shlex.quote(str(parent))}"
+    for number, seed in enumerate(seeds, 1):
+        folder = parent / f"seed_{seed}"
+        print(f"Seed {seed}, {number} of {len(seeds)}, in {folder}", flush=True)
+        gin.bind_parameter("drivetrain.train.seed", seed)  # So that its stored config has it.
+        try:
+            train(folder)
+        except Stopped as stop:
+            cause = signal.Signals(stop.exit_status - 128)
+            raise Stopped(f"Saved seed {seed} on {cause.name}. {advice}", cause) from stop
+        except KeyboardInterrupt:
+            raise Stopped(f"Interrupted in seed {seed}. {advice}", signal.SIGINT) from None
+    found, _ = compare_command.read([parent])
+    print(f"\n{report.as_table(found)}")

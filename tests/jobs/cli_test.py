@@ -1,13 +1,16 @@
 import json
 import os
 import pty
+import shutil
 import subprocess
 import sys
 
+import gin
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from drivetrain.jobs._commands import cli
+from drivetrain.recordings.recording import Recording
 
 COMMAND = [sys.executable, "-m", "drivetrain"]
 USER_MODULE = """
@@ -92,9 +95,10 @@ def test_a_run_learns_and_leaves_its_files(finished):
 def test_output_is_plain_lines_without_noise(finished):
     _, process = finished
     assert process.stderr == ""
-    *lines, summary = process.stdout.splitlines()
+    first, *lines, summary = process.stdout.splitlines()
+    assert first == "Preparing to train ppo_cartpole..."
     assert len(lines) == 10
-    assert all(line.startswith("CartPole-v1 ") for line in lines)
+    assert all(line.startswith("CartPole-v1 ") and " steps/s " in line for line in lines)
     assert summary.startswith("Mean return")
 
 
@@ -186,6 +190,68 @@ def test_configs_are_listed_without_tensorflow():
     assert "ppo_base" not in names
     assert "drivetrain.jobs._commands.cli" in process.stderr
     assert "tensorflow" not in process.stderr
+
+
+def test_a_command_says_what_it_does_before_tensorflow_loads(finished, tmp_path):
+    code = """
+import sys
+from drivetrain.jobs._commands import cli
+
+class Barrier:
+    def find_spec(self, name, *_):
+        if name in ("tensorflow", "keras"):
+            raise KeyboardInterrupt
+
+sys.meta_path.insert(0, Barrier())
+cli.run(["train", "ppo_cartpole"])
+cli.run(["check", "CartPole-v1", "--gin_file=ppo_cartpole"])
+for command in ("evaluate", "export", "collect"):
+    cli.run([command, sys.argv[1], "--checkpoint=best"])
+"""
+    command = [sys.executable, "-c", code, finished[0]]
+    process = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path, check=True)
+    assert process.stderr.count("interrupted") == 5
+    words = [line.split()[0] for line in process.stdout.splitlines()]
+    assert words == ["Preparing", "Checking", "Evaluating", "Exporting", "Recording"]
+
+
+def test_a_checkpoint_is_chosen_by_name_or_step(finished, tmp_path, capsys):
+    folder = shutil.copytree(finished[0], tmp_path / "run")
+    result = json.loads((folder / "result.json").read_text())
+
+    def scores(*flags):
+        gin.clear_config()
+        assert cli.run(["evaluate", str(folder), "--json", "--episodes=4e0", *flags]) == 0
+        return json.loads(capsys.readouterr().out)
+
+    latest, untrained = scores(), scores("--checkpoint=0")
+    assert (latest["env_steps"], untrained["env_steps"]) == (result["env_steps"], 0)
+    assert scores("--checkpoint=best")["env_steps"] == result["best_env_steps"]
+    assert latest["mean_return"] not in (untrained["mean_return"], 5)
+    assert scores("--checkpoint=0", "--explore")["mean_return"] != untrained["mean_return"]
+    short = ["train.env = 'CartPole-v0'", "train.eval_max_episode_steps = 5e0"]
+    changed = scores(*(f"--gin_param={binding}" for binding in short))
+    assert (changed["env"], changed["mean_return"]) == ("CartPole-v0", 5)
+
+    for choice in ("latest", "0"):
+        assert cli.run(["export", str(folder), "--checkpoint", choice]) == 0
+    exported = {(folder / name / "policy.tflite").read_bytes() for name in ("export", "export_0")}
+    assert len(exported) == 2
+    flags = ["--episodes=2", "--checkpoint=0", "--root_dir", str(tmp_path / "recording")]
+    assert cli.run(["collect", str(folder), *flags]) == 0
+    assert Recording(tmp_path / "recording").num_steps < latest["mean_length"]
+    assert cli.run(["evaluate", str(folder), "--checkpoint=1"]) == 1
+    assert f"{result['env_steps']}; got 1" in capsys.readouterr().err
+
+
+def test_a_run_starts_from_anothers_weights(finished, tmp_path):
+    flags = ["--steps=1", "--init_from", str(finished[0]), "--root_dir", str(tmp_path)]
+    flags += ["--gin_param=PPOAgent.learning_rate = 0", "--gin_param=PPOAgent.jit_compile = False"]
+    assert cli.run(["train", "ppo_cartpole", *flags]) == 0
+    assert (
+        read_log(tmp_path)[-1]["eval_mean_return"]
+        > 0.6 * read_log(finished[0])[-1]["eval_mean_return"]
+    )
 
 
 def test_an_include_is_found_in_an_interpreter_that_has_imported_nothing(tmp_path):

@@ -27,7 +27,8 @@ def test_a_sound_recording(tmp_path, inspect):
     truncated = transitions([0, 1, np.inf, 3], reward=2, last_discount=1)
     status, lines = inspect(record(tmp_path, transitions([0, 1]), truncated, spec=SPEC))
     assert status == 0
-    assert lines[1:] == [
+    assert lines[0] == f"Auditing {tmp_path}..."
+    assert lines[2:] == [
         "episodes 2: 1 terminated, 1 truncated",
         "steps 4",
         "length mean 2, std 1, min 1, median 2, max 3",

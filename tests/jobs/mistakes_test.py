@@ -71,7 +71,8 @@ def complaint(run):
         (line,) = [line for line in errors.splitlines() if "warning" not in line]
         assert status == 1
         assert "Traceback" not in line
-        return output.splitlines()[0] if command == "check" and output else line
+        findings = output.splitlines()[1:] if command == "check" else []
+        return findings[0] if findings else line
 
     return complaint
 

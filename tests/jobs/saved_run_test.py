@@ -47,7 +47,7 @@ def test_evaluate_prints_a_mean_with_its_interval(capsys):
     assert (metrics["episodes"], metrics["mean_return"]) == (30, metrics["mean_length"])
     assert metrics["ci95_low"] < metrics["mean_return"] < metrics["ci95_high"]
     assert run("evaluate", CARTPOLE, "--episodes=30") == 0
-    numbers = re.fullmatch(r"Mean return (.*) over 30 .* (.*) to (.*)\.\n", capsys.readouterr().out)
+    numbers = re.search(r"\nMean return (.*) over 30 .* (.*) to (.*)\.\n", capsys.readouterr().out)
     assert float(numbers[1]) == pytest.approx(metrics["mean_return"], abs=1e-3)
 
 

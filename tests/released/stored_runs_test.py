@@ -59,6 +59,13 @@ def test_it_is_restored_whole_and_extends(folder, capsys):
         assert audit(recording).problems == []
 
 
+def test_they_are_compared(tmp_path, capsys):
+    assert run("compare", Path(__file__).parent, "--json", "--plot", tmp_path / "all.svg") == 0
+    report = json.loads(capsys.readouterr().out)
+    assert sorted(Path(x["runs"][0]["path"]) for x in report["groups"]) == RUNS
+    assert "<svg" in (tmp_path / "all.svg").read_text(encoding="utf-8")
+
+
 def test_export_names_a_wrapper_whose_statistics_it_lacks(tmp_path, capsys):
     stored = Path(__file__).parent / "runs_format_2/ppo_normalized"
     assert run("export", stored, "--output_dir", tmp_path) == 0

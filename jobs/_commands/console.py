@@ -1,0 +1,69 @@
+"""What the commands have in common: their kinds of flags, and their first line."""
+
+import contextlib
+import sys
+
+from absl import flags as absl_flags
+from absl.flags import FlagValues
+
+
+class _Count(absl_flags.IntegerParser):
+    """An integer, which may also be written as 1_000_000 or 2.5e5."""
+
+    def convert(self, argument: str | int) -> int:
+        with contextlib.suppress(ValueError):
+            return super().convert(argument)
+        with contextlib.suppress(ValueError):
+            if float(argument).is_integer():
+                return int(float(argument))
+        raise ValueError("write a whole number, such as 1000, 1_000_000 or 2.5e5.")
+
+
+class _Counts(absl_flags.ArgumentParser[list[int]]):
+    def parse(self, argument: str) -> list[int]:
+        try:
+            counts = [_Count(0).parse(part) for part in argument.split(",")]
+        except ValueError:
+            raise ValueError("write whole numbers with commas between, such as 0,1,2.") from None
+        if len(set(counts)) < len(counts):
+            raise ValueError("write each number once.")
+        return counts
+
+
+class _Checkpoint(absl_flags.ArgumentParser[str | int]):
+    def parse(self, argument: str) -> str | int:
+        try:
+            return argument if argument in ("latest", "best") else _Count(0).parse(argument)
+        except ValueError:
+            raise ValueError("write latest, best, or a kept checkpoint's step count.") from None
+
+
+def define_count(
+    flags: FlagValues, name: str, default: int | None, summary: str, minimum: int | None = None
+) -> None:
+    """Adds a flag for a whole number."""
+    absl_flags.DEFINE(_Count(minimum), name, default, summary, flags)
+
+
+def define_counts(flags: FlagValues, name: str, summary: str) -> None:
+    """Adds a flag for several different whole numbers, none negative, with commas between."""
+    absl_flags.DEFINE(_Counts(), name, None, summary, flags)
+
+
+def define_checkpoint(flags: FlagValues) -> None:
+    """Adds `--checkpoint`, whose value `SavedRun` takes."""
+    summary = "Which policy: latest, best, or a kept checkpoint's step count."
+    absl_flags.DEFINE(_Checkpoint(), "checkpoint", "latest", summary, flags)
+
+
+def policy_of(run_dir: str, flags: FlagValues) -> str:
+    """Names the policy that `--checkpoint` chooses."""
+    if isinstance(flags.checkpoint, int):
+        return f"the policy of {run_dir} at step {flags.checkpoint:,}"
+    return f"the {flags.checkpoint} policy of {run_dir}"
+
+
+def announce(activity: str, flags: FlagValues) -> None:
+    """Says what a command is about to do. Call it before a gin file can load TensorFlow."""
+    is_json = "json" in flags and flags.json
+    print(f"{activity}...", file=sys.stderr if is_json else sys.stdout, flush=True)

@@ -1,0 +1,124 @@
+"""Finds finished runs, and sorts them into groups that differ only in their seeds."""
+
+import itertools
+import math
+import warnings
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ...specs import Nest
+from .._gin import run_settings
+from .._run_folder import checkpoints, run_folder
+from ..errors import JobError, one_line
+
+_SEED = f"{run_settings.TRAIN}.seed"
+
+
+class FinishedRun(NamedTuple):
+    """What a comparison needs of a run. Its `score` is the last evaluation's mean return."""
+
+    path: Path
+    settings: Nest
+    seed: int
+    env_steps: int
+    score: float
+    log: list[dict[str, Any]]
+
+
+class Group(NamedTuple):
+    """Runs, the lowest score first, and the text of each setting in which any groups differ.
+
+    That is `None` for a setting that these runs do not have, such as another agent's.
+    """
+
+    runs: list[FinishedRun]
+    settings: dict[str, str | None]
+
+
+def is_run(folder: Path) -> bool:
+    """Whether a job has started there."""
+    names = run_folder.METRICS, run_folder.RESULT, run_folder.CONFIG
+    return any((folder / name).is_file() for name in names)
+
+
+def read_runs(folders: Sequence[Path]) -> tuple[list[FinishedRun], dict[Path, str]]:
+    """The finished runs in or below `folders`, each once, and what is wrong with the others."""
+    if missing := [folder for folder in folders if not folder.is_dir()]:
+        raise JobError(f"There is no folder {missing[0]}.")
+    runs, left_out = [], {}
+    seen: set[Path] = set()
+    for path in itertools.chain.from_iterable(_run_folders(folder, seen) for folder in folders):
+        try:
+            runs.append(_read(path))
+        except (JobError, OSError) as error:
+            left_out[path] = one_line(error)
+    return runs, left_out
+
+
+def _run_folders(folder: Path, seen: set[Path]) -> Iterator[Path]:
+    if folder.resolve() in seen:  # It was named twice, or a link leads back to it.
+        return
+    seen.add(folder.resolve())
+    try:
+        if is_run(folder):
+            yield folder
+        children = sorted(child for child in folder.iterdir() if child.is_dir())
+    except OSError as error:
+        warnings.warn(f"Cannot look into {folder}: {error.strerror}.", stacklevel=2)
+        return
+    for child in children:
+        yield from _run_folders(child, seen)
+
+
+def _read(path: Path) -> FinishedRun:
+    if (result := run_folder.read_result(path)) is None:
+        raise JobError("it has not finished.")
+    score, seed = result.get("eval_mean_return"), result.get("seed")
+    if not (isinstance(score, int | float) and math.isfinite(score) and isinstance(seed, int)):
+        raise JobError(f"its {run_folder.RESULT} lacks a seed or a finite eval_mean_return.")
+    if (checkpoint := checkpoints.load_newest(path, replay=False)) is None:
+        raise JobError("it has no checkpoint, which would hold its settings.")
+    if not (log := run_folder.read_log(path)) or log[-1]["env_steps"] != result["env_steps"]:
+        raise JobError(f"its {run_folder.METRICS} has lost lines.")
+    return FinishedRun(path, checkpoint["settings"], seed, result["env_steps"], score, log)
+
+
+def grouped(runs: Sequence[FinishedRun]) -> list[Group]:
+    """The groups, in the order of their settings."""
+    alike: list[list[FinishedRun]] = []
+    for run in runs:
+        peers = next((x for x in alike if not any(_differing(run, other) for other in x)), None)
+        if peers is None:
+            alike.append([run])
+            continue
+        if twins := [other.path for other in peers if other.seed == run.seed]:
+            message = f"{run.path} repeats the settings and seed of {twins[0]}, and counts again."
+            warnings.warn(message, stacklevel=2)
+        peers.append(run)
+
+    # A setting that is new in a release is known only to the later runs of a group.
+    fullest = [max(peers, key=lambda run: len(run_settings.flat(run.settings))) for peers in alike]
+    pairs = itertools.combinations(fullest, 2)
+    names = sorted({name for pair in pairs for name in _differing(*pair)}, key=_job_first)
+    groups = []
+    for peers, run in zip(alike, fullest, strict=True):
+        texts = run_settings.flat(run.settings)
+        by_score = sorted(peers, key=lambda run: (run.score, run.seed))
+        groups.append(Group(by_score, {name: texts.get(name) for name in names}))
+    return sorted(groups, key=lambda group: [_by_value(x) for x in group.settings.values()])
+
+
+def _differing(one: FinishedRun, other: FinishedRun) -> set[str]:
+    return run_settings.differences(one.settings, other.settings).keys() - {_SEED}
+
+
+def _job_first(name: str) -> tuple[bool, str]:
+    return not name.startswith(f"{run_settings.TRAIN}."), name
+
+
+def _by_value(text: str | None) -> tuple[float, str]:
+    try:
+        return float(text or ""), ""
+    except ValueError:
+        return math.inf, text or ""

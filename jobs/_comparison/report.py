@@ -1,0 +1,90 @@
+"""Says how groups of runs scored: in a table for people, and in a dict for programs."""
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .groups import Group
+from .statistics import interquartile_mean, interval
+
+_FEW_RUNS = 10
+_WIDE = 120
+
+
+def as_dict(groups: Sequence[Group], left_out: Mapping[Path, str]) -> dict[str, Any]:
+    """Plain data, in which settings have their full gin names."""
+    return {
+        "groups": [_summary(group) for group in groups],
+        "left_out": [{"path": str(path), "cause": cause} for path, cause in left_out.items()],
+    }
+
+
+def _summary(group: Group) -> dict[str, Any]:
+    scores = np.array([run.score for run in group.runs], np.float64)
+    ends = interval(scores, interquartile_mean).tolist()
+    low, high = (end if math.isfinite(end) else None for end in ends)
+    runs = [
+        {"path": str(x.path), "seed": x.seed, "env_steps": x.env_steps, "eval_mean_return": x.score}
+        for x in sorted(group.runs, key=lambda run: run.seed)
+    ]
+    estimate = {"iqm": float(interquartile_mean(scores)), "ci95_low": low, "ci95_high": high}
+    return {"settings": group.settings, **estimate, "runs": runs}
+
+
+def as_table(groups: Sequence[Group]) -> str:
+    """A line for each group; a column instead, if that narrows a wide table."""
+    settings = short_settings(groups)
+    rows = [[*settings[0], "runs", "mean steps", "return (IQM)", "95% interval", "folder"]]
+    for group, texts in zip(groups, settings, strict=True):
+        summary = _summary(group)
+        low, high = summary["ci95_low"], summary["ci95_high"]
+        steps = np.mean([run.env_steps for run in group.runs])
+        figures = [str(len(group.runs)), f"{steps:,.0f}", f"{summary['iqm']:,.5g}"]
+        figures.append("-" if low is None else f"{low:,.5g} to {high:,.5g}")
+        rows.append([*(text or "-" for text in texts.values()), *figures, _folder(group)])
+    layouts = _lines(rows), _lines(list(zip(*rows, strict=True)))
+    lines = min(layouts, key=lambda lines: max(_WIDE, *map(len, lines)))
+    if any(1 < len(group.runs) < _FEW_RUNS for group in groups):
+        lines.append(f"With fewer than about {_FEW_RUNS} runs, an interval tends to be too narrow.")
+    return "\n".join(lines)
+
+
+def _lines(rows: Sequence[Sequence[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+
+
+def _folder(group: Group) -> str:
+    """The innermost that holds all its runs, as their paths were given."""
+    paths = [run.path for run in group.runs]
+    shared = (x for x in (paths[0], *paths[0].parents) if all(y.is_relative_to(x) for y in paths))
+    return str(next(shared, "-"))
+
+
+def short_settings(groups: Sequence[Group]) -> list[dict[str, str | None]]:
+    """Each group's settings, under the shortest names that are clear, and without gin's marks."""
+    endings = {name: _endings(name) for name in groups[0].settings}
+    names = []
+    for name, own in endings.items():
+        # A bare `gamma` would say that a group with another agent has none.
+        is_lacking = any(group.settings[name] is None for group in groups)
+        clear = [x for x in own[is_lacking:] if sum(x in some for some in endings.values()) == 1]
+        names.append(clear[0] if clear else own[-1])
+    return [dict(zip(names, map(_plain, x.settings.values()), strict=True)) for x in groups]
+
+
+def _plain(text: str | None) -> str | None:
+    return text and re.sub(r"@|\bdrivetrain\.|^'|'$", "", text)
+
+
+def _endings(name: str) -> list[str]:
+    """`eval/c`, `eval/b.c` and `eval/a.b.c`, for `eval/a.b.c`."""
+    scope, slash, path = name.rpartition("/")
+    if path == "gin.macro.value":
+        return [f"%{scope}"]
+    parts = path.split(".")
+    return [scope + slash + ".".join(parts[start:]) for start in reversed(range(len(parts)))]
