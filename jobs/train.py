@@ -21,6 +21,7 @@ from ._loop.job import Job
 from ._loop.job_callbacks import Callback, JobCallbacks
 from ._loop.job_observers import JobObservers, Source, resolve
 from ._loop.plan import Plan
+from ._loop.stop_signals import Stopped
 from ._loop.trainer import Trainer
 from ._run_folder import checkpoints
 from ._run_folder.run_folder import RunFolder, read_log, read_result
@@ -160,9 +161,12 @@ def train(
                 job.restore(saved)
             folder.begin(run_settings.as_gin_file(passed), saved["log_bytes"] if saved else 0)
             del saved, first
-            job.run(title)
+            stop = job.run(title)
         about = {"env": title, "seed": seed, "eval_episodes": episodes}
-        return folder.finish(about, checkpoints.best_line(path, read_log(path)), job.stopped_by)
+        result = folder.finish(about, checkpoints.best_line(path, read_log(path)), job.stopped_by)
+        if stop:  # Or else a script would go on to its next run.
+            raise Stopped(f"Stopped on {stop.name}, after {path} had finished.", stop)
+        return result
 
 
 def _checked_counts(arguments: dict[str, Any]) -> dict[str, Any]:

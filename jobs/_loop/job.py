@@ -5,6 +5,7 @@ import dataclasses
 import gc
 import math
 import shlex
+import signal
 import time
 import warnings
 from collections.abc import Callable, Iterator
@@ -54,8 +55,12 @@ class Job:
             warnings.warn(_WITHOUT_REPLAY, stacklevel=2)
         print(f"Continuing from step {self.trainer.env_steps:,}.", flush=True)
 
-    def run(self, title: str) -> None:
-        """Trains until the plan or a callback ends it, or a signal raises `Stopped`."""
+    def run(self, title: str) -> signal.Signals | None:
+        """Trains until the plan or a callback ends it, or a signal raises `Stopped`.
+
+        Returns:
+            A signal that came too late to stop it.
+        """
         trainer, plan, path = self.trainer, self.plan, self.folder.path
         best = checkpoints.resume_best(path, trainer.env_steps, read_log(path))
         progress = Progress(title, plan.steps, done=trainer.env_steps)
@@ -85,6 +90,7 @@ class Job:
                     root_dir = shlex.quote(str(path))
                     advice = f"To continue, run the same command with --root_dir {root_dir}"
                     raise Stopped(f"Saved at step {now:,} on {stop.name}. {advice}", stop)
+        return signals.received
 
     def _is_over(self) -> bool:
         return bool(self.stopped_by) or self.trainer.env_steps >= self.plan.steps

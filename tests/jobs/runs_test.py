@@ -2,6 +2,7 @@
 
 import dataclasses
 import shutil
+import signal
 import subprocess
 import sys
 from functools import partial
@@ -28,6 +29,7 @@ from drivetrain import (
 )
 from drivetrain.jobs._commands import cli
 from drivetrain.jobs._gin.fingerprints import fingerprint
+from drivetrain.jobs._loop.stop_signals import Stopped
 from drivetrain.jobs._run_folder import checkpoints
 from drivetrain.jobs.errors import JobError
 from tests import own_environments as own
@@ -238,6 +240,12 @@ def test_a_callback_ends_a_run_until_it_changes(tmp_path):
     (tmp_path / "result.json").unlink()
     assert scripted(tmp_path, (1, 4, 2, 6, 0), callbacks=[StopAtReturn(36)]) == result
     assert scripted(tmp_path, (1, 4, 2, 6, 0), callbacks=[StopAtReturn(50)])["env_steps"] == 40
+
+
+def test_a_signal_in_the_last_update_finishes_the_run_and_still_stops_the_script(tmp_path):
+    with pytest.raises(Stopped, match="had finished"):
+        scripted(tmp_path, (1,), callbacks=[lambda line: signal.raise_signal(signal.SIGTERM)])
+    assert load_run(tmp_path).result["env_steps"] == 10
 
 
 def test_patience_survives_a_kill_and_does_not_reach_another_run(tmp_path):
