@@ -10,6 +10,7 @@ py_library(
     name = "root",
     srcs = [
         "__init__.py",
+        "_legacy_imports.py",
         "_moved.py",
     ],
     data = [

@@ -7,7 +7,7 @@ import sys
 
 import lazy_loader
 
-from . import _moved
+from . import _legacy_imports, _moved
 
 __version__ = "0.1.0"
 __getattr__, _, _names = lazy_loader.attach_stub(__name__, __file__)
@@ -20,3 +20,4 @@ def __dir__() -> list[str]:
 
 
 sys.meta_path.append(_moved.Importer())
+sys.meta_path.insert(0, _legacy_imports.Finder())

@@ -19,7 +19,8 @@ class Import(NamedTuple):
 
 def folder_of(module):
     """`drivetrain.specs.array_spec` gives `specs`, and what the root always loads `__init__`."""
-    return [*module.removesuffix("._moved").split("."), "__init__"][1]
+    inside = module.removesuffix("._moved").removesuffix("._legacy_imports")
+    return [*inside.split("."), "__init__"][1]
 
 
 def modules(root):

@@ -26,15 +26,26 @@ def test_with_the_real_package():
     assert done.returncode == 0, done.stdout + done.stderr
 
 
-def test_importing_too_late_says_what_to_do_and_changes_nothing():
-    done = python(
-        "-c",
-        "import atexit, os, tensorflow\n"
-        "atexit.register(lambda: print(os.environ.get('TF_USE_LEGACY_KERAS')))\n"
-        "import drivetrain.interop.tf_agents",
+def test_importing_too_late_gives_one_line_and_gin_tf_works(tmp_path):
+    config = tmp_path / "old.gin"
+    config.write_text(
+        "import gin.tf.external_configurables\n"
+        "train.agent = @tf.keras.optimizers.Adam\n"
+        "train.seed = %tf.float32\n"
+        "import tf_agents.agents\n"
     )
-    assert "Import drivetrain.interop.tf_agents before tensorflow" in done.stderr
-    assert (done.returncode, done.stdout) == (1, "None\n")
+    script = f"""if True:
+        import atexit, os
+        from drivetrain.jobs._commands import cli
+        atexit.register(lambda: print(os.environ.get("TF_USE_LEGACY_KERAS")))
+        assert cli.run(["train", {str(config)!r}]) == 1
+        import drivetrain.interop.tf_agents
+    """
+    done = python("-c", script)
+    assert "old.gin, line 4: TF-Agents needs Keras 2, but" in done.stderr
+    assert done.stderr.count("or start Python with TF_USE_LEGACY_KERAS=1.") == 2
+    assert "tf_agents/__init__.py" not in done.stderr
+    assert (done.returncode, done.stdout.splitlines()[-1]) == (1, "None")
 
 
 def test_a_missing_extra_gives_the_install_command():
