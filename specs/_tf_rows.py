@@ -4,7 +4,7 @@ import numpy as np
 import tensorflow as tf
 
 from . import nest
-from .array_spec import ArraySpec
+from .array_spec import ArraySpec, as_array_specs
 from .conform import SpecError
 from .nest import Leaf, Nest
 
@@ -14,6 +14,7 @@ def conform_rows(specs: Nest, values: Nest, name: str, rows: int) -> Nest:
 
     A tensor's values are not known then, so one whose dtype might not fit is refused.
     """
+    specs, values = as_array_specs(specs), nest.untracked(values)
     structure = nest.structure(specs)
     try:
         leaves = structure.flatten_up_to(values)

@@ -207,6 +207,11 @@ def is_continuous(spec: ArraySpec) -> bool:
     return spec.dtype.kind == "f"
 
 
+def has_tensor_specs(specs: Nest) -> bool:
+    """Whether any spec in a nest is one of TensorFlow's."""
+    return any(hasattr(spec, "is_compatible_with") for spec in nest.flatten(nest.untracked(specs)))
+
+
 def as_array_specs(specs: Nest) -> Nest:
     """Converts a nest of any library's specs, `tf.TensorSpec` included, to ours."""
 
@@ -217,7 +222,7 @@ def as_array_specs(specs: Nest) -> Nest:
             raise TypeError(f"Expected an ArraySpec or a nest of them, got {spec!r}.")
         return (BoundedArraySpec if hasattr(spec, "minimum") else ArraySpec).from_spec(spec)
 
-    return nest.map_structure(convert, specs)
+    return nest.map_structure(convert, nest.untracked(specs))
 
 
 def sample_bounded_spec(
@@ -259,12 +264,22 @@ def zeros_nest(structure: Nest, outer_dims: Sequence[int] = ()) -> Nest:
 def check_arrays_nest(arrays: Nest, spec: Nest) -> bool:
     """Whether `arrays` has the structure of `spec` and each array matches its spec exactly."""
     try:
-        matches = nest.map_structure(lambda s, array: s.check_array(array), spec, arrays)
-    except ValueError:
+        assert_arrays_spec_nest(arrays, spec)
+    except (TypeError, ValueError):
         return False
-    return all(nest.flatten(matches))
+    return True
+
+
+def assert_arrays_spec_nest(arrays: Nest, spec: Nest) -> None:
+    """Raises `ValueError`, naming the first misfit, where `check_arrays_nest` is false."""
+    spec = as_array_specs(spec)
+    values = nest.structure(spec).flatten_up_to(arrays)
+    for (path, leaf), value in zip(nest.named_leaves(spec, "value"), values, strict=True):
+        if not leaf.check_array(value):
+            raise ValueError(f"{path} does not match expected {leaf}: got {value!r}.")
 
 
 def add_outer_dims_nest(structure: Nest, outer_dims: Sequence[int]) -> Nest:
     """Puts `outer_dims` in front of the shape of each spec in a nest."""
-    return nest.map_structure(lambda s: s.replace(shape=(*outer_dims, *s.shape)), structure)
+    specs = as_array_specs(structure)
+    return nest.map_structure(lambda s: s.replace(shape=(*outer_dims, *s.shape)), specs)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..specs import ArraySpec, BoundedArraySpec, Leaf, Nest, _array_ops, conform, nest
+from ..specs import ArraySpec, BoundedArraySpec, Leaf, Nest, _array_ops, array_spec, conform, nest
 
 __all__ = [
     "StepType",
@@ -85,8 +85,9 @@ def transition(
 ) -> TimeStep:
     """A MID step.
 
-    The outer axes are those of the reward. If the reward is a vector, pass `outer_dims`: `()` for
-    one environment, `(B,)` for a batch.
+    The outer axes are those of `discount`, or with a scalar one those that all rewards share. So
+    for a vector reward, give a discount for each row or pass `outer_dims`: `()` for one
+    environment, `(B,)` for a batch. Rewards become float32.
     """
     return _later_step(StepType.MID, observation, reward, discount, outer_dims)
 
@@ -124,26 +125,39 @@ def _later_step(
         ]
     else:
         rewards = [ops.convert(leaf, np.float32) for leaf in nest.flatten(reward)]
+    discount = ops.convert(discount, np.float32)
     if outer is None:
-        outer = ops.shape(rewards[0])
+        outer = ops.shape(rewards[0])[: _outer_rank(rewards, discount)]
     return TimeStep(
         ops.broadcast(step_type, outer),
         nest.pack_as(reward, rewards),
-        ops.broadcast(ops.convert(discount, np.float32), outer),
+        ops.broadcast(discount, outer),
         observation,
     )
+
+
+def _outer_rank(rewards: list[Leaf], discount: Leaf) -> int:
+    shared = []
+    for sizes in zip(*(reward.shape for reward in rewards), strict=False):
+        if len(known := set(sizes) - {None}) > 1:
+            break
+        shared.append(known.pop() if known else None)
+    own = tuple(discount.shape)
+    if len(own) > len(shared):
+        shapes = " and ".join(str(tuple(reward.shape)) for reward in rewards)
+        raise conform.SpecError("reward", f"the discount's outer axes {own}", f"shape {shapes}")
+    leads = all(a in (1, None, b) or b is None for a, b in zip(own, shared, strict=False))
+    return len(own) if own and leads else len(shared)
 
 
 def time_step_spec(observation_spec: Nest = None, reward_spec: Nest = None) -> TimeStep:
     """The spec of a time step. Given `tf.TensorSpec`s, every field is one."""
     if observation_spec is None:
         return TimeStep((), (), (), ())
-    defaults = _STEP_TYPE_SPEC, REWARD_SPEC, DISCOUNT_SPEC
-    if any(hasattr(spec, "is_compatible_with") for spec in nest.flatten(observation_spec)):
-        import tensorflow as tf
+    reward = REWARD_SPEC if reward_spec is None else reward_spec
+    spec = TimeStep(_STEP_TYPE_SPEC, reward, DISCOUNT_SPEC, observation_spec)
+    if array_spec.has_tensor_specs(observation_spec):
+        from ..specs import tensor_spec
 
-        defaults = nest.map_structure(lambda s: tf.TensorSpec(s.shape, s.dtype, s.name), defaults)
-    step_type, reward, discount = defaults
-    return TimeStep(
-        step_type, reward if reward_spec is None else reward_spec, discount, observation_spec
-    )
+        spec = tensor_spec.from_spec(spec)
+    return spec

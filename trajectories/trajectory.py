@@ -27,6 +27,7 @@ __all__ = [
     "single_step",
     "to_n_step_transition",
     "to_transition",
+    "to_transition_spec",
 ]
 
 
@@ -192,6 +193,13 @@ def to_transition(trajectory: Trajectory, next_trajectory: Trajectory | None = N
             trajectory.next_step_type, trajectory.reward, trajectory.discount, next_observation
         ),
     )
+
+
+def to_transition_spec(trajectory_spec: Trajectory) -> Transition:
+    """The specs of what `to_transition` gives."""
+    step_type, observation, action, info, _, reward, discount = trajectory_spec
+    time_step = TimeStep(step_type, reward, discount, observation)
+    return Transition(time_step, PolicyStep(action, (), info), time_step)
 
 
 def to_n_step_transition(trajectory: Trajectory, gamma: float) -> Transition:
