@@ -81,6 +81,18 @@ py_library(
 )
 
 py_library(
+    name = "metrics",
+    srcs = glob(["metrics/**/*.py"]),
+    deps = [
+        ":_runtime",
+        ":observers",
+        ":root",
+        ":specs",
+        ":trajectories",
+    ],
+)
+
+py_library(
     name = "recordings",
     srcs = glob(["recordings/**/*.py"]),
     deps = [
@@ -112,6 +124,19 @@ py_library(
         ":environments",
         ":observers",
         ":policies",
+        ":root",
+        ":specs",
+        ":trajectories",
+    ],
+)
+
+py_library(
+    name = "eval",
+    srcs = glob(["eval/**/*.py"]),
+    deps = [
+        ":_runtime",
+        ":drivers",
+        ":metrics",
         ":root",
         ":specs",
         ":trajectories",
@@ -182,8 +207,10 @@ py_library(
         ":configs",
         ":drivers",
         ":environments",
+        ":eval",
         ":interop",
         ":jobs",
+        ":metrics",
         ":observers",
         ":policies",
         ":recordings",
@@ -249,6 +276,11 @@ pytest_test(
 )
 
 pytest_test(
+    name = "eval_test",
+    srcs = glob(["tests/eval/**/*_test.py"]),
+)
+
+pytest_test(
     name = "interop_test",
     srcs = glob(["tests/interop/**/*_test.py"]),
     data = ["docs/migration.md"],
@@ -262,6 +294,11 @@ pytest_test(
         "examples/**",
         "tests/jobs/run_version_*/**",
     ]),
+)
+
+pytest_test(
+    name = "metrics_test",
+    srcs = glob(["tests/metrics/**/*_test.py"]),
 )
 
 pytest_test(

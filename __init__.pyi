@@ -5,6 +5,8 @@ from .agents.networks import Cnn as Cnn, Mlp as Mlp, Recurrent as Recurrent
 from .agents.ppo import PPOAgent as PPOAgent
 from .agents.sac import SACAgent as SACAgent
 from .agents.schedules import LinearSchedule as LinearSchedule
+from .drivers.dynamic_episode_driver import DynamicEpisodeDriver as DynamicEpisodeDriver
+from .drivers.dynamic_step_driver import DynamicStepDriver as DynamicStepDriver
 from .drivers.evaluation import evaluate as evaluate
 from .drivers.py_driver import PyDriver as PyDriver
 from .drivers.ray_driver import RayBatch as RayBatch, RayDriver as RayDriver
@@ -33,7 +35,9 @@ from .environments.tf_py_environment import TFPyEnvironment as TFPyEnvironment
 from .environments.tf_time_limit import TFTimeLimit as TFTimeLimit
 from .environments.wrappers import (
     ActionClipWrapper as ActionClipWrapper,
+    ActionDiscretizeWrapper as ActionDiscretizeWrapper,
     ActionMaskWrapper as ActionMaskWrapper,
+    ActionOffsetWrapper as ActionOffsetWrapper,
     ActionRepeat as ActionRepeat,
     ActionRescaleWrapper as ActionRescaleWrapper,
     EndOnExceptionWrapper as EndOnExceptionWrapper,
@@ -43,8 +47,11 @@ from .environments.wrappers import (
     FlattenObservationsWrapper as FlattenObservationsWrapper,
     HistoryWrapper as HistoryWrapper,
     InfoToObservationWrapper as InfoToObservationWrapper,
+    ObservationFilterWrapper as ObservationFilterWrapper,
+    OneHotActionWrapper as OneHotActionWrapper,
     OneHotObservationWrapper as OneHotObservationWrapper,
     PyEnvironmentBaseWrapper as PyEnvironmentBaseWrapper,
+    RunStats as RunStats,
     TimeLimit as TimeLimit,
 )
 from .interop.tf_agents import (
@@ -83,7 +90,9 @@ from .policies.tf_keras_policy import TFKerasPolicy as TFKerasPolicy
 from .policies.tf_policy import TFPolicy as TFPolicy
 from .recordings.recorder import Recorder as Recorder
 from .recordings.recording import Recording as Recording
+from .replay_buffers.py_uniform_replay_buffer import PyUniformReplayBuffer as PyUniformReplayBuffer
 from .replay_buffers.replay_buffer import ReplayBuffer as ReplayBuffer
+from .replay_buffers.tf_uniform_replay_buffer import TFUniformReplayBuffer as TFUniformReplayBuffer
 from .specs import ArraySpec as ArraySpec, BoundedArraySpec as BoundedArraySpec
 from .trajectories import (
     PolicyStep as PolicyStep,

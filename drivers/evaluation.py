@@ -47,12 +47,17 @@ def evaluate(env: PyEnvironment, policy: PyPolicy, num_episodes: int) -> Evaluat
     return quotas.result()
 
 
+def quotas_for(num_episodes: int, num_rows: int) -> list[int]:
+    """How many of the episodes each row plays."""
+    return [len(range(row, num_episodes, num_rows)) for row in range(num_rows)]
+
+
 class _Quotas:
     """An observer that keeps the first few episodes of each row."""
 
     def __init__(self, num_episodes: int, num_rows: int) -> None:
         self.missing = num_episodes
-        self._quotas = [len(range(row, num_episodes, num_rows)) for row in range(num_rows)]
+        self._quotas = quotas_for(num_episodes, num_rows)
         self._episodes: list[list[tuple[Any, Any]]] = [[] for _ in range(num_rows)]
         self._returns, self._lengths = EpisodeTotals(), EpisodeTotals()
 

@@ -1,5 +1,7 @@
 """Metrics for `TFDriver`: observers that keep their numbers in variables."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import tensorflow as tf
 
@@ -8,22 +10,30 @@ from ..specs import Nest, SpecError
 from ..specs._array_ops import TensorOps
 from ..trajectories import StepType, Trajectory
 from ..trajectories._episodes.totals import running_total
+from ._tf_deque import TFDeque
 
 __all__ = ["TFAverageEpisodeLengthMetric", "TFAverageReturnMetric", "TFEpisodeTotals"]
 
 
-class TFEpisodeTotals:
-    """Sums a number over the real steps of each row's episode, across any number of runs."""
+class TFEpisodeTotals(tf.Module):  # type: ignore[misc]
+    """Sums a value over the real steps of each row's episode, across any number of runs.
 
-    def __init__(self, batch_size: int) -> None:
-        self.totals = _variable(checked_count("batch_size", batch_size), tf.float64)
+    The value of one row has the given `shape`: by default, it is a number.
+    """
+
+    def __init__(self, batch_size: int, *, shape: Sequence[int] = ()) -> None:
+        super().__init__()
+        zeros = np.zeros((checked_count("batch_size", batch_size), *shape))
+        with tf.init_scope():
+            self.totals = tf.Variable(zeros, trainable=False)
 
     def add(self, trajectory: Trajectory, value: tf.Tensor) -> tf.Tensor:
-        """Adds one step's `[B]` value, and returns each episode's float64 total so far."""
+        """Adds one step's `[B, ...]` value, and returns each episode's float64 total so far."""
         shape = getattr(value, "shape", type(value).__name__)
         if self.totals.shape != shape:
-            expected = f"one number for each of batch_size={self.totals.shape[0]} rows"
-            raise SpecError("value", expected, str(shape))
+            rows, *each = self.totals.shape
+            what = f"shape {tuple(each)}" if each else "one number"
+            raise SpecError("value", f"{what} for each of batch_size={rows} rows", str(shape))
         keeps, adds = trajectory.step_type == StepType.MID, trajectory.step_type != StepType.LAST
         keeps, adds, value = map(tf.convert_to_tensor, (keeps, adds, tf.cast(value, tf.float64)))
         totals = running_total(self.totals, value, keeps, adds, TensorOps())
@@ -36,37 +46,29 @@ class _EpisodeAverage:
 
     def __init__(self, name: str, buffer_size: int, batch_size: int) -> None:
         self.name = name
-        self._size = checked_count("buffer_size", buffer_size)
         self._running = TFEpisodeTotals(batch_size)
-        self._finished = _variable(self._size + 1, tf.float64)  # A ring, then a place to discard.
-        self._count = _variable((), tf.int64)
+        self._finished = TFDeque(checked_count("buffer_size", buffer_size), tf.float64)
 
     def _add(self, trajectory: Trajectory, value: tf.Tensor) -> None:
-        totals = self._running.add(trajectory, value)
         ended = trajectory.next_step_type == StepType.LAST
-        counts = self._count + tf.cumsum(tf.cast(ended, tf.int64))
-        kept = ended & (counts > counts[-1] - self._size)
-        places = tf.where(kept, (counts - 1) % self._size, self._size)
-        discarded_as_zero = tf.where(kept, totals, tf.zeros_like(totals))
-        self._finished.scatter_nd_update(places[:, None], discarded_as_zero)
-        self._count.assign(counts[-1])
+        self._finished.extend(self._running.add(trajectory, value), ended)
 
     def result(self) -> tf.Tensor:
         """The mean in float32, or NaN if no episode has ended."""
-        count = tf.cast(tf.minimum(self._count, self._size), tf.float64)
-        return tf.cast(tf.reduce_sum(self._finished) / count, tf.float32)
+        return tf.cast(self._finished.mean(empty=np.nan), tf.float32)
 
     def reset(self) -> None:
         """Forgets finished episodes. Those in progress still count in full when they end."""
-        self._finished.assign(tf.zeros_like(self._finished))
-        self._count.assign(0)
+        self._finished.clear()
+
+    def _variables(self) -> tuple[tf.Variable, ...]:
+        return self._running.totals, self._finished.slots, self._finished.count
 
     def get_state(self) -> Nest:
-        return [np.array(x) for x in (self._running.totals, self._finished, self._count)]
+        return [np.array(x) for x in self._variables()]
 
     def set_state(self, state: Nest) -> None:
-        variables = self._running.totals, self._finished, self._count
-        for variable, value in zip(variables, state, strict=True):
+        for variable, value in zip(self._variables(), state, strict=True):
             variable.assign(value)
 
 
@@ -94,7 +96,3 @@ class TFAverageEpisodeLengthMetric(_EpisodeAverage):
 
     def __call__(self, trajectory: Trajectory) -> None:
         self._add(trajectory, tf.ones_like(trajectory.discount))
-
-
-def _variable(shape: int | tuple[()], dtype: tf.DType) -> tf.Variable:
-    return tf.Variable(np.zeros(shape, dtype.as_numpy_dtype), trainable=False)

@@ -1,0 +1,1 @@
+"""TF-Agents' evaluation helpers, at its path."""

@@ -1,0 +1,150 @@
+"""Plays episodes and reads metrics, with TF-Agents' arguments.
+
+In a batch, each row plays a fixed share of the episodes, as in `drivers.evaluation`: the first to
+finish would be the short ones. Metrics see only boundaries from a row that has played its share.
+"""
+
+from collections import OrderedDict
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from absl import logging
+
+from .._runtime import checked_count
+from ..drivers.dynamic_episode_driver import DynamicEpisodeDriver
+from ..drivers.evaluation import quotas_for
+from ..drivers.py_driver import PyDriver
+from ..metrics._summaries import tag
+from ..specs import Leaf, Nest, nest
+from ..specs._array_ops import ops_for, select
+from ..trajectories import StepType, Trajectory
+
+__all__ = ["MetricsGroup", "compute", "compute_summaries", "eager_compute", "log_metrics"]
+
+Results = OrderedDict[str, Nest]
+
+
+class MetricsGroup(tf.Module):  # type: ignore[misc]
+    """Metrics that go into a checkpoint together."""
+
+    def __init__(self, metrics: Sequence[Any], name: str | None = None) -> None:
+        super().__init__(name)
+        self.metrics = metrics
+
+    def results(self) -> Results:
+        return _results(self.metrics)
+
+
+def log_metrics(metrics: Sequence[Any], prefix: str = "") -> None:
+    """Logs each name and result."""
+    lines = [f"{metric.name} = {metric.result()}" for metric in metrics]
+    logging.info("%s", "\n\t".join([prefix, *lines]))
+
+
+def compute(
+    metrics: Sequence[Any], environment: Any, policy: Any, num_episodes: int = 1
+) -> Results:
+    """Resets the metrics and a Python environment, plays, and gives the results by name."""
+    shares = _Shares(metrics, environment.batch_size, num_episodes, np.array)
+    position = environment.reset(), ()
+    while missing := shares.missing():
+        driver = PyDriver(environment, policy, shares.observers, None, None, None, missing, True)
+        position = driver.run(*position)
+    return _results(metrics)
+
+
+def compute_summaries(
+    metrics: Sequence[Any],
+    environment: Any,
+    policy: Any,
+    num_episodes: int = 1,
+    global_step: Leaf = None,
+    tf_summaries: bool = True,
+    log: bool = False,
+    callback: Callable[[Results, Leaf], object] | None = None,
+) -> Results:
+    """`compute`, then writes to the default summary writer, logs, and calls `callback`."""
+    results = compute(metrics, environment, policy, num_episodes)
+    step = tf.summary.experimental.get_step() if global_step is None else global_step
+    for metric in metrics if tf_summaries else ():
+        metric.tf_summaries(train_step=step)
+    if log:
+        log_metrics(metrics, f"Step = {global_step}")
+    if callback is not None:
+        callback(results, global_step)
+    return results
+
+
+def eager_compute(
+    metrics: Sequence[Any],
+    environment: Any,
+    policy: Any,
+    num_episodes: int = 1,
+    train_step: Leaf = None,
+    summary_writer: Any = None,
+    summary_prefix: str = "",
+    use_function: bool = True,
+) -> Results:
+    """`compute` for a TF environment, policy and metrics.
+
+    With `train_step` and `summary_writer`, it also writes each result under `summary_prefix`.
+    """
+    shares = _Shares(metrics, environment.batch_size, num_episodes, tf.Variable)
+    run = DynamicEpisodeDriver(environment, policy, shares.observers, None, 1).run
+    run = tf.function(run, autograph=False) if use_function else run
+    position = environment.reset(), policy.get_initial_state(environment.batch_size)
+    while missing := shares.missing():
+        position = run(*position, tf.constant(missing))
+    results = _results(metrics)
+    if train_step is not None and summary_writer:
+        with summary_writer.as_default():
+            for name, result in results.items():
+                tf.summary.scalar(tag(summary_prefix, name), result, step=train_step)
+    return results
+
+
+def _results(metrics: Sequence[Any]) -> Results:
+    return OrderedDict((metric.name, metric.result()) for metric in metrics)
+
+
+class _Shares:
+    """Resets the metrics, and counts the episodes that each row still owes them.
+
+    Attributes:
+        observers: For the driver. It may stop early on a budget of `missing()`, but never late.
+    """
+
+    def __init__(
+        self, metrics: Sequence[Any], rows: int | None, episodes: int, hold: Callable[..., Leaf]
+    ) -> None:
+        episodes = checked_count("num_episodes", np.asarray(episodes).tolist())
+        self._owed = hold(quotas_for(episodes, rows or 1))
+        for metric in metrics:
+            metric.reset()
+        self.observers = [
+            *(map(self._shielded, metrics) if (rows or 1) > 1 else metrics),
+            self._count,
+        ]
+
+    def missing(self) -> int:
+        return int(np.maximum(self._owed, 0).sum())
+
+    def _count(self, trajectory: Trajectory) -> None:
+        if isinstance(self._owed, tf.Variable):
+            self._owed.assign_sub(tf.cast(trajectory.is_boundary(), self._owed.dtype))
+        else:
+            self._owed -= trajectory.is_boundary()
+
+    def _shielded(self, metric: Any) -> Callable[[Trajectory], object]:
+        def observe(trajectory: Trajectory) -> object:
+            zeros = ops_for(trajectory.step_type).zeros_like
+            idle = trajectory._replace(
+                step_type=zeros(trajectory.step_type) + StepType.LAST,
+                next_step_type=zeros(trajectory.step_type) + StepType.FIRST,
+                reward=nest.map_structure(zeros, trajectory.reward),
+            )
+            return metric(select(self._owed > 0, trajectory, idle))
+
+        return observe

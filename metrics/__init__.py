@@ -1,0 +1,1 @@
+"""TF-Agents' metrics, at its paths, over those in `observers`."""
