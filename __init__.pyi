@@ -81,8 +81,11 @@ from .observers.tf_metrics import (
     TFAverageReturnMetric as TFAverageReturnMetric,
 )
 from .policies.action_masks import MaskFromKey as MaskFromKey
+from .policies.epsilon_greedy_policy import EpsilonGreedyPolicy as EpsilonGreedyPolicy
+from .policies.greedy_policy import GreedyPolicy as GreedyPolicy
 from .policies.keras_policy import KerasPolicy as KerasPolicy
 from .policies.py_policy import PyPolicy as PyPolicy
+from .policies.py_tf_eager_policy import PyTFEagerPolicy as PyTFEagerPolicy
 from .policies.random_py_policy import RandomPyPolicy as RandomPyPolicy
 from .policies.random_tf_policy import RandomTFPolicy as RandomTFPolicy
 from .policies.scripted_py_policy import ScriptedPyPolicy as ScriptedPyPolicy

@@ -1,18 +1,21 @@
 """Several environments stepped as one batch, in this process."""
 
 import contextlib
+import functools
 from collections.abc import Iterator, Sequence
+from concurrent import futures
 from typing import Any
 
 import numpy as np
 
 from .._runtime import configurable
+from .._runtime.arguments import check_flags
 from ..specs import Array, Nest, SpecError, as_array_specs, conformer, conforming, nest
 from ..trajectories import TimeStep
 from ._core.fixed_specs import FixedBatch, check_same_specs, stack_pictures
 from ._core.infos import stack_infos
 from ._core.pass_through import as_py_environment
-from ._core.rows import check_row_mask
+from ._core.rows import check_row_mask, row_seeds
 from ._gymnasium.batch_stepper import BatchStepper
 from .py_environment import PyEnvironment
 
@@ -25,13 +28,17 @@ class BatchedPyEnvironment(FixedBatch):
 
     Args:
         envs: Separate, unbatched environments with equal specs. Closing the batch closes them.
+        multithreading: Whether `step` gives each row a thread, which helps those that mostly wait.
+            They must then share nothing, not even a global random generator.
     """
 
     can_step_rows = can_reset_rows = True
     _first_row = 0  # In a worker, where its rows start in the whole batch.
 
-    def __init__(self, envs: Sequence[PyEnvironment]) -> None:
+    def __init__(self, envs: Sequence[PyEnvironment], multithreading: bool = False) -> None:
         super().__init__(len(envs))
+        check_flags(multithreading=multithreading)
+        self._multithreading = multithreading and len(envs) > 1
         self._envs = [as_py_environment(env) for env in envs]
         if batches := [row for row, env in enumerate(self._envs) if env.batched]:
             raise ValueError(f"The environment in row {batches[0]} is already batched.")
@@ -57,6 +64,8 @@ class BatchedPyEnvironment(FixedBatch):
 
     @conforming
     def _step(self, action: Nest) -> TimeStep:
+        if self._multithreading:
+            return self._step_in_threads(self._split(action))
         if self._batch_stepper:
             return self._batch_stepper.step(self._conform_action(action))
         actions = self._split(action)
@@ -68,6 +77,22 @@ class BatchedPyEnvironment(FixedBatch):
             with self._blame(len(steps)):
                 raise
         return _stack(steps)
+
+    def _step_in_threads(self, actions: Sequence[Nest]) -> TimeStep:
+        def step(row: int) -> TimeStep:
+            with self._blame(row):
+                return self._step_functions[row](actions[row])
+
+        running = [self._threads.submit(step, row) for row in range(self._size)]
+        futures.wait(running)  # No row may still be stepping when an error is raised.
+        return _stack([row.result() for row in running])
+
+    @functools.cached_property
+    def _threads(self) -> futures.ThreadPoolExecutor:
+        return futures.ThreadPoolExecutor(self._size)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {k: v for k, v in super().__getstate__().items() if k != "_threads"}
 
     def step_rows(self, action: Nest, rows: Array) -> TimeStep:
         actions = self._split(action)
@@ -113,10 +138,10 @@ class BatchedPyEnvironment(FixedBatch):
         """The rows' infos as one dict of arrays; see `stack_infos`."""
         return stack_infos([env.get_info() for env in self._envs])
 
-    def seed(self, seed: int) -> None:
-        """Seeds row i with `seed + i`."""
-        for row, env in enumerate(self._envs):
-            env.seed(seed + row)
+    def seed(self, seed: int | Sequence[int]) -> None:
+        """Seeds row i with `seed + i`, or with `seed[i]`."""
+        for env, own in zip(self._envs, row_seeds(seed, self._size), strict=True):
+            env.seed(own)
 
     def render(self, mode: str = "rgb_array") -> Any:
         """Each row's picture: images as one `[B, ...]` array, anything else as a list."""
@@ -137,6 +162,8 @@ class BatchedPyEnvironment(FixedBatch):
             self._gather()
 
     def close(self) -> None:
+        if threads := vars(self).pop("_threads", None):
+            threads.shutdown()
         with contextlib.ExitStack() as stack:  # Closes them all, even if one raises.
             for env in self._envs:
                 stack.callback(env.close)

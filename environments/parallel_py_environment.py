@@ -2,7 +2,6 @@
 
 import math
 import numbers
-import operator
 import pickle
 import warnings
 import weakref
@@ -12,11 +11,12 @@ from typing import Any, NoReturn
 import numpy as np
 
 from .._runtime import checked_count, configurable
+from .._runtime.arguments import check_flags
 from .._runtime.machine import count_cores
 from ..specs import Array, Nest, SpecError, conformer, conforming
 from ..trajectories import TimeStep
 from ._core.fixed_specs import FixedBatch, stack_pictures
-from ._core.rows import check_row_mask
+from ._core.rows import check_row_mask, row_seeds
 from ._core.seeding import seed_from
 from ._workers.lost_rows import LostRows
 from ._workers.pool import ADVANCE, WorkerPool, request
@@ -45,6 +45,9 @@ class ParallelPyEnvironment(FixedBatch):
     Args:
         env_constructors: For each row, a function without arguments that builds an unbatched
             environment. Lambdas and classes from the main script will do.
+        start_serially: Whether a worker builds its environments only once the one before it has.
+        blocking: Whether workers likewise step in turn, rather than all at once.
+        flatten: Makes no difference: time steps and actions always travel flat, in shared memory.
         num_workers: How many processes share the rows; by default one per core. There are never
             more than rows.
         step_timeout: The seconds that a worker may take to step or reset all its rows.
@@ -56,6 +59,9 @@ class ParallelPyEnvironment(FixedBatch):
     def __init__(
         self,
         env_constructors: Sequence[Callable[[], PyEnvironment]],
+        start_serially: bool = False,
+        blocking: bool = False,
+        flatten: bool = False,
         *,
         num_workers: int | None = None,
         step_timeout: float | None = None,
@@ -70,7 +76,8 @@ class ParallelPyEnvironment(FixedBatch):
             isinstance(step_timeout, numbers.Real) and 0 < step_timeout <= math.inf
         ):
             raise ValueError(f"step_timeout must be positive or None, got {step_timeout!r}.")
-        self._timeout = step_timeout
+        check_flags(start_serially=start_serially, blocking=blocking, flatten=flatten)
+        self._timeout, self._blocking = step_timeout, blocking
         self._max_restarts = checked_count("max_restarts", max_restarts, minimum=0)
         self._restarts = 0
         self._seed: int | None = None
@@ -80,7 +87,7 @@ class ParallelPyEnvironment(FixedBatch):
         self._pool = WorkerPool(constructors, min(num_workers, self._size))
         self._finalizer = weakref.finalize(self, self._pool.close, _CLOSE_SECONDS)
         try:
-            self._pool.start()
+            self._pool.start(start_serially)
         except BaseException as error:
             self._abort(error)
         self._action_spec, (_, self._reward_spec, _, self._observation_spec) = self._pool.specs
@@ -126,10 +133,14 @@ class ParallelPyEnvironment(FixedBatch):
         replies = self._ask(lambda _: request("action_masks"), self._timeout)
         return [mask for reply in replies for mask in reply]
 
-    def seed(self, seed: int) -> None:
-        """Seeds row i with `seed + i`."""
-        self._seed = operator.index(seed)
-        self._ask(lambda _: request("seed", self._seed))
+    def seed(self, seed: int | Sequence[int]) -> None:
+        """Seeds row i with `seed + i`, or with `seed[i]`."""
+        seeds = row_seeds(seed, self._size)
+        self._seed = seeds[0]
+        if np.ndim(seed):
+            self.seed_rows(seeds)
+        else:
+            self._ask(lambda _: request("seed", self._seed))
 
     def seed_rows(self, seeds: Sequence[int | None]) -> None:
         """Seeds each row with its own entry, unless that is `None`."""
@@ -205,9 +216,12 @@ class ParallelPyEnvironment(FixedBatch):
     ) -> list[Any]:
         """Asks all workers at once, given their rows, then any replacements in their turn."""
         workers = self._pool.workers
+        replies: list[Any] = []
         for worker in workers:
             worker.send(question(worker.rows))
-        replies = [worker.receive(timeout) for worker in workers]
+            if self._blocking:
+                replies.append(worker.receive(timeout))
+        replies += [worker.receive(timeout) for worker in workers[len(replies) :]]
         for number, reply in enumerate(replies):
             while isinstance(reply, WorkerError) and (
                 replace_on_raise or not workers[number].running

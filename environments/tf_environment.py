@@ -2,14 +2,17 @@
 
 import abc
 import functools
+from collections.abc import Callable
+from typing import Any, cast
 
 import tensorflow as tf
 
 from .._runtime import Closeable, checked_count
 from .._runtime.tf_noise import NoiseStream
-from ..specs import Nest, SpecError, as_array_specs, nest
+from ..specs import Nest, SpecError, as_array_specs, nest, tensor_spec
 from ..specs._array_ops import select
 from ..specs._tf_rows import conform_rows, zero_rows
+from ..specs.array_spec import has_tensor_specs
 from ..trajectories import StepType, TimeStep
 
 __all__ = ["TFEnvironment"]
@@ -22,8 +25,12 @@ class TFEnvironment(Closeable, abc.ABC):
     between calls, draws the noise, checks results against the specs, and restarts each row by
     itself: a step after LAST, or before any reset, ignores the action and gives FIRST.
 
+    Or write it TF-Agents' way, with `_current_time_step()`, `_reset()` and `_step(action)`, which
+    each return a time step. Such a subclass keeps its own state, and restarts its own rows.
+
     Args:
-        time_step_spec: The specs of one row's time step.
+        time_step_spec: The specs of one row's time step. Tensor specs stay so if the subclass is
+            written TF-Agents' way, and otherwise become array specs.
         action_spec: The specs of one row's action.
         batch_size: B.
         noise_size: N, how many random numbers a row needs to start an episode or take a step.
@@ -33,19 +40,31 @@ class TFEnvironment(Closeable, abc.ABC):
     batched = True
     is_pure = True
     """Whether `_reset` and `_step` are free of side effects, and so may be compiled by XLA."""
+    _keeps_own_state = False
+    _current_time_step: Callable[[], TimeStep]
+
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        super().__init_subclass__(**keywords)
+        if hasattr(cls, "_current_time_step"):
+            cls._keeps_own_state, cls.is_pure = True, False
 
     def __init__(
         self,
-        time_step_spec: TimeStep,
-        action_spec: Nest,
+        time_step_spec: TimeStep | None = None,
+        action_spec: Nest = None,
         batch_size: int = 1,
         *,
         noise_size: int = 0,
         seed: int | None = None,
     ) -> None:
-        self._time_step_spec = TimeStep(*as_array_specs(tuple(time_step_spec)))
-        self._action_spec = as_array_specs(action_spec)
-        self.batch_size = checked_count("batch_size", batch_size)
+        specs = time_step_spec and TimeStep(*time_step_spec), action_spec
+        if not self._keeps_own_state:
+            specs = as_array_specs(specs)
+        elif time_step_spec and has_tensor_specs(time_step_spec):
+            specs = tensor_spec.from_spec(specs[0]), action_spec
+        self._time_step_spec: Any = specs[0]
+        self._action_spec = specs[1]
+        self._batch_size = checked_count("batch_size", batch_size)
         self.noise = NoiseStream(seed, "environment", checked_count("noise_size", noise_size, 0))
 
     @abc.abstractmethod
@@ -59,26 +78,35 @@ class TFEnvironment(Closeable, abc.ABC):
     def _step(self, state: Nest, action: Nest, noise: tf.Tensor) -> tuple[Nest, TimeStep]:
         """The next state, and a MID or LAST step. What it gives for an ended row is dropped."""
 
+    @functools.cached_property
+    def batch_size(self) -> int:
+        return self._batch_size
+
     def time_step_spec(self) -> TimeStep:
-        return self._time_step_spec
+        spec: TimeStep = self._time_step_spec
+        return spec
 
     def observation_spec(self) -> Nest:
-        return self._time_step_spec.observation
+        return self.time_step_spec().observation
 
     def reward_spec(self) -> Nest:
-        return self._time_step_spec.reward
+        return self.time_step_spec().reward
 
     def action_spec(self) -> Nest:
         return self._action_spec
 
     def reset(self) -> TimeStep:
         """Starts a new episode in every row."""
+        if self._keeps_own_state:
+            return cast(TimeStep, cast(Any, self)._reset())
         state, time_step = self._first(self.noise.take(1, self.batch_size)[0])
         self.write(state, time_step)
         return time_step
 
     def step(self, action: Nest) -> TimeStep:
         """Applies an action `[B, ...]`; rows whose episode is over start a new one instead."""
+        if self._keeps_own_state:
+            return cast(TimeStep, cast(Any, self)._step(action))
         action = conform_rows(self._action_spec, action, "action", self.batch_size)
         noise = self.noise.take(1, self.batch_size)[0]
         state, time_step = self.advance(*self.read(), action, noise)
@@ -86,18 +114,26 @@ class TFEnvironment(Closeable, abc.ABC):
         return time_step
 
     def current_time_step(self) -> TimeStep:
-        """The latest time step. Before any reset it is LAST, and otherwise zeros."""
-        return self.read()[1]
+        """The latest time step. Before any reset, a pure environment's is LAST, with zeros."""
+        return self._current_time_step() if self._keeps_own_state else self.read()[1]
+
+    def render(self) -> Any:
+        """A picture of each row."""
+        raise NotImplementedError(f"{type(self).__name__} does not define render().")
 
     def read(self) -> tuple[Nest, TimeStep]:
         """The state and the time step, as tensors. A loop reads, advances, and finally writes."""
+        if self._keeps_own_state:
+            return (), self.conform(self.current_time_step())
         state, time_step = nest.map_structure(lambda x: x.read_value(), self._variables)
         return state, time_step
 
     def advance(
         self, state: Nest, time_step: TimeStep, action: Nest, noise: tf.Tensor
     ) -> tuple[Nest, TimeStep]:
-        """`step` as a pure function."""
+        """`step` as a pure function, unless the subclass keeps its own state."""
+        if self._keeps_own_state:
+            return (), self.conform(self.step(action))
         state, stepped = self._step(state, action, noise)
         later = state, self.conform(stepped)
         state, time_step = select(time_step.is_last(), self._first(noise), later)
@@ -105,13 +141,16 @@ class TFEnvironment(Closeable, abc.ABC):
 
     def write(self, state: Nest, time_step: TimeStep) -> None:
         """The inverse of `read`."""
-        nest.map_structure(lambda x, value: x.assign(value), self._variables, (state, time_step))
+        if not self._keeps_own_state:
+            nest.map_structure(
+                lambda x, value: x.assign(value), self._variables, (state, time_step)
+            )
 
     def conform(self, time_step: TimeStep) -> TimeStep:
         """A time step of arrays or tensors, as tensors that match the specs."""
         if getattr(time_step, "_fields", None) != TimeStep._fields:
             raise SpecError("time step", "a TimeStep", type(time_step).__name__)
-        fields = zip(self._time_step_spec, time_step, TimeStep._fields, strict=True)
+        fields = zip(self.time_step_spec(), time_step, TimeStep._fields, strict=True)
         return TimeStep(*(conform_rows(*field, self.batch_size) for field in fields))
 
     def seed(self, seed: int) -> None:
@@ -141,6 +180,10 @@ class TFEnvironment(Closeable, abc.ABC):
 
     @functools.cached_property
     def _variables(self) -> Nest:
+        if self._keeps_own_state:
+            raise NotImplementedError(
+                f"{type(self).__name__} keeps its own state: define get_state() and set_state()."
+            )
         rows = self.batch_size
         with tf.init_scope():
             state = self._reset(tf.zeros([rows, self.noise.size]))[0] if self.is_pure else ()

@@ -9,10 +9,13 @@ from .conform import SpecError
 from .nest import Leaf, Nest
 
 
-def conform_rows(specs: Nest, values: Nest, name: str, rows: int) -> Nest:
+def conform_rows(
+    specs: Nest, values: Nest, name: str, rows: int, *, keep_integers: bool = False
+) -> Nest:
     """`values` as tensors `[rows, ...]` of their specs' dtypes, checked while tracing.
 
-    A tensor's values are not known then, so one whose dtype might not fit is refused.
+    A tensor's values are not known then, so one whose dtype might not fit is refused. With
+    `keep_integers`, an integer tensor for an integer spec stays as it is.
     """
     specs, values = as_array_specs(specs), nest.untracked(values)
     structure = nest.structure(specs)
@@ -21,15 +24,18 @@ def conform_rows(specs: Nest, values: Nest, name: str, rows: int) -> Nest:
     except ValueError:
         raise SpecError(name, str(structure), str(nest.structure(values))) from None
     pairs = zip(nest.named_leaves(specs, name), leaves, strict=True)
-    return structure.unflatten([_conform(spec, leaf, path, rows) for (path, spec), leaf in pairs])
+    return structure.unflatten(
+        [_conform(spec, leaf, path, rows, keep_integers) for (path, spec), leaf in pairs]
+    )
 
 
-def _conform(spec: ArraySpec, value: Leaf, path: str, rows: int) -> tf.Tensor:
+def _conform(spec: ArraySpec, value: Leaf, path: str, rows: int, keep_integers: bool) -> tf.Tensor:
     try:
         tensor = tf.convert_to_tensor(value, dtype_hint=spec.dtype)
     except (TypeError, ValueError):
         raise SpecError(path, f"a {spec.dtype} tensor", repr(value)) from None
-    if tensor.dtype != spec.dtype:
+    is_kept = keep_integers and tensor.dtype.is_integer and spec.dtype.kind in "iu"
+    if tensor.dtype != spec.dtype and not is_kept:
         source = np.dtype(tensor.dtype.as_numpy_dtype)
         if not np.can_cast(source, spec.dtype, "same_kind" if spec.dtype.kind == "f" else "safe"):
             raise SpecError(path, f"dtype {spec.dtype}", f"{source}, which may not fit")

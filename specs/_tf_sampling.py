@@ -10,6 +10,13 @@ from .nest import Leaf, Nest
 _SPARSE_ENTRIES = 8
 
 
+def full_shape(outer_dims: Leaf, spec: Leaf) -> Leaf:
+    """`outer_dims + spec.shape`, where the first is `None`, a tensor, or a sequence of sizes."""
+    if tf.is_tensor(outer_dims):
+        return tf.concat([tf.cast(outer_dims, tf.int32), np.array([*spec.shape], np.int32)], 0)
+    return [*(() if outer_dims is None else outer_dims), *spec.shape]
+
+
 def within(spec: BoundedArraySpec, share: tf.Tensor) -> tf.Tensor:
     """The values that lie a float64 `share`, in [0, 1), of the way through the spec's range."""
     low, high = spec.minimum.astype(float), spec.maximum.astype(float)
@@ -24,8 +31,7 @@ def within(spec: BoundedArraySpec, share: tf.Tensor) -> tf.Tensor:
 def sample_bounded_spec(spec: Leaf, seed: int | None = None, outer_dims: Leaf = None) -> tf.Tensor:
     """Draws uniformly between the bounds. `seed` is that of a TensorFlow op."""
     bounded = BoundedArraySpec.from_spec(spec)
-    outer = tf.cast(() if outer_dims is None else outer_dims, tf.int32)
-    shape = tf.concat([outer, tf.constant(bounded.shape, tf.int32)], 0)
+    shape = full_shape(outer_dims, bounded)
     return within(bounded, tf.random.uniform(shape, dtype=tf.float64, seed=seed))
 
 
@@ -60,13 +66,14 @@ def sample_spec_nest(
         return sample_bounded_spec(bounded, own_seed, outer)
 
     def sparse(spec: tf.SparseTensorSpec) -> tf.SparseTensor:
-        outer = tf.get_static_value(tf.cast(() if outer_dims is None else outer_dims, tf.int64))
-        if outer is None:
+        shape = tf.get_static_value(tf.convert_to_tensor(full_shape(outer_dims, spec)))
+        if shape is None:
             raise NotImplementedError("outer_dims must be statically known for a sparse spec.")
-        shape = [*outer, *spec.shape]
         size = int(np.prod(shape))
         places = np.sort(generator.choice(size, min(size, _SPARSE_ENTRIES), replace=False))
         indices = np.stack(np.unravel_index(places, np.maximum(shape, 1)), axis=1)
-        return tf.SparseTensor(indices, sample(tf.TensorSpec((), spec.dtype), [len(places)]), shape)
+        return tf.SparseTensor(
+            indices, sample(tf.TensorSpec((), spec.dtype), [len(places)]), shape.tolist()
+        )
 
     return nest.map_structure(sample, nest.untracked(structure))

@@ -270,11 +270,11 @@ def check_arrays_nest(arrays: Nest, spec: Nest) -> bool:
     return True
 
 
-def assert_arrays_spec_nest(arrays: Nest, spec: Nest) -> None:
+def assert_arrays_spec_nest(arrays: Nest, spec: Nest, *, name: str = "value") -> None:
     """Raises `ValueError`, naming the first misfit, where `check_arrays_nest` is false."""
     spec = as_array_specs(spec)
     values = nest.structure(spec).flatten_up_to(arrays)
-    for (path, leaf), value in zip(nest.named_leaves(spec, "value"), values, strict=True):
+    for (path, leaf), value in zip(nest.named_leaves(spec, name), values, strict=True):
         if not leaf.check_array(value):
             raise ValueError(f"{path} does not match expected {leaf}: got {value!r}.")
 

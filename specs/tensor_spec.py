@@ -13,7 +13,7 @@ from tensorflow.python.saved_model import nested_structure_coder
 
 from . import array_spec, nest
 from ._joint_records import joint
-from ._tf_sampling import sample_bounded_spec, sample_spec_nest
+from ._tf_sampling import full_shape, sample_bounded_spec, sample_spec_nest
 from .nest import Leaf, Nest
 
 __all__ = [
@@ -86,8 +86,7 @@ def zero_spec_nest(specs: Nest, outer_dims: Leaf = None) -> Nest:
     def zeros(spec: Leaf) -> tf.Tensor:
         if not isinstance(spec, TensorSpec):
             raise NotImplementedError(f"Spec type not supported: {spec} is not of a dense tensor.")
-        outer = tf.cast(() if outer_dims is None else outer_dims, tf.int32)
-        return tf.zeros(tf.concat([outer, tf.constant(spec.shape, tf.int32)], 0), spec.dtype)
+        return tf.zeros(full_shape(outer_dims, spec), spec.dtype)
 
     return _map(zeros, specs)
 

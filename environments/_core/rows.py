@@ -3,6 +3,9 @@
 A mask is a bool array of the *outer shape*: `[B]` on a batch, and a scalar otherwise.
 """
 
+import operator
+from collections.abc import Sequence
+
 import numpy as np
 
 from ...specs import Array, Leaf, Nest, _array_ops
@@ -16,6 +19,16 @@ def check_row_mask(rows: Array, batch_size: int) -> Array:
             f"rows must be a bool mask of shape ({batch_size},), got {mask.dtype} {mask.shape}."
         )
     return mask
+
+
+def row_seeds(seed: int | Sequence[int], batch_size: int) -> list[int]:
+    """A seed for each row: those given, or `seed + i` for row i."""
+    if not isinstance(seed, Sequence) and not np.ndim(seed):
+        return [operator.index(seed) + row for row in range(batch_size)]
+    seeds = [operator.index(one) for one in np.ravel(np.array(seed, object))]
+    if len(seeds) != batch_size:
+        raise ValueError(f"Expected one seed, or one for each of {batch_size} rows, got {seed}.")
+    return seeds
 
 
 def some(rows: Leaf) -> bool:

@@ -67,11 +67,11 @@ class _Modernized(gymnasium.Env[Any, Any]):
 
     def __init__(self, old: Any) -> None:
         self._old = old
-        self.observation_space = _modern_space(old.observation_space, "observation")
-        self.action_space = _modern_space(old.action_space, "action")
+        self.observation_space = modern_space(old.observation_space, "observation")
+        self.action_space = modern_space(old.action_space, "action")
         self.reward_space = None
         if hasattr(old, "reward_space"):
-            self.reward_space = _modern_space(old.reward_space, "reward")
+            self.reward_space = modern_space(old.reward_space, "reward")
         self._observation: Nest = None
         self._endings: dict[Any, bool | None] = {}  # By agent: terminated, or None while it runs.
 
@@ -160,15 +160,15 @@ def _resets_with_seed(old: Any) -> bool:
     return "seed" in inspect.signature(getattr(old, "unwrapped", old).reset).parameters
 
 
-def _modern_space(space: Any, name: str) -> spaces.Space[Any]:
+def modern_space(space: Any, name: str) -> spaces.Space[Any]:
     """Gymnasium's twin of any library's space, known by its attributes."""
     if isinstance(space, spaces.Space):
         return space
     parts = getattr(space, "spaces", space)
     if isinstance(parts, Mapping):
-        return spaces.Dict({key: _modern_space(s, f"{name}[{key!r}]") for key, s in parts.items()})
+        return spaces.Dict({key: modern_space(s, f"{name}[{key!r}]") for key, s in parts.items()})
     if isinstance(parts, tuple | list):
-        return spaces.Tuple(_modern_space(s, f"{name}[{i}]") for i, s in enumerate(parts))
+        return spaces.Tuple(modern_space(s, f"{name}[{i}]") for i, s in enumerate(parts))
     if hasattr(space, "low"):
         dtype = np.dtype(getattr(space, "dtype", np.float32)).type
         return spaces.Box(space.low, space.high, getattr(space, "shape", None), dtype)

@@ -59,14 +59,16 @@ class WorkerPool:
         self._memory = nameless_file()
         self.workers: list[WorkerProcess] = []
 
-    def start(self) -> None:
-        """Starts all workers at once and waits until their environments are built."""
+    def start(self, serially: bool = False) -> None:
+        """Starts all workers, and has them build their environments at once or in turn."""
         began = time.monotonic()
         for number in range(len(self._rows)):
             self.workers.append(self._spawn(number))
-        for worker in self.workers:
-            self._build(worker)
-        specs = [row for worker in self.workers for row in _result(worker, None)]
+        specs: list[Specs] = []
+        for group in [[worker] for worker in self.workers] if serially else [self.workers]:
+            for worker in group:
+                self._build(worker)
+            specs += [row for worker in group for row in _result(worker, None)]
         self.specs = specs[0]
         check_same_specs(specs, self.specs)
         self.shared = SharedBatch(self._memory.fileno(), self.specs, len(specs), slice(None))

@@ -4,19 +4,24 @@ from .action_mask import ActionMaskWrapper
 from .action_repeat import ActionRepeat
 from .actions import ActionClipWrapper, ActionRescaleWrapper, FlattenActionWrapper
 from .base import PyEnvironmentBaseWrapper
+from .discrete_actions import ActionDiscretizeWrapper, ActionOffsetWrapper, OneHotActionWrapper
 from .early_endings import EndOnExceptionWrapper, EndOnSuccessWrapper
 from .episode import EpisodeWrapper
 from .history import HistoryWrapper
 from .observations import (
     FlattenObservationsWrapper,
     InfoToObservationWrapper,
+    ObservationFilterWrapper,
     OneHotObservationWrapper,
 )
+from .run_stats import RunStats
 from .time_limit import TimeLimit
 
 __all__ = [
     "ActionClipWrapper",
+    "ActionDiscretizeWrapper",
     "ActionMaskWrapper",
+    "ActionOffsetWrapper",
     "ActionRepeat",
     "ActionRescaleWrapper",
     "EndOnExceptionWrapper",
@@ -26,7 +31,10 @@ __all__ = [
     "FlattenObservationsWrapper",
     "HistoryWrapper",
     "InfoToObservationWrapper",
+    "ObservationFilterWrapper",
+    "OneHotActionWrapper",
     "OneHotObservationWrapper",
     "PyEnvironmentBaseWrapper",
+    "RunStats",
     "TimeLimit",
 ]

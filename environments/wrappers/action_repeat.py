@@ -15,9 +15,10 @@ class ActionRepeat(RowWrapper):
     """Applies each action `times` times, or until the episode ends.
 
     Rewards add up and discounts multiply. The observation and the info are the last inner step's.
+    `handle_auto_reset` makes no difference.
     """
 
-    def __init__(self, env: Any, times: int) -> None:
+    def __init__(self, env: Any, times: int, handle_auto_reset: bool = True) -> None:
         self._times = checked_count("times", times)
         super().__init__(env)
         self._require_of_batch(times == 1 or self._env.can_step_rows, "step some rows only")

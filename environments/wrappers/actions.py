@@ -64,10 +64,7 @@ class ActionRescaleWrapper(ActionWrapper):
     def _spec(self, path: str, spec: Leaf) -> Leaf:
         if not array_spec.is_continuous(spec):
             return spec
-        bounded = BoundedArraySpec.from_spec(spec)
-        lowest, highest = array_spec.dtype_limits(spec.dtype)
-        if np.any(bounded.minimum == lowest) or np.any(bounded.maximum == highest):
-            raise ValueError(f"{path} needs finite bounds to be rescaled, and has {spec}.")
+        require_finite_bounds(path, spec, "rescaled")
         return spec.replace(minimum=self._minimum, maximum=self._maximum)
 
     def _convert(self, action: Nest) -> Nest:
@@ -111,6 +108,16 @@ class FlattenActionWrapper(ActionWrapper):
             value = value.reshape(self._outer + spec.shape)
             leaves.append(cast(value, spec.dtype, "action", batched=self.batched))
         return nest.pack_as(self._inner_spec, leaves)
+
+
+def require_finite_bounds(path: str, spec: Leaf, purpose: str) -> BoundedArraySpec:
+    """The spec, unless it is of floats and any bound is missing or infinite."""
+    bounded = BoundedArraySpec.from_spec(spec)
+    lowest, highest = array_spec.dtype_limits(spec.dtype)
+    is_open = np.any(bounded.minimum == lowest) or np.any(bounded.maximum == highest)
+    if is_open and array_spec.is_continuous(spec):
+        raise ValueError(f"{path} needs finite bounds to be {purpose}, and has {spec}.")
+    return bounded
 
 
 def _clip(spec: Leaf, value: Leaf) -> Leaf:

@@ -68,6 +68,33 @@ class FlattenObservationsWrapper(ObservationWrapper):
 
 
 @configurable
+class ObservationFilterWrapper(ObservationWrapper):
+    """Keeps the entries `idx` of an observation that is one array, along its first axis.
+
+    `handle_auto_reset` makes no difference.
+    """
+
+    def __init__(self, env: Any, idx: Sequence[int], handle_auto_reset: bool = True) -> None:
+        super().__init__(env)
+        spec, self._idx = self._inner_spec, np.array(idx)
+        if not isinstance(spec, ArraySpec) or not spec.shape:
+            raise ValueError(f"Only a single-array observation can be filtered, got {spec}.")
+        if self._idx.ndim != 1 or not self._idx.size or self._idx.dtype.kind not in "iu":
+            raise ValueError(f"idx must be a flat list of at least one index, got {idx!r}.")
+        if np.any((self._idx < -spec.shape[0]) | (self._idx >= spec.shape[0])):
+            raise ValueError(f"idx {idx!r} is out of bounds for the shape {spec.shape}.")
+        bounds = {
+            side: np.broadcast_to(getattr(spec, side), spec.shape)[self._idx]
+            for side in ("minimum", "maximum")
+            if np.ndim(getattr(spec, side, 0))
+        }
+        self._observation_spec = spec.replace(shape=(len(self._idx), *spec.shape[1:]), **bounds)
+
+    def _convert(self, observation: Nest) -> Nest:
+        return np.take(observation, self._idx, axis=len(self._outer))
+
+
+@configurable
 class OneHotObservationWrapper(ObservationWrapper):
     """Turns each bounded integer array `[...]` into float32 `[..., number of values]`.
 

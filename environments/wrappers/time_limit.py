@@ -35,9 +35,10 @@ class TimeLimit(EndingWrapper):
     """Truncates an episode after `duration` steps.
 
     The last step keeps its discount, so an episode that terminates right then still terminates.
+    `handle_auto_reset` makes no difference.
     """
 
-    def __init__(self, env: Any, duration: int) -> None:
+    def __init__(self, env: Any, duration: int, handle_auto_reset: bool = True) -> None:
         self._duration = checked_count("duration", duration)
         super().__init__(env)
         self._memory = np.zeros(self._outer, np.int64)[()]  # The episode's steps so far.
