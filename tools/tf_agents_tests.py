@@ -86,6 +86,9 @@ class Expectations:
 def main(arguments):
     names = [x for x in arguments if x.endswith("_test")] or list(EXPECTED)
     helpers = [helper for name in names for helper in EXPECTED.get(name, {}).get("helpers", [])]
+    for path in [path for name in names for path in EXPECTED.get(name, {}).get("absent_bases", [])]:
+        module, _, base = path.rpartition(".")  # Lets the file load. Tests of that class then fail.
+        setattr(importlib.import_module(f"drivetrain.{module}"), base, object)
     for name in dict.fromkeys([*helpers, *names]):
         load(name)
     flags = ["-q", "--disable-warnings", "-pno:cacheprovider", "-c/dev/null", "--assert=plain"]
