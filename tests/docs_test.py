@@ -12,6 +12,7 @@ from tests import import_graph
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+TESTED_APART = "README.md", "tutorial.md"
 
 
 def examples(page):
@@ -20,7 +21,11 @@ def examples(page):
     return re.findall(pattern, page.read_text(encoding="utf-8"))
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if examples(p)], ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page",
+    [page for page in PAGES if examples(page) and page.name not in TESTED_APART],
+    ids=lambda page: page.name,
+)
 def test_examples_run_and_print_what_the_page_shows(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     names = {"__name__": f"docs_{page.stem}"}
@@ -30,8 +35,19 @@ def test_examples_run_and_print_what_the_page_shows(page, tmp_path, monkeypatch,
         assert not shown or printed == shown
 
 
-def test_readme_example_prints_what_it_says(capsys):
-    exec(examples(ROOT / "README.md")[0][0], {})
+def test_the_readme_trains_loads_and_acts_in_five_lines(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    code, _ = examples(ROOT / "README.md")[0]
+    assert len([line for line in code.splitlines() if line]) == 5
+    names = {}
+    exec(code, names)
+    assert names["action"] in (0, 1)
+    assert names["run"].result["best_eval_mean_return"] > 200  # A random policy gets 22.
+
+
+def test_the_readmes_other_examples_print_what_they_say(capsys):
+    for code, _ in examples(ROOT / "README.md")[1:]:
+        exec(code, {})
     average, mask = capsys.readouterr().out.splitlines()
     assert 9 < float(average.removeprefix("average return:")) < 60
     assert mask == "mask: (4, 50)"
