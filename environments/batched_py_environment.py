@@ -124,8 +124,7 @@ class BatchedPyEnvironment(FixedBatch):
         action = self._conform_action(action)
         if self._action_structure.is_leaf():
             return list(action)
-        leaves, unflatten = nest.flatten(action), self._action_structure.unflatten
-        return [unflatten([leaf[row] for leaf in leaves]) for row in range(self.batch_size)]
+        return unstack_actions(action) or [action] * self._size  # An action may have no leaves.
 
     def _chosen(self, rows: Array) -> list[int]:
         return np.flatnonzero(check_row_mask(rows, self.batch_size)).tolist()
@@ -167,6 +166,12 @@ class BatchedPyEnvironment(FixedBatch):
         with contextlib.ExitStack() as stack:  # Closes them all, even if one raises.
             for env in self._envs:
                 stack.callback(env.close)
+
+
+def unstack_actions(batched_actions: Nest) -> list[Nest]:
+    """Each row of a nest of `[B, ...]` arrays."""
+    unflatten = nest.structure(batched_actions).unflatten
+    return [unflatten(row) for row in zip(*nest.flatten(batched_actions), strict=True)]
 
 
 def _stack(steps: Sequence[TimeStep]) -> TimeStep:

@@ -41,6 +41,8 @@ class RandomPyPolicy(PyPolicy):
         splitter = observation_and_action_constraint_splitter
         super().__init__(time_step_spec, action_spec, policy_state_spec, info_spec, splitter)
         self._outer_dims = None if outer_dims is None else tuple(outer_dims)
+        observed = nest.flatten(self.time_step_spec.observation)
+        self._observation_rank = len(observed[0].shape) if observed else None
         self._drawn_spec = self.action_spec, self.info_spec
         if splitter is not None:
             # Draw a score for every action; the best allowed one is a uniform choice.
@@ -63,12 +65,21 @@ class RandomPyPolicy(PyPolicy):
         outer = self._outer_dims
         if outer is None:
             outer = getattr(time_step and time_step.step_type, "shape", ())
+            if not outer and self._observation_rank is not None and time_step:
+                outer = self._outer_of(time_step.observation)
         action, info = (self._sampler if seed is None else self._new_sampler(seed)).sample(outer)
         if self._observation_and_action_constraint_splitter is not None:
             observation = nest.copy(time_step.observation)  # A splitter may take it apart.
             _, mask = self._observation_and_action_constraint_splitter(observation)
             action = self._best_allowed(action, _flat(mask, action.shape), time_step)
         return tuple.__new__(PolicyStep, (action, policy_state, info))
+
+    def _outer_of(self, observation: Nest) -> tuple[int, ...]:
+        """For `restart(observations)` without a `batch_size`, whose step type is a scalar."""
+        if type(observation) is not np.ndarray:
+            observation = next(iter(nest.flatten(observation)), None)
+        shape = getattr(observation, "shape", ())
+        return tuple(shape[: max(0, len(shape) - (self._observation_rank or 0))])
 
     def _best_allowed(self, scores: Array, allowed: Array, time_step: TimeStep) -> Nest:
         spec, scores = self.action_spec, np.where(allowed, scores, -1)

@@ -151,7 +151,7 @@ def _draw(specs: Sequence[BoundedArraySpec], noise: tf.Tensor) -> list[tf.Tensor
     pieces = tf.split(noise, [_noise_size([spec]) for spec in specs], axis=1) if specs else []
     values = []
     for spec, piece in zip(specs, pieces, strict=True):
-        digits = tf.cast(tf.reshape(piece, [len(noise), *spec.shape, _depth(spec)]), tf.float64)
+        digits = tf.cast(tf.reshape(piece, [noise.shape[0], *spec.shape, _depth(spec)]), tf.float64)
         finer = digits[..., 1] / _NOISE_LEVELS if _depth(spec) > 1 else 0
         values.append(within(spec, digits[..., 0] + finer))
     return values

@@ -49,6 +49,8 @@ class TensorOps(ArrayOps):
         self.where, self.zeros_like = tf.where, tf.zeros_like
 
     def convert(self, value: Leaf, dtype: Any = None) -> Leaf:
+        if dtype is None and isinstance(value, self._tf.SparseTensor | self._tf.RaggedTensor):
+            return value
         tensor = self._tf.convert_to_tensor(value, dtype_hint=dtype)
         return tensor if dtype is None else self._tf.cast(tensor, dtype)
 

@@ -74,7 +74,7 @@ def restart(observation: Nest, batch_size: Leaf = None, reward_spec: Nest = None
         outer = (batch_size,) if is_scalar else tuple(sizes[i] for i in range(sizes.shape[0]))
     reward = nest.map_structure(
         lambda spec: ops.broadcast(ops.convert(0, spec.dtype), (*outer, *spec.shape)),
-        REWARD_SPEC if reward_spec is None else reward_spec,
+        REWARD_SPEC if reward_spec is None else array_spec.as_array_specs(reward_spec),
     )
     step_type, discount = ops.broadcast(StepType.FIRST, outer), ops.broadcast(np.float32(1), outer)
     return TimeStep(step_type, reward, discount, observation)

@@ -23,11 +23,12 @@ class PassThrough(PyEnvironment, ForwardsAttributes):
 
     @property
     def batched(self) -> bool:
-        return bool(getattr(self._env, "batched", False))
+        batched = getattr(self._env, "batched", False)
+        return bool(batched) and not callable(batched)  # A mock makes up any attribute.
 
     @property
     def batch_size(self) -> int | None:
-        return int(self._env.batch_size) if getattr(self._env, "batched", False) else None
+        return int(self._env.batch_size) if self.batched else None
 
     def observation_spec(self) -> Nest:
         return as_array_specs(self._env.time_step_spec().observation)
