@@ -13,7 +13,7 @@ from ..specs import Leaf, Nest, nest
 from ..trajectories import PolicyStep, StepType, TimeStep, Transition
 from ..trajectories.trajectory import from_transition
 from ._foreign_tf import as_tf_environment, as_tf_policy, is_bandit
-from ._tf_loop import Carry, TFLoop
+from ._tf_loop import Carry, TFLoop, in_turn
 
 
 class DynamicDriver:
@@ -62,8 +62,9 @@ class DynamicDriver:
             steps, episodes = episodes, math.inf  # A bandit's every step is an episode.
         loop = self._loop_class(self._env, self._policy, self.observers, self.transition_observers)
         state = self._policy.starting_state(nest.untracked(policy_state), self._env.batch_size)
-        start = loop.begin(self._env.conform(time_step), state)
-        return loop.end(loop.spend(start, steps, episodes, iterations))
+        start = loop.begin(in_turn(self._env, self._env.conform(time_step)), state)
+        time_step, state = loop.end(loop.spend(start, steps, episodes, iterations))
+        return in_turn(self._env, time_step), state
 
 
 def checked_budget(name: str, value: Leaf) -> Leaf:

@@ -81,5 +81,5 @@ class _ForeignPolicy(TFPolicy):
         step = self._policy.action(self._record(time_step), policy_state)
         return PolicyStep(*nest.untracked(step))
 
-    def get_initial_state(self, batch_size: int) -> Nest:
+    def get_initial_state(self, batch_size: int | None = None) -> Nest:
         return nest.untracked(self._policy.get_initial_state(batch_size))

@@ -129,7 +129,9 @@ class TFLoop:
         env_state, time_step, state, finite, had_choice = carry
         action, next_state, info = policy.decide(time_step, state, policy_noise)
         step = PolicyStep(conform_rows(env.action_spec(), action, "action", rows), state, info)
-        env_state, next_time_step = env.advance(env_state, time_step, step.action, env_noise)
+        # The action may not depend on the time step, which must still be read before the next.
+        with tf.control_dependencies([] if env.is_pure else [time_step.step_type]):
+            env_state, next_time_step = env.advance(env_state, time_step, step.action, env_noise)
         self._notify(Transition(time_step, step, next_time_step), next_state)
 
         next_state = select(time_step.is_last(), policy.starting_state((), rows), next_state)
@@ -145,6 +147,20 @@ class TFLoop:
     def _notify(self, transition: Transition, next_state: Nest) -> None:
         notify(self._on_transition, transition, _ADVICE)
         notify(self._on_trajectory, from_transition(*transition), _ADVICE)
+
+
+def in_turn(env: TFEnvironment, time_step: TimeStep) -> TimeStep:
+    """A time step going into or out of a loop, in order with the caller's own uses of `env`.
+
+    A graph orders the stateful ops that use no variable, such as calls into Python, only among
+    themselves, and a loop that uses variables is not one of them. Reading the clock is.
+    """
+    if env.is_pure or tf.executing_eagerly():
+        return time_step
+    with tf.control_dependencies([time_step.step_type]):
+        turn = tf.timestamp()
+    with tf.control_dependencies([turn]):
+        return time_step._replace(step_type=tf.identity(time_step.step_type))
 
 
 def _while(

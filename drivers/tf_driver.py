@@ -15,7 +15,7 @@ from ..trajectories import TimeStep, Unroll
 from ..trajectories.trajectory import from_transition
 from ._budget import Budget
 from ._foreign_tf import as_tf_environment, as_tf_policy
-from ._tf_loop import Carry, TFLoop
+from ._tf_loop import Carry, TFLoop, in_turn
 from ._unroll_size import checked_length
 
 __all__ = ["TFDriver"]
@@ -80,7 +80,7 @@ class TFDriver:
         """Steps until a budget is used up; see `PyDriver.run`."""
         self._budget.for_run()  # Raises plainly, which it would not do while tracing.
         time_step, policy_state = self._run(*self._inputs(time_step, policy_state))
-        return time_step, policy_state
+        return in_turn(self.env, time_step), policy_state
 
     def unroll(
         self, time_step: TimeStep, policy_state: Nest, length: int
@@ -88,11 +88,11 @@ class TFDriver:
         """Steps every row exactly `length` times; see `PyDriver.unroll`. Each length is traced."""
         length = checked_length("length", length, self.env)
         unroll, time_step, state = self._unroll(*self._inputs(time_step, policy_state), length)
-        return unroll, time_step, state
+        return unroll, in_turn(self.env, time_step), state
 
     def _inputs(self, time_step: TimeStep, policy_state: Nest) -> tuple[TimeStep, Nest]:
         state = self.policy.starting_state(policy_state, self.env.batch_size)
-        return self.env.conform(time_step), state
+        return in_turn(self.env, self.env.conform(time_step)), state
 
     def _run_graph(self, time_step: TimeStep, state: Nest) -> tuple[TimeStep, Nest]:
         return self._loop.end(self._spend(self._loop.begin(time_step, state)))

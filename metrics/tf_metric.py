@@ -54,7 +54,7 @@ class TFStepMetric(tf.Module):  # type: ignore[misc]
 
     def get_state(self) -> Nest:
         """Its variables, as arrays."""
-        return [np.array(x) for x in self.variables]
+        return [np.array(x.numpy()) for x in self.variables]
 
     def set_state(self, state: Nest) -> None:
         """Continues from a result of `get_state`. If it does not fit, nothing changes."""

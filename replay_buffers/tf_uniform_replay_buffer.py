@@ -64,7 +64,7 @@ class TFUniformReplayBuffer(tf.Module):  # type: ignore[misc]
         self.scope, self.device, self.stateful_dataset = scope, device, stateful_dataset
         self._shift = _size("dataset_window_shift", dataset_window_shift)
         self._drop_remainder = dataset_drop_remainder
-        vars(self)["data_spec"] = nest.untracked(data_spec)  # Plain assignment would wrap it.
+        self.__dict__["data_spec"] = nest.untracked(data_spec)  # Plain assignment would wrap it.
         with tf.init_scope():
             self._capacity = tf.constant(rows * length, tf.int64)
             if seed is None:
@@ -136,7 +136,7 @@ class TFUniformReplayBuffer(tf.Module):  # type: ignore[misc]
 
     def get_state(self) -> Nest:
         """The items and the random stream, as arrays."""
-        return [np.array(x) for x in self.variables()]
+        return [np.array(x.numpy()) for x in self.variables()]
 
     def set_state(self, state: Nest) -> None:
         """Continues from a result of `get_state`. If it does not fit, nothing changes."""

@@ -1,4 +1,4 @@
-"""TF-Agents' DqnAgent learns CartPole in its classic loop: a step of collection, then an update.
+"""TF-Agents' DqnAgent learns CartPole in its classic loop: collect a few steps, then update once.
 
 python classic_loop.py [ITERATIONS [SEED]]
 
@@ -37,10 +37,11 @@ def make_agent(env, iterations):
     agent = dqn_agent.DqnAgent(
         env.time_step_spec(),
         env.action_spec(),
-        q_network.QNetwork(env.observation_spec(), env.action_spec(), fc_layer_params=(128, 128)),
-        tf.keras.optimizers.Adam(schedules.PolynomialDecay(1e-3, iterations, 1e-5)),
+        q_network.QNetwork(env.observation_spec(), env.action_spec(), fc_layer_params=(64, 64)),
+        tf.keras.optimizers.Adam(schedules.PolynomialDecay(2e-3, iterations, 1e-5)),
         epsilon_greedy=lambda: epsilon(step),
-        target_update_period=100,
+        n_step_update=5,
+        target_update_period=64,
         td_errors_loss_fn=common.element_wise_huber_loss,
         gamma=0.99,
         train_step_counter=step,
@@ -49,7 +50,7 @@ def make_agent(env, iterations):
     return agent
 
 
-def main(iterations=20_000, seed=0, first_steps=1000, eval_episodes=20):
+def main(iterations=5000, seed=0, first_runs=250, eval_episodes=20):
     """Trains, and returns the frames in replay and the greedy policy's average return."""
     tf.keras.utils.set_random_seed(seed)
     env = make_env(seed)
@@ -59,21 +60,22 @@ def main(iterations=20_000, seed=0, first_steps=1000, eval_episodes=20):
     )
     metrics = [tf_metrics.EnvironmentSteps(), tf_metrics.AverageReturnMetric()]
     driver = dynamic_step_driver.DynamicStepDriver(
-        env, agent.collect_policy, observers=[replay.add_batch, *metrics], num_steps=1
+        env, agent.collect_policy, observers=[replay.add_batch, *metrics], num_steps=4
     )
     collect, train = common.function(driver.run), common.function(agent.train)
 
     time_step, policy_state = env.reset(), ()
-    for _ in range(first_steps):
+    for _ in range(first_runs):
         time_step, policy_state = collect(time_step, policy_state)
-    batches = iter(replay.as_dataset(sample_batch_size=64, num_steps=2).prefetch(3))
+    dataset = replay.as_dataset(sample_batch_size=128, num_steps=agent.train_sequence_length)
+    batches = iter(dataset.prefetch(3))
 
     start = time.perf_counter()
     for iteration in range(1, iterations + 1):
         time_step, policy_state = collect(time_step, policy_state)
         experience, _ = next(batches)
         train(experience)
-        if iteration % 2000 == 0:
+        if iteration % 500 == 0:
             print(*(f"{metric.name}: {metric.result():.0f}" for metric in metrics))
     print(f"Iterations a second: {iterations / (time.perf_counter() - start):.0f}")
 
