@@ -80,6 +80,7 @@ def test_the_boat_learns_and_the_commands_print_what_the_page_shows(folder, caps
         assert (folder / plot).read_bytes().startswith(b"\x89PNG")
 
     with Image.open("boat.gif") as video:
+        assert video.info["duration"] == 200  # The boat declares 5 frames a second.
         frames = [np.array(frame.convert("RGB")) for frame in ImageSequence.Iterator(video)]
     boats = [np.argwhere((frame == 255).all(axis=-1)).mean(axis=0) for frame in frames]
     distances = np.linalg.norm(np.array(boats) - 63.5, axis=-1)

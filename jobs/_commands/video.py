@@ -2,6 +2,8 @@
 
 import contextlib
 import itertools
+import math
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -11,12 +13,14 @@ import numpy as np
 
 from ..._runtime import import_optional
 from ...drivers.py_driver import PyDriver
+from ...environments._recovery.layers import layers_of
 from ...environments.py_environment import PyEnvironment
 from ...policies.py_policy import PyPolicy
 from ..errors import JobError
 
 MAX_FRAMES = 1000
 _IMAGES_PER_SECOND, _TEXTS_PER_SECOND = 30, 3
+_GIF_PER_SECOND = 50  # Browsers slow a faster one down.
 
 
 def check_destination(path: Path) -> None:
@@ -32,11 +36,12 @@ def check_destination(path: Path) -> None:
 def record_video(env: PyEnvironment, policy: PyPolicy, path: Path) -> None:
     """Saves up to `MAX_FRAMES` of the first row's episode, whether it renders images or text."""
     try:
+        print(f"Rendering up to {MAX_FRAMES:,} frames...", file=sys.stderr)
         pictures = list(itertools.islice(_renderings(env, policy), MAX_FRAMES))
         if isinstance(pictures[0], str):
             _save(_drawn(pictures), _TEXTS_PER_SECOND, path)
         else:
-            _save(pictures, _IMAGES_PER_SECOND, path)
+            _save(pictures, _frame_rate(env), path)
     except gymnasium.error.DependencyNotInstalled as error:
         # Gymnasium's own advice for pygame names a whole family of tasks.
         advice = (
@@ -45,6 +50,14 @@ def record_video(env: PyEnvironment, policy: PyPolicy, path: Path) -> None:
         raise JobError(f"This environment cannot render. {advice}") from None
     except (NotImplementedError, ModuleNotFoundError) as error:
         raise JobError(f"Cannot record a video: {error}") from error
+
+
+def _frame_rate(env: PyEnvironment) -> float:
+    """The `render_fps` of the first row's Gymnasium environment, if there is one."""
+    stack = layers_of(env)
+    stack += layers_of(getattr(stack[-1], "envs", [None])[0])
+    declared = (x.metadata.get("render_fps") for x in stack if isinstance(x, gymnasium.Env))
+    return next(filter(None, declared), _IMAGES_PER_SECOND)
 
 
 def _renderings(env: PyEnvironment, policy: PyPolicy) -> Iterator[Any]:
@@ -69,12 +82,14 @@ def _drawn(texts: list[str]) -> list[Any]:
     return images
 
 
-def _save(pictures: list[Any], per_second: int, path: Path) -> None:
+def _save(pictures: list[Any], per_second: float, path: Path) -> None:
     from PIL import Image
 
     first, *rest = (Image.fromarray(np.asarray(picture)).convert("RGB") for picture in pictures)
     if path.suffix.lower() == ".gif":
-        first.save(path, save_all=True, append_images=rest, duration=1000 // per_second, loop=0)
+        every = math.ceil(per_second / _GIF_PER_SECOND)
+        shown, milliseconds = rest[every - 1 :: every], round(1000 * every / per_second)
+        first.save(path, save_all=True, append_images=shown, duration=milliseconds, loop=0)
         return
     ffmpeg = import_optional("imageio_ffmpeg", "imageio-ffmpeg")
     writer = ffmpeg.write_frames(
