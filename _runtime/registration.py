@@ -22,6 +22,11 @@ def configurable(target: T) -> T:
     return cast(T, gin.configurable(module="drivetrain")(target))
 
 
+def configurable_by_path(target: T) -> T:
+    """The same under its module's full path, for a name that is taken at the top."""
+    return cast(T, gin.configurable(target))
+
+
 class Entry(NamedTuple):
     """One argument in a table."""
 

@@ -58,7 +58,7 @@ def spec_from_gym_space(
         bounds = [space.low, space.high]
     if (simplify_box_bounds or kind != "Box") and all(len(np.unique(x)) == 1 for x in bounds):
         bounds = [x.flat[0] for x in bounds]
-    return BoundedArraySpec(spec.shape, dtype, *bounds, name)
+    return BoundedArraySpec(spec.shape, dtype, bounds[0], bounds[1], name)
 
 
 class GymWrapper(RowWrapper):
@@ -105,7 +105,8 @@ class GymWrapper(RowWrapper):
     @property
     def gym(self) -> Any:
         """The environment that the constructor was given."""
-        return getattr(self._env, "_old", self._env.gym)
+        adapter: Any = self._env
+        return getattr(adapter, "_old", adapter.gym)
 
     def observation_spec(self) -> Nest:
         return self._observation_spec

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-import gin
 import gymnasium
 
 from .._runtime import checked_count
+from .._runtime.registration import configurable_by_path
 from ._gymnasium import families
 from .gym_wrapper import GymWrapper
 from .py_environment import PyEnvironment
@@ -17,7 +17,7 @@ __all__ = ["load", "wrap_env"]
 Wrappers = Sequence[Callable[[Any], Any]]
 
 
-@gin.configurable  # Under its full path, since `drivetrain.load` is that of `suite_gymnasium`.
+@configurable_by_path  # `drivetrain.load` is that of `suite_gymnasium`.
 def load(
     environment_name: str,
     discount: float = 1.0,
@@ -39,7 +39,7 @@ def load(
     gym_env = families.make(environment_name, **arguments)
     if max_episode_steps is None and (made := gym_env.unwrapped.spec):
         max_episode_steps = gymnasium.spec(made.id).max_episode_steps
-    env: PyEnvironment = wrap_env(
+    return wrap_env(
         gym_env,
         discount=discount,
         max_episode_steps=max_episode_steps,
@@ -48,10 +48,9 @@ def load(
         spec_dtype_map=spec_dtype_map,
         render_kwargs=render_kwargs,
     )
-    return env
 
 
-@gin.configurable
+@configurable_by_path
 def wrap_env(
     gym_env: Any,
     discount: float = 1.0,

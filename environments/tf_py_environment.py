@@ -47,7 +47,8 @@ class TFPyEnvironment(TFEnvironment, ForwardsAttributes):
         env = self._env = as_py_environment(environment)
         spec = TimeStep(*env.time_step_spec())
         rows = env.batch_size if env.batched else None
-        super().__init__(*tensor_spec.from_spec((spec, env.action_spec())), rows or 1)
+        action_spec = tensor_spec.from_spec(env.action_spec())
+        super().__init__(tensor_spec.from_spec(spec), action_spec, rows or 1)
         self._check_dims = check_dims
         self._actions = nest.structure(self._action_spec)
         self._time_steps: Any = nest.structure(tensor_spec.to_array_spec(spec))
@@ -55,7 +56,8 @@ class TFPyEnvironment(TFEnvironment, ForwardsAttributes):
     @property
     def pyenv(self) -> PyEnvironment:
         """The Python environment, batched or not."""
-        return self._env
+        env: PyEnvironment = self._env
+        return env
 
     @property
     def envs(self) -> list[PyEnvironment]:

@@ -24,7 +24,7 @@ class _EqualsFirstBase(type):
 
 def joint(record: Nest) -> Nest:
     """One of our records as an instance of TF-Agents' class too, if that is loaded."""
-    ours = type(record)
+    ours: Any = type(record)
     package, _, path = ours.__module__.partition(".")
     theirs = getattr(sys.modules.get(f"tf_agents.{path}"), ours.__name__, None)
     if package != _PACKAGE or theirs is None or isinstance(record, theirs):

@@ -31,9 +31,9 @@ class ActionDiscretizeWrapper(ActionWrapper):
         try:
             counts = np.broadcast_to(num_actions, spec.shape)
         except ValueError:
-            raise ValueError(f"num_actions {num_actions} does not fit {spec}.") from None
+            raise ValueError(f"num_actions {num_actions!r} does not fit {spec}.") from None
         if counts.dtype.kind not in "iuf" or np.any((counts < 2) | (counts % 1 != 0)):
-            raise ValueError(f"num_actions must be whole and at least size 2, got {num_actions}.")
+            raise ValueError(f"num_actions must be whole, at least size 2, got {num_actions!r}.")
         self._last = counts - 1
         highest = self._last.flat[0] if len(np.unique(counts)) == 1 else self._last
         shape = () if spec.shape == (1,) else spec.shape
@@ -100,6 +100,6 @@ def _one_hot_spec(spec: Leaf) -> Leaf:
 def _from_one_hot(spec: Leaf, value: Leaf) -> Leaf:
     if spec.dtype.kind not in "iu":
         return value
-    bounded = BoundedArraySpec.from_spec(spec) if not array_spec.is_bounded(spec) else spec
+    bounded: Leaf = spec if array_spec.is_bounded(spec) else BoundedArraySpec.from_spec(spec)
     exists = np.arange(value.shape[-1]) < bounded.num_values[..., None]
     return (bounded.minimum + np.where(exists, value, -np.inf).argmax(-1)).astype(spec.dtype)

@@ -156,6 +156,13 @@ def _(lib):
     return tuple(policies.PyTFEagerPolicy(random).get_initial_state().shape)
 
 
+@difference("Masked random actions", True, False)
+def _(lib):
+    options = {"observation_and_action_constraint_splitter": lambda x: (x, np.ones(1001, int))}
+    policy = lib.random.RandomPyPolicy(lib.ts.time_step_spec(lib.integer), lib.integer, **options)
+    return tf.is_tensor(policy.action(lib.ts.restart(np.array(0, np.int32))).action)
+
+
 @difference("Wording", False, True)
 def _(lib):
     return "minimum 1 is above maximum 0" in refuses(lib.specs.BoundedArraySpec, (), int, 1, 0)
