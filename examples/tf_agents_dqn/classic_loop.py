@@ -23,6 +23,8 @@ from drivetrain.eval import metric_utils
 from drivetrain.metrics import tf_metrics
 from drivetrain.replay_buffers import tf_uniform_replay_buffer
 
+SOLVED = 195
+
 
 def make_env(seed):
     env = suite_gym.load("CartPole-v0")  # An episode lasts at most 200 steps.
@@ -50,8 +52,8 @@ def make_agent(env, iterations):
     return agent
 
 
-def main(iterations=5000, seed=0, first_runs=250, eval_episodes=20):
-    """Trains, and returns the frames in replay and the greedy policy's average return."""
+def main(iterations=5000, seed=0, first_runs=250, episodes=10):
+    """Trains until it is solved; returns the frames in replay and the greedy average return."""
     tf.keras.utils.set_random_seed(seed)
     env = make_env(seed)
     agent = make_agent(env, iterations)
@@ -70,19 +72,29 @@ def main(iterations=5000, seed=0, first_runs=250, eval_episodes=20):
     dataset = replay.as_dataset(sample_batch_size=128, num_steps=agent.train_sequence_length)
     batches = iter(dataset.prefetch(3))
 
-    start = time.perf_counter()
+    eval_env, average = make_env(seed + 1000), tf_metrics.AverageReturnMetric(buffer_size=episodes)
+
+    def evaluate():
+        metric_utils.eager_compute([average], eval_env, agent.policy, episodes)
+        return float(average.result())
+
+    seconds = 0.0
     for iteration in range(1, iterations + 1):
+        start = time.perf_counter()
         time_step, policy_state = collect(time_step, policy_state)
         experience, _ = next(batches)
         train(experience)
+        seconds += time.perf_counter() - start
         if iteration % 500 == 0:
-            print(*(f"{metric.name}: {metric.result():.0f}" for metric in metrics))
-    print(f"Iterations a second: {iterations / (time.perf_counter() - start):.0f}")
+            score = evaluate()
+            print(*(f"{x.name}: {x.result():.0f}" for x in metrics), f"Greedy: {score:.1f}")
+            if score >= SOLVED:  # DQN's score swings, so it may well be lower later.
+                break
 
-    average = tf_metrics.AverageReturnMetric(buffer_size=eval_episodes)
-    metric_utils.eager_compute([average], make_env(seed + 1000), agent.policy, eval_episodes)
-    print(f"Average return of {eval_episodes} greedy episodes: {average.result():.1f}")
-    return int(replay.num_frames()), float(average.result())
+    score = evaluate()
+    print(f"Iterations a second: {iteration / seconds:.0f}")
+    print(f"Average return of {episodes} new greedy episodes: {score:.1f}")
+    return int(replay.num_frames()), score
 
 
 if __name__ == "__main__":

@@ -38,7 +38,7 @@ def bridged(lib, env):
 
 def test_a_few_steps_of_the_classic_loop():
     main = runpy.run_path(str(EXAMPLE))["main"]
-    frames, average = main(iterations=3, first_runs=2, eval_episodes=2)
+    frames, average = main(iterations=3, first_runs=2, episodes=2)
     assert 20 <= frames <= 22  # The steps, and the boundaries among them.
     assert 8 <= average <= 200
 
