@@ -50,8 +50,8 @@ class TFEnvironment(Closeable, abc.ABC):
 
     def __init__(
         self,
-        time_step_spec: TimeStep | None = None,
-        action_spec: Nest = None,
+        time_step_spec: TimeStep | None,
+        action_spec: Nest,
         batch_size: int = 1,
         *,
         noise_size: int = 0,
