@@ -1,5 +1,6 @@
 """Finds finished runs, and sorts them into groups that differ only in their seeds."""
 
+import functools
 import itertools
 import math
 import warnings
@@ -24,6 +25,7 @@ class FinishedRun(NamedTuple):
     env_steps: int
     score: float
     log: list[dict[str, Any]]
+    was_stopped: bool = False
 
 
 class Group(NamedTuple):
@@ -81,14 +83,16 @@ def _read(path: Path) -> FinishedRun:
         raise JobError("it has no checkpoint, which would hold its settings.")
     if not (log := run_folder.read_log(path)) or log[-1]["env_steps"] != result["env_steps"]:
         raise JobError(f"its {run_folder.METRICS} has lost lines.")
-    return FinishedRun(path, checkpoint["settings"], seed, result["env_steps"], score, log)
+    settings, was_stopped = checkpoint["settings"], bool(result.get("stopped_by"))
+    return FinishedRun(path, settings, seed, result["env_steps"], score, log, was_stopped)
 
 
 def grouped(runs: Sequence[FinishedRun]) -> list[Group]:
     """The groups, in the order of their settings."""
+    differing = functools.partial(_differing, any(run.was_stopped for run in runs))
     alike: list[list[FinishedRun]] = []
     for run in runs:
-        peers = next((x for x in alike if not any(_differing(run, other) for other in x)), None)
+        peers = next((x for x in alike if not any(differing(run, other) for other in x)), None)
         if peers is None:
             alike.append([run])
             continue
@@ -100,7 +104,7 @@ def grouped(runs: Sequence[FinishedRun]) -> list[Group]:
     # A setting that is new in a release is known only to the later runs of a group.
     fullest = [max(peers, key=lambda run: len(run_settings.flat(run.settings))) for peers in alike]
     pairs = itertools.combinations(fullest, 2)
-    names = sorted({name for pair in pairs for name in _differing(*pair)}, key=_job_first)
+    names = sorted({name for pair in pairs for name in differing(*pair)}, key=_job_first)
     groups = []
     for peers, run in zip(alike, fullest, strict=True):
         texts = run_settings.flat(run.settings)
@@ -109,8 +113,11 @@ def grouped(runs: Sequence[FinishedRun]) -> list[Group]:
     return sorted(groups, key=lambda group: [_by_value(x) for x in group.settings.values()])
 
 
-def _differing(one: FinishedRun, other: FinishedRun) -> set[str]:
-    return run_settings.differences(one.settings, other.settings).keys() - {_SEED}
+def _differing(callbacks_count: bool, one: FinishedRun, other: FinishedRun) -> set[str]:
+    """Without what only watches a run, which often holds its seed or its folder."""
+    names = run_settings.differences(one.settings, other.settings).keys() - {_SEED}
+    names = {name for name in names if not run_settings.is_of_observers(name)}
+    return {name for name in names if callbacks_count or not run_settings.is_of_callbacks(name)}
 
 
 def _job_first(name: str) -> tuple[bool, str]:

@@ -1,6 +1,7 @@
 """Writes what a job was given from Python as gin bindings, to be stored and compared like those."""
 
 import dataclasses
+import enum
 import functools
 import inspect
 import math
@@ -14,12 +15,13 @@ import numpy as np
 
 from ..._runtime.registration import REGISTRY, Entry, RemembersArguments
 from .. import imported  # noqa: F401 - It registers what the bindings refer to.
-from .fingerprints import fingerprint
+from .fingerprints import fingerprint, is_in_a_script
 from .run_settings import TRAIN
 
 _IMPORTED = "drivetrain.imported"
 _LITERALS = bool, int, float, complex, str, bytes, type(None)
 _MAX_ARRAY_SIZE = 1000
+_MAX_TEXT = 30_000  # A gin file is limited in size.
 _ONLY_WATCH = "observers", "transition_observers", "info_observers"
 
 
@@ -47,7 +49,7 @@ def name_of(target: Any) -> str:
     while isinstance(target, functools.partial):
         target = target.func
     named = target if hasattr(target, "__qualname__") else type(target)
-    return f"{named.__module__}:{named.__qualname__}"
+    return f"{'__main__' if is_in_a_script(named) else named.__module__}:{named.__qualname__}"
 
 
 def _is_found_by_name(target: Any) -> bool:
@@ -89,6 +91,8 @@ class _Writer:
             value = value.item()
         if isinstance(value, float) and math.isnan(value):
             return self._call(float, place, {"_args_": ("nan",)})
+        if type(value) in (str, bytes, list, tuple, dict) and len(repr(value)) > _MAX_TEXT:
+            return self._import(value, place, {})
         if type(value) in _LITERALS:
             return value
         if type(value) in (list, tuple):
@@ -107,8 +111,10 @@ class _Writer:
             return self._call(type(value), place, value.passed_arguments())
         if isinstance(value, PurePath):
             return self._call(type(value), place, {"_args_": (str(value),)})
+        if isinstance(value, enum.Enum):
+            return self._call(type(value), place, {"_args_": (value.value,)})
         if type(value) is np.ndarray and value.size <= _MAX_ARRAY_SIZE:
-            return self._call(np.array, place, {"_args_": (value.tolist(), value.dtype.name)})
+            return self._call(np.array, place, {"_args_": (value.tolist(), str(value.dtype))})
         is_record = dataclasses.is_dataclass(value) and not isinstance(value, type)
         if is_record and not place.startswith((*_ONLY_WATCH, "callbacks")):
             fields = {x.name: getattr(value, x.name) for x in dataclasses.fields(value) if x.init}

@@ -20,6 +20,7 @@ _CHANGE_NO_RESULT = re.compile(
 _CALLBACKS = re.compile(
     rf"{TRAIN}\.callbacks|callbacks_\w+/.*|(.*/)?drivetrain\.Stop(AtReturn|WithoutImprovement)\..*"
 )
+_OBSERVERS = re.compile(rf"{TRAIN}\.\w*observers|(transition_|info_)?observers_\w+/.*")
 _ENDS = f"{TRAIN}.steps", f"{TRAIN}.schedule_steps"
 
 
@@ -171,8 +172,11 @@ def _less(used: Mapping[str, str], passed: Mapping[str, str]) -> dict[str, str]:
 
 
 def _text_in(texts: Mapping[str, str], name: str) -> str:
-    """Where a setting is missing, its default was in force."""
-    selector, _, argument = name.rpartition("/")[2].rpartition(".")
+    """Where a setting is missing, that without a scope was in force, or else its default."""
+    plain = name.rpartition("/")[2]
+    if name not in texts and plain in texts:
+        return texts[plain]
+    selector, _, argument = plain.rpartition(".")
     if name not in texts and selector in REGISTRY:
         parameter = parameters_of(selector).get(argument)
         if parameter is not None and parameter.default is not parameter.empty:
@@ -190,7 +194,7 @@ def require_same(saved: Nest, now: Nest, root_dir: object) -> None:
     changes = [
         f"{name} was {old} and is {new}"
         for name, (old, new) in differences(saved, now).items()
-        if name not in _ENDS and not _CALLBACKS.fullmatch(name)
+        if name not in _ENDS and not is_of_callbacks(name)
     ]
     if changes:
         raise JobError(
@@ -201,4 +205,14 @@ def require_same(saved: Nest, now: Nest, root_dir: object) -> None:
 
 def have_same_callbacks(saved: Nest, now: Nest) -> bool:
     """Whether a run that a callback ended would be ended by it again."""
-    return not any(map(_CALLBACKS.fullmatch, differences(saved, now)))
+    return not any(map(is_of_callbacks, differences(saved, now)))
+
+
+def is_of_callbacks(name: str) -> bool:
+    """Whether the setting belongs to the job's callbacks."""
+    return bool(_CALLBACKS.fullmatch(name))
+
+
+def is_of_observers(name: str) -> bool:
+    """Whether the setting lists the job's observers, or is an argument that Python gave one."""
+    return bool(_OBSERVERS.fullmatch(name))
