@@ -1,6 +1,8 @@
 """The bridge that runs a Python environment inside a graph."""
 
 import functools
+import math
+import sys
 from collections.abc import Callable
 from multiprocessing.pool import ThreadPool
 from typing import Any
@@ -23,8 +25,9 @@ __all__ = ["TFPyEnvironment"]
 class TFPyEnvironment(TFEnvironment, ForwardsAttributes):
     """Calls back into Python on each step, which XLA cannot do. A single environment has B = 1.
 
-    It starts where the environment stands. Its specs are tensor specs, and public attributes that
-    it lacks are the environment's.
+    It starts where the environment stands, and public attributes that it lacks are the
+    environment's. Its specs are array specs, or in a program that has imported TF-Agents, whose
+    networks and agents take no others, tensor specs.
 
     Args:
         environment: A Python environment, or a function that builds one.
@@ -47,8 +50,8 @@ class TFPyEnvironment(TFEnvironment, ForwardsAttributes):
         env = self._env = as_py_environment(environment)
         spec = TimeStep(*env.time_step_spec())
         rows = env.batch_size if env.batched else None
-        action_spec = tensor_spec.from_spec(env.action_spec())
-        super().__init__(tensor_spec.from_spec(spec), action_spec, rows or 1)
+        convert = tensor_spec.from_spec if "tf_agents" in sys.modules else tensor_spec.to_array_spec
+        super().__init__(convert(spec), convert(env.action_spec()), rows or 1)
         self._check_dims = check_dims
         self._actions = nest.structure(self._action_spec)
         self._time_steps: Any = nest.structure(tensor_spec.to_array_spec(spec))
@@ -87,7 +90,7 @@ class TFPyEnvironment(TFEnvironment, ForwardsAttributes):
         spec, rows = self._action_spec, self.batch_size
         if rows == 1 and not self._check_dims and self._actions.is_leaf():
             action = tf.convert_to_tensor(action, dtype_hint=spec.dtype)
-            if action.shape.num_elements() == spec.shape.num_elements():
+            if action.shape.num_elements() == math.prod(spec.shape):
                 action = tf.reshape(action, [1, *spec.shape])
         # Python checks each value, so an integer of any width will do.
         return conform_rows(spec, action, "action", rows, keep_integers=True)
@@ -102,7 +105,7 @@ class TFPyEnvironment(TFEnvironment, ForwardsAttributes):
             arrays = flat(*(x.numpy() for x in inputs))
             leaves = [tf.constant(x, spec.dtype) for x, spec in zip(arrays, specs, strict=True)]
         else:
-            leaves = tf.numpy_function(flat, inputs, [spec.dtype for spec in specs])
+            leaves = tf.numpy_function(flat, inputs, [tf.as_dtype(spec.dtype) for spec in specs])
             for leaf, spec in zip(leaves, specs, strict=True):
                 leaf.set_shape([self.batch_size, *spec.shape])
         time_step: TimeStep = self._time_steps.unflatten(leaves)

@@ -1,5 +1,6 @@
 """What wrappers and the adapter of foreign environments have in common."""
 
+import inspect
 from typing import Any
 
 from ...specs import Nest, as_array_specs
@@ -24,6 +25,8 @@ class PassThrough(PyEnvironment, ForwardsAttributes):
     @property
     def batched(self) -> bool:
         batched = getattr(self._env, "batched", False)
+        if inspect.ismethod(batched):  # As TF-Agents' bandits have it.
+            return bool(batched())
         return bool(batched) and not callable(batched)  # A mock makes up any attribute.
 
     @property

@@ -42,10 +42,11 @@ def make_agent(env, iterations):
         q_network.QNetwork(env.observation_spec(), env.action_spec(), fc_layer_params=(64, 64)),
         tf.keras.optimizers.Adam(schedules.PolynomialDecay(2e-3, iterations, 1e-5)),
         epsilon_greedy=lambda: epsilon(step),
-        n_step_update=5,
-        target_update_period=64,
+        n_step_update=10,
+        target_update_period=32,
         td_errors_loss_fn=common.element_wise_huber_loss,
         gamma=0.99,
+        reward_scale_factor=0.05,  # Or the Huber loss would treat each fall as an outlier.
         train_step_counter=step,
     )
     agent.initialize()
@@ -88,7 +89,7 @@ def main(iterations=5000, seed=0, first_runs=250, episodes=10):
         if iteration % 500 == 0:
             score = evaluate()
             print(*(f"{x.name}: {x.result():.0f}" for x in metrics), f"Greedy: {score:.1f}")
-            if score >= SOLVED:  # DQN's score swings, so it may well be lower later.
+            if score >= SOLVED:
                 break
 
     score = evaluate()

@@ -135,9 +135,9 @@ def test_tf_agents_arguments_change_no_data():
     assert_same(played[0][0].observation[1], single.reset().observation)
 
 
-def test_an_isolated_bridge_keeps_to_one_thread_and_gives_tensor_specs():
+def test_an_isolated_bridge_keeps_to_one_thread_and_gives_array_specs():
     with environments.TFPyEnvironment(lambda: Echo(INTEGERS), isolation=True) as env:
-        assert env.action_spec().dtype is tf.int8
+        assert env.action_spec() == INTEGERS
         assert env.current_time_step().step_type == [F]
         assert tf.function(env.step)([5, 3]).observation.numpy().tolist() == [[5, 3]]
         assert env.step(tf.constant([[6, 4]], tf.int64)).is_last()

@@ -14,6 +14,7 @@ import pytest
 from drivetrain.agents.agent import Agent
 from drivetrain.interop.tf_agents import to_tf_agents
 from drivetrain.specs.conform import SpecError
+from tests.interop.legacy_keras import collection_check, environments_check
 
 GUIDE = (Path(__file__).parents[3] / "docs/migration.md").read_text(encoding="utf-8")
 BEFORE, AFTER, SCRIPT, OUTPUT, OWN_AGENT = re.findall(
@@ -41,9 +42,10 @@ def test_the_example_of_an_own_agent():
 
 @pytest.mark.parametrize(("theirs", "ours"), table("Imports"))
 def test_the_imports_exist(theirs, ours):
-    for package, cell in ("tf_agents", theirs), ("drivetrain", ours.replace("the same", theirs)):
+    for package, cell in ("tf_agents", theirs), ("drivetrain", ours.replace("same path", theirs)):
         for name in re.findall(r"`(\w+\.[\w.]+)`", cell):
-            assert pkgutil.resolve_name(f"{package}.{name}")
+            if not re.search("reverb|suite_atari|suite_mujoco", name):  # These need more packages.
+                assert pkgutil.resolve_name(f"{package}.{name}")
 
 
 def difference(topic, theirs, ours):
@@ -277,4 +279,5 @@ def test_a_difference_on_both_sides(topic):
 
 
 def test_each_documented_difference_has_an_example():
-    assert [row[0] for row in table("Deliberate differences")] == list(DIFFERENCES)
+    examples = [*DIFFERENCES, *environments_check.DIFFERENCES, *collection_check.DIFFERENCES]
+    assert sorted(row[0] for row in table("Deliberate differences")) == sorted(examples)

@@ -88,7 +88,7 @@ batch = BatchedPyEnvironment([Bucket(), Bucket()], multithreading=True)
 tf_env = tf_py_environment.TFPyEnvironment(batch)
 print(isinstance(tf_env, tf_environment.TFEnvironment), tf_env.batched, tf_env.batch_size)
 for spec in (tf_env.action_spec(), *tf_env.time_step_spec()):
-    print(describe(spec))
+    print(describe(tensor_spec.from_spec(spec)))
 show(tf_env.current_time_step())
 step = tf.function(tf_env.step)
 for _ in range(4):
