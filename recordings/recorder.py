@@ -16,7 +16,7 @@ from ..trajectories.episode_cutter import Episode, EpisodeCutter
 from ._format import features, tfrecord
 from ._format.description import Shard, shard_name
 from ._format.layout import Layout, Steps
-from ._format.shard_writer import ShardWriter
+from ._format.shard_writer import SHARD_BYTES, ShardWriter
 from .errors import RecordingError
 
 __all__ = ["Recorder"]
@@ -53,7 +53,7 @@ class Recorder(Closeable):
         directory: str | os.PathLike[str],
         data_spec: Trajectory,
         *,
-        shard_bytes: int = 64 * 2**20,
+        shard_bytes: int = SHARD_BYTES,
         flush_steps: int = 10_000,
         max_episode_steps: int | None = None,
     ) -> None:
@@ -128,13 +128,10 @@ class Recorder(Closeable):
         return self._conformers[outer]
 
     def _write(self, episode: Episode) -> None:
-        length, terminated = len(episode.steps[-1]), not episode.steps[-1][-1].any()
-        final = [np.asarray(leaf)[None] for leaf in _leaves(episode.last_observation)]
-        final += [_blank(leaf) for leaf in episode.steps[len(final) :]]
-        arrays = [np.concatenate(pair) for pair in zip(episode.steps, final, strict=True)]
-        time = np.arange(length + 1)
-        arrays += [time == 0, time == length, (time == length) & terminated]
-        self._writer.append(features.encode(self._layout.features, arrays), length)
+        length, final = len(episode.steps[-1]), _leaves(episode.last_observation)
+        pairs = zip(episode.steps[: len(final)], final, strict=True)
+        observations = [np.concatenate([seen, np.asarray(last)[None]]) for seen, last in pairs]
+        self._writer.append(self._layout.encode(observations, episode.steps[len(final) :]), length)
         self._unflushed += length
 
     def _start(self) -> None:
@@ -198,12 +195,6 @@ def _steps_in_a_record(layout: Layout) -> int:
     """How many actions fit. Strings can take more room than their spec says."""
     size = num_bytes(layout.features)
     return max(1, (tfrecord.MAX_EXAMPLE_BYTES - 8 * len(layout.features)) // size - 1)
-
-
-def _blank(steps: Array) -> Array:
-    """One more step `[1, ...]` like those of `steps`, of zeros or empty strings."""
-    shape = (1, *steps.shape[1:])
-    return np.full(shape, b"", object) if steps.dtype == object else np.zeros(shape, steps.dtype)
 
 
 def _leaves(values: Nest) -> list[Array]:

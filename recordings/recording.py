@@ -46,6 +46,11 @@ class Recording:
         return self._description.version
 
     @property
+    def environment(self) -> dict[str, str]:
+        """If it came from Minari: `observation_space`, `action_space` and `env_spec`, as JSON."""
+        return dict(self._description.environment or {})
+
+    @property
     def data_spec(self) -> Trajectory:
         """The specs of one step."""
         return self._description.layout.data_spec

@@ -58,12 +58,17 @@ def shard_name(index: int) -> str:
 
 
 class Description(NamedTuple):
-    """The contents of `recording.json`. `id` tells one recording from any other."""
+    """The contents of `recording.json`.
+
+    `id` tells one recording from any other. `environment` is what an imported dataset said of its
+    environment: an optional entry, which readers that do not know it pass over.
+    """
 
     id: str
     layout: Layout
     shards: tuple[Shard, ...] = ()
     version: int = VERSION
+    environment: dict[str, str] | None = None
 
     @property
     def num_episodes(self) -> int:
@@ -77,6 +82,8 @@ class Description(NamedTuple):
         """Replaces the folder's description in one step, once the new one is on the disk."""
         contents = {"format": FORMAT, "version": self.version, "id": self.id}
         contents |= self.layout.description | {"shards": [s._asdict() for s in self.shards]}
+        if self.environment:
+            contents["environment"] = self.environment
         with atomic_write(directory / FILE_NAME) as file:
             file.write(f"{json.dumps(contents, indent=1)}\n".encode())
 
@@ -94,7 +101,10 @@ class Description(NamedTuple):
             if len({shard.file for shard in shards}) < len(shards):
                 raise ValueError("it lists a shard twice")
             layout = Layout(contents, named_tuples)
-            return Description(contents["id"], layout, shards, contents["version"])
+            environment = contents.get("environment")
+            if not isinstance(environment, dict | None):
+                raise ValueError("the environment must be an object")
+            return Description(contents["id"], layout, shards, contents["version"], environment)
         except OSError as error:
             raise RecordingError(f"Cannot read {path}: {error.strerror}.") from error
         except (ValueError, TypeError, LookupError, OverflowError, RecursionError) as error:

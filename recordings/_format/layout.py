@@ -2,7 +2,7 @@
 
 import collections
 import urllib.parse
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -91,10 +91,29 @@ class Layout:
         observation, action, info, reward, discount = self.spec[:5]
         return Trajectory(_STEP_TYPE, observation, action, info, _STEP_TYPE, reward, discount)
 
+    def encode(self, observations: Sequence[Array], others: Sequence[Array]) -> bytes:
+        """The record of an episode, which is terminated if its last discount is 0.
+
+        Args:
+            observations: The observation's leaves, `[T + 1, ...]`.
+            others: The leaves of the action, policy info, reward and discount, `[T, ...]`.
+        """
+        time = np.arange(len(others[-1]) + 1)
+        is_last = time == time[-1]
+        flags = time == 0, is_last, is_last & (others[-1][-1] == 0)
+        return features.encode(self.features, [*observations, *map(_with_blank, others), *flags])
+
     def decode(self, record: bytes) -> Steps:
         """The episode in a record."""
         leaves = features.decode(self.features, record, self._counted_by)
         return cast(Steps, self._structure.unflatten(leaves))
+
+
+def _with_blank(steps: Array) -> Array:
+    """The steps and one more, of zeros or empty strings."""
+    shape = (1, *steps.shape[1:])
+    blank = np.full(shape, b"", object) if steps.dtype == object else np.zeros(shape, steps.dtype)
+    return np.concatenate([steps, blank])
 
 
 def _describe_nest(spec: Nest, key: str, found: dict[str, Any]) -> Any:

@@ -18,6 +18,8 @@ from . import tfrecord
 from .description import FILE_NAME, Description, Shard, shard_name
 from .layout import Layout
 
+SHARD_BYTES = 64 * 2**20
+
 _SHARDS = "episodes-*.tfrecord"
 
 
@@ -37,7 +39,7 @@ class ShardWriter:
         self._folder: int | None = None
         self._lock = contextlib.ExitStack()
 
-    def create(self) -> None:
+    def create(self, environment: dict[str, str] | None = None) -> None:
         """Starts a recording in a folder that holds none, or one without episodes."""
         with self._writing():
             self._claim()
@@ -46,7 +48,7 @@ class ShardWriter:
                     f"{self._directory} already holds a recording. Choose another folder, or "
                     "continue that recording with set_state."
                 )
-            self._publish(self.committed)
+            self._publish(self.committed._replace(environment=environment))
 
     def resume(self, identity: str, shards: list[Shard]) -> None:
         """Cuts the folder's recording back to `shards`. Changes nothing unless it has them."""

@@ -1,0 +1,1 @@
+"""What the imports and exports of datasets are made of."""
