@@ -78,9 +78,10 @@ class Expectations:
             if item.name == "test_session":  # Every tf.test.TestCase inherits this non-test.
                 item.add_marker(pytest.mark.skip)
             listed = EXPECTED.get(item.module.__name__.removeprefix("tf_agents."), {})
-            for reason, patterns in listed.get("fail", {}).items():
-                if any(fnmatch.fnmatchcase(name, pattern) for pattern in patterns):
-                    item.add_marker(pytest.mark.xfail(reason=reason, strict=True))
+            for kind, mark in ("fail", pytest.mark.xfail(strict=True)), ("skip", pytest.mark.skip):
+                for reason, patterns in listed.get(kind, {}).items():
+                    if any(fnmatch.fnmatchcase(name, pattern) for pattern in patterns):
+                        item.add_marker(mark(reason=reason))
 
 
 def main(arguments):
