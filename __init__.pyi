@@ -107,11 +107,14 @@ from .trajectories import (
 )
 from .trajectories.episode_batch import EpisodeBatch as EpisodeBatch
 from .trajectories.masks import (
+    episode_segments as episode_segments,
+    make_attention_mask as make_attention_mask,
     make_timestep_mask as make_timestep_mask,
     masked_mean as masked_mean,
     masked_normalize as masked_normalize,
     masked_variance as masked_variance,
 )
+from .trajectories.packing import PackedEpisodes as PackedEpisodes, pack_episodes as pack_episodes
 from .trajectories.padding import (
     initial_states as initial_states,
     split_and_pad_trajectories as split_and_pad_trajectories,
@@ -121,6 +124,7 @@ from .trajectories.returns import (
     discounted_returns as discounted_returns,
     generalized_advantages as generalized_advantages,
     lambda_returns as lambda_returns,
+    retrace as retrace,
     vtrace as vtrace,
 )
 from .trajectories.trajectory import (

@@ -13,6 +13,7 @@ import numpy as np
 
 from ..specs import Array, ArraySpec, Leaf, Nest, nest
 from ..trajectories import Trajectory
+from ._datasets import for_tensorflow, row_dataset
 from ._format import features
 from ._format.layout import Steps
 
@@ -36,25 +37,16 @@ class Window(NamedTuple):
 def window_dataset(
     episodes: Callable[[], Iterable[Steps]], data_spec: Trajectory, length: int, stride: int
 ) -> Any:
-    """A `tf.data.Dataset` of single windows, `[T]`. Lists become tuples, as `tf.data` needs."""
-    import tensorflow as tf
+    """A `tf.data.Dataset` of single windows, `[T]`."""
 
     def blocks() -> Iterator[Nest]:
         for steps in episodes():
-            values = nest.map_structure(_for_tensorflow, steps.to_trajectory())
+            values = nest.map_structure(for_tensorflow, steps.to_trajectory())
             for times in _window_times(steps.length, length, stride):
-                yield _without_lists(_take(values, times, times < steps.length))
-
-    def tensor_spec(spec: ArraySpec) -> Any:
-        dtype = tf.string if features.is_string(spec) else spec.dtype
-        return tf.TensorSpec((None, length, *spec.shape), dtype)
+                yield _take(values, times, times < steps.length)
 
     spec = Window(data_spec, data_spec.observation, ArraySpec((), bool))
-    signature = _without_lists(nest.map_structure(tensor_spec, spec))
-    dataset = tf.data.Dataset.from_generator(blocks, output_signature=signature)
-    if all(0 not in leaf.shape for leaf in nest.flatten(spec)):
-        return dataset.unbatch()  # It is faster, but before TensorFlow 2.22 empty arrays crash it.
-    return dataset.flat_map(lambda block: tf.data.Dataset.from_tensor_slices(block))
+    return row_dataset(blocks, spec, length)
 
 
 def _window_times(steps: int, length: int, stride: int) -> Iterator[Array]:
@@ -73,13 +65,3 @@ def _take(values: Nest, times: Array, mask: Array) -> Window:
 
     trajectory, next_observation = nest.map_structure(take, values)
     return Window(trajectory, next_observation, mask)
-
-
-def _for_tensorflow(leaf: Array) -> Array:
-    if not features.is_string(leaf):
-        return leaf
-    return np.array(features.string_bytes(leaf), object).reshape(leaf.shape)
-
-
-def _without_lists(values: Nest) -> Nest:
-    return nest.rebuild(values, lambda old, new: nest.like(() if type(old) is list else old, new))

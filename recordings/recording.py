@@ -1,13 +1,13 @@
 """Reads the episodes that a `Recorder` wrote."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from .._runtime import checked_count, configurable
+from .._runtime import check_flags, checked_count, configurable
 from ..specs import Nest, nest
 from ..specs.array_spec import zeros_nest
 from ..trajectories import Trajectory
@@ -15,6 +15,7 @@ from ..trajectories.episode_batch import EpisodeBatch
 from ._format import tfrecord
 from ._format.description import FILE_NAME, Description, Shard
 from ._format.layout import Steps
+from ._packed_rows import default_pool_rows, packed_dataset
 from ._windows import window_dataset
 from .errors import RecordingError
 
@@ -132,19 +133,52 @@ class Recording:
         batch_size = checked_count("batch_size", batch_size)
         stride = length if stride is None else checked_count("stride", stride)
         shuffle_buffer = checked_count("shuffle_buffer", shuffle_buffer, 0)
-        for shard in self.shards:
-            shard.check_size(self._directory)
-        generator = np.random.default_rng(seed)
-
-        def episodes() -> Iterator[Steps]:
-            count = len(self.shards)
-            order = generator.permutation(count) if shuffle_buffer else np.arange(count)
-            return self.rlds_episodes(shards=[self.shards[index] for index in order])
-
-        dataset = window_dataset(episodes, self.data_spec, length, stride)
+        shards = self._passes(np.random.default_rng(seed) if shuffle_buffer else None)
+        dataset = window_dataset(
+            lambda: self.rlds_episodes(shards=shards()), self.data_spec, length, stride
+        )
         if shuffle_buffer:
             dataset = dataset.shuffle(shuffle_buffer, seed=seed)
         return dataset.batch(batch_size)
+
+    def packed(
+        self,
+        length: int,
+        *,
+        batch_size: int,
+        shuffle: bool = True,
+        seed: int | None = None,
+        pool_rows: int | None = None,
+    ) -> Any:
+        """A `tf.data.Dataset` of `PackedEpisodes`, `[B, T]`. Each pass gives every step once.
+
+        Args:
+            length: T. See `pack_episodes`.
+            batch_size: B; the last batch may be smaller.
+            shuffle: Whether each pass takes the shards, and each pool's rows, in a new order.
+            seed: Fixes the shuffling.
+            pool_rows: About how many rows are read, packed and shuffled together, which bounds
+                the memory. By default 512, or as many as fill 128 MiB.
+        """
+        length = checked_count("length", length)
+        batch_size = checked_count("batch_size", batch_size)
+        check_flags(shuffle=shuffle)
+        usual = default_pool_rows(self.data_spec, length)
+        pool_rows = usual if pool_rows is None else checked_count("pool_rows", pool_rows)
+        generator = np.random.default_rng(seed) if shuffle else None
+        shards = self._passes(generator)
+        return packed_dataset(
+            lambda: self.episodes(shards=shards()), self.data_spec, length, pool_rows, generator
+        ).batch(batch_size)
+
+    def _passes(self, generator: np.random.Generator | None) -> Callable[[], Iterable[Shard]]:
+        """What gives the shards for each pass of a dataset, shuffled if there is a `generator`."""
+        shards = self.shards
+        for shard in shards:
+            shard.check_size(self._directory)
+        if generator is None:
+            return lambda: shards
+        return lambda: [shards[index] for index in generator.permutation(len(shards))]
 
 
 def _batch(lengths: list[int], steps: Steps, last_observations: Nest) -> EpisodeBatch:

@@ -1,15 +1,25 @@
 """Masks over `[batch, time]` data, and statistics of what a mask keeps."""
 
+import sys
 from collections.abc import Callable
+from typing import Any
 
 import tensorflow as tf
 
 from ..specs import Leaf, Nest, nest
 from ..specs._array_ops import align
 from ._tensors.compiled import as_batch_time, as_leading, compiled
+from ._tensors.shapes import batch_time_shape
 from .time_step import StepType, TimeStep
 
-__all__ = ["make_timestep_mask", "masked_mean", "masked_normalize", "masked_variance"]
+__all__ = [
+    "episode_segments",
+    "make_attention_mask",
+    "make_timestep_mask",
+    "masked_mean",
+    "masked_normalize",
+    "masked_variance",
+]
 
 
 def make_timestep_mask(
@@ -42,6 +52,68 @@ def _timestep_mask(next_type: tf.Tensor, *, allow_partial: bool) -> tf.Tensor:
         ends = tf.where(tf.equal(next_type, StepType.LAST), time, -1)
         keep &= time <= tf.reduce_max(ends, axis=1, keepdims=True)
     return tf.cast(keep, tf.float32)
+
+
+def episode_segments(batched_next_time_step: TimeStep) -> tuple[tf.Tensor, tf.Tensor]:
+    """Numbers the episodes in each row, and the steps in each episode.
+
+        next step type   MID  LAST  FIRST  MID  MID
+        segment ids       1    1      0     2    2
+        positions         0    1      0     0    1
+
+    Args:
+        batched_next_time_step: What each action led to, `[B, T]`. Only `step_type` is read.
+
+    Returns:
+        The segment ids and the positions, int32 `[B, T]`, both 0 at boundaries. An episode that
+        began before the window counts its positions from the window's edge.
+    """
+    name = "batched_next_time_step.step_type"
+    return _segments(as_batch_time(batched_next_time_step.step_type, name, tf.int32))
+
+
+@compiled
+def _segments(next_type: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    rows, length = tf.unstack(tf.shape(next_type))
+    real, goes_on = tf.not_equal(next_type, StepType.FIRST), tf.equal(next_type, StepType.MID)
+    follows = tf.concat([tf.zeros_like(goes_on[:, :1]), goes_on[:, :-1]], axis=1)
+    starts, keep = tf.cast(real & ~follows, tf.int32), tf.cast(real, tf.int32)
+    ids, time = tf.cumsum(starts, axis=1), tf.range(length)
+    slots = ids + (length + 1) * tf.range(rows)[:, None]  # A number for each segment in the batch.
+    start_times = tf.math.unsorted_segment_sum(starts * time, slots, rows * (length + 1))
+    positions = tf.ensure_shape(time - tf.gather(start_times, slots), next_type.shape)
+    return keep * ids, keep * positions
+
+
+def make_attention_mask(segment_ids: Leaf) -> tf.Tensor:
+    """Lets each step attend to itself and to the earlier steps of its segment.
+
+    A step with id 0 attends to itself alone, so that no softmax is over nothing.
+
+    Args:
+        segment_ids: Integers `[B, T]`, from `episode_segments` or `pack_episodes`, or a
+            `keras.Input` for them.
+
+    Returns:
+        Bool `[B, T, T]`, by query and then key: the `attention_mask` of `MultiHeadAttention`.
+    """
+    keras = sys.modules.get("keras")
+    is_symbolic = keras is not None and isinstance(segment_ids, keras.KerasTensor)
+    ids = segment_ids if is_symbolic else as_batch_time(segment_ids, "segment_ids")
+    batch_time_shape(ids, "segment_ids")
+    if not (dtype := tf.as_dtype(ids.dtype)).is_integer:  # A loss mask would join the episodes.
+        raise ValueError(f"segment_ids must be integers, got {dtype.name}.")
+    return _attention_mask(ids, keras.ops) if keras and is_symbolic else _compiled_attention(ids)
+
+
+def _attention_mask(ids: Leaf, ops: Any = tf) -> Leaf:
+    time = ops.cumsum(ops.ones_like(ids, dtype="int32"), axis=1)
+    query, key, now, then = (ops.expand_dims(x, axis) for x in (ids, time) for axis in (2, 1))
+    together = ops.equal(query, key) & ops.not_equal(query, 0)
+    return (together & (now > then)) | ops.equal(now, then)
+
+
+_compiled_attention = compiled(_attention_mask)
 
 
 def masked_mean(values: Nest, mask: Leaf) -> Nest:

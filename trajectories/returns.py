@@ -25,7 +25,14 @@ from ._tensors.shapes import check_factors
 from .time_step import StepType
 from .trajectory import Trajectory
 
-__all__ = ["VTrace", "discounted_returns", "generalized_advantages", "lambda_returns", "vtrace"]
+__all__ = [
+    "VTrace",
+    "discounted_returns",
+    "generalized_advantages",
+    "lambda_returns",
+    "retrace",
+    "vtrace",
+]
 
 
 class VTrace(NamedTuple):
@@ -88,11 +95,41 @@ def vtrace(
     `log_ratios`, `[B, T]`, is each action's log-probability now less that when it was taken.
     """
     check_factors(math.inf, max_rho=max_rho, max_c=max_c)
-    log_ratios = as_batch_time(log_ratios, "log_ratios")
-    as_leading(log_ratios, "log_ratios", tf.convert_to_tensor(trajectory.step_type), "trajectory")
+    log_ratios = _as_log_ratios(log_ratios, trajectory)
     named = {"values": values, "next_values": next_values}
     results = _estimate(_vtrace, trajectory, gamma, lam, named, log_ratios, max_rho, max_c)
     return VTrace(*(nest.pack_as(trajectory.reward, part) for part in zip(*results, strict=True)))
+
+
+def retrace(
+    trajectory: Trajectory,
+    q_values: Nest,
+    next_values: Nest,
+    log_ratios: Leaf,
+    *,
+    gamma: float,
+    lam: float = 1.0,
+    max_c: float = 1.0,
+) -> Nest:
+    """Retrace (Munos et al., 2016): targets for Q, from the actions of any policy.
+
+        c[t] = λ min(max_c, ratio[t])
+        G[t] = r[t] + γ d[t] (next_values[t] + c[t + 1] (G[t + 1] − q_values[t + 1]))
+
+    `q_values` are those of the actions taken, and `next_values` the target policy's expected Q at
+    the observations that they led to. `log_ratios` are as in `vtrace`; −∞ cuts the trace.
+    """
+    check_factors(math.inf, max_c=max_c)
+    log_ratios = _as_log_ratios(log_ratios, trajectory)
+    named = {"q_values": q_values, "next_values": next_values}
+    results = _estimate(_retrace, trajectory, gamma, lam, named, log_ratios, max_c)
+    return nest.pack_as(trajectory.reward, results)
+
+
+def _as_log_ratios(log_ratios: Leaf, trajectory: Trajectory) -> tf.Tensor:
+    tensor = as_batch_time(log_ratios, "log_ratios")
+    as_leading(tensor, "log_ratios", tf.convert_to_tensor(trajectory.step_type), "trajectory")
+    return tensor
 
 
 def _estimate(
@@ -210,3 +247,15 @@ def _vtrace(*tensors: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     corrections = window.accumulate(rho * errors, lam * tf.minimum(max_c, ratio))
     advantages = rho * (errors + _scale(window.onward(lam), _next(corrections)))
     return window.on_steps(values + corrections), window.on_steps(advantages)
+
+
+@compiled
+def _retrace(*tensors: tf.Tensor) -> tf.Tensor:
+    step_type, next_type, discount, gamma, lam, reward, q_values, next_values = tensors[:8]
+    log_ratios, max_c = tensors[8:]
+    window = _Window(step_type, next_type, gamma * discount, reward)
+    next_c = _next(_scale(lam, tf.minimum(max_c, align(tf.exp(log_ratios), reward))))
+    bootstrap = _scale(window.discount, next_values) - _scale(
+        window.onward(next_c), _next(q_values)
+    )
+    return window.accumulate(reward + bootstrap, next_c)

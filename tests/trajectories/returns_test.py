@@ -46,6 +46,7 @@ def estimates(trajectory, values, next_values, log_ratios, lam=LAM):
         "gae": returns.generalized_advantages(trajectory, values, next_values, **factors),
         "targets": corrected.targets,
         "advantages": corrected.advantages,
+        "retrace": returns.retrace(trajectory, values, next_values, log_ratios, **factors),
     }
 
 
@@ -78,6 +79,7 @@ def by_definition(r, d, v, next_v, ratio):
             "gae": total(delta, g * LAM, t),
             "targets": v[t] + total(rho * delta, g * c, t),
             "advantages": rho[t] * (r[t] + g[t] * (next_v[t] + LAM * later) - v[t]),
+            "retrace": v[t] + total(delta, g * np.roll(c, -1), t),
         }
 
 
@@ -108,6 +110,24 @@ def test_estimators_reduce_to_simpler_ones(endings):
     assert_close(whole["targets"], whole["bootstrapped"])
     assert_close(mixed["gae"] + baseline, mixed["lambda"])
     assert_close((mixed["targets"], mixed["advantages"]), (mixed["lambda"], mixed["gae"]))
+    assert_close((whole["retrace"], mixed["retrace"]), (whole["bootstrapped"], mixed["lambda"]))
+
+
+@with_edge_cases
+def test_retrace_without_traces_is_one_step_and_with_the_target_probability_is_tree_backup(endings):
+    trajectory, q, next_values, log_ratios = window(endings)
+    one_step = returns.lambda_returns(trajectory, next_values, gamma=GAMMA, lam=0)
+    for logs, lam in (log_ratios, 0), (np.full_like(q, -np.inf), 1):
+        assert_close(
+            returns.retrace(trajectory, q, next_values, logs, gamma=GAMMA, lam=lam), one_step
+        )
+
+    pi, expected = np.exp(-np.abs(log_ratios)), np.array(one_step)
+    for row, times in episodes(trajectory):
+        for t in times[-2::-1]:  # The action taken has its return in place of its Q.
+            change = pi[row, t + 1] * (expected[row, t + 1] - q[row, t + 1])
+            expected[row, t] += GAMMA * trajectory.discount[row, t] * change
+    assert_close(returns.retrace(trajectory, q, next_values, np.log(pi), gamma=GAMMA), expected)
 
 
 @with_edge_cases
