@@ -187,6 +187,7 @@ py_library(
         ":configs",
         ":drivers",
         ":environments",
+        ":interop",
         ":observers",
         ":policies",
         ":recordings",
@@ -283,7 +284,7 @@ pytest_test(
 pytest_test(
     name = "interop_test",
     srcs = glob(["tests/interop/**/*_test.py"]),
-    data = ["docs/migration.md"],
+    data = glob(["tests/recordings/version_*/*"]) + ["docs/migration.md"],
 )
 
 pytest_test(

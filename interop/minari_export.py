@@ -8,39 +8,44 @@ from typing import Any
 
 import numpy as np
 
-from .._runtime import import_optional
-from ..environments._gymnasium.spaces import space_from_spec
-from ..recordings._format.layout import Steps
+from ..recordings._format.layout import Layout, Steps
 from ..recordings.recording import Recording
 from ..specs import ArraySpec, Nest, nest
 from ..trajectories import Trajectory
+from ._datasets.minari_spaces import import_minari, spaces_for
 
 __all__ = ["export_to_minari"]
 
-_PACKAGES = "minari[hdf5]", "pillow"
 
-
-def export_to_minari(directory: str | os.PathLike[str], dataset_id: str, **metadata: Any) -> Any:
+def export_to_minari(
+    directory: Recording | str | os.PathLike[str], dataset_id: str, **metadata: Any
+) -> Any:
     """Copies a recording, without loss, into a new local `MinariDataset`, which it returns.
 
     Discounts and policy infos go to `infos["discount"]` and `infos["policy_info"]`, where entry t
     belongs to action t and the last is 0. A failed export leaves no dataset behind.
 
     Args:
-        directory: The recording's folder.
+        directory: A recording, or its folder.
         dataset_id: Such as "cartpole/random-v0". Minari keeps it under `MINARI_DATASETS_PATH`.
         **metadata: For `minari.create_dataset_from_buffers`, such as `env` or `description`.
+            Unless the recording came from Minari, only `env`, or `observation_space` and
+            `action_space`, can tell an integer `Box` from a `MultiDiscrete`.
     """
-    minari = import_optional("minari", *_PACKAGES)
-    for needed in ("h5py", "PIL"):
-        import_optional(needed, *_PACKAGES)
-    recording = Recording(directory, named_tuples=())
+    minari = import_minari()
+    recording = (
+        directory if isinstance(directory, Recording) else Recording(directory, named_tuples=())
+    )
     spec = recording.data_spec
     _check_fits(spec)
     minari.dataset.minari_dataset.parse_dataset_id(dataset_id)
     path = minari.storage.get_dataset_path(dataset_id)
     if path.exists():
         raise FileExistsError(f"Minari already has {dataset_id!r}, in {path}.")
+    options = metadata | spaces_for(recording, metadata)
+    notes: dict[str, Any] = {"drivetrain": Layout.of(spec).description}
+    if metadata.get("env") is None and "env_spec" in recording.environment:
+        notes["env_spec"] = recording.environment["env_spec"]
 
     def buffers() -> Iterator[Any]:
         for index, steps in enumerate(recording.rlds_episodes()):
@@ -49,15 +54,11 @@ def export_to_minari(directory: str | os.PathLike[str], dataset_id: str, **metad
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".* is (set to )?None", UserWarning)
-            return minari.create_dataset_from_buffers(
-                dataset_id,
-                buffers(),
-                observation_space=space_from_spec(spec.observation, "observation"),
-                action_space=space_from_spec(spec.action, "action", is_action=True),
-                data_format="hdf5",
-                jpeg_encoding=False,
-                **metadata,
+            dataset = minari.create_dataset_from_buffers(
+                dataset_id, buffers(), data_format="hdf5", jpeg_encoding=False, **options
             )
+        dataset.storage.update_metadata(notes)
+        return minari.load_dataset(dataset_id, download=False)
     except BaseException:
         shutil.rmtree(path, ignore_errors=True)
         raise

@@ -28,6 +28,7 @@ from . import (
     collect_command,
     compare_command,
     configs_command,
+    convert_command,
     evaluate_command,
     export_command,
     inspect_command,
@@ -39,6 +40,7 @@ COMMANDS: dict[str, ModuleType] = {
     "compare": compare_command,
     "collect": collect_command,
     "inspect": inspect_command,
+    "convert": convert_command,
     "evaluate": evaluate_command,
     "export": export_command,
     "check": check_command,
@@ -125,5 +127,5 @@ def _overview() -> str:
 
 def _command_help(command: ModuleType, flags: absl_flags.FlagValues) -> str:
     summaries = {name: flags[name].help.partition(";\n")[0] for name in flags}
-    lines = [f"  --{name:<14}{summary}" for name, summary in summaries.items()]
+    lines = [f"  --{name:<13} {summary}" for name, summary in summaries.items()]
     return "\n".join([str(inspect.getdoc(command)), "", *lines])

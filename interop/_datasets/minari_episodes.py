@@ -1,0 +1,142 @@
+"""The episodes of a Minari dataset, and the specs that hold them without loss."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from ...recordings._format.layout import Layout
+from ...specs import Array, ArraySpec, BoundedArraySpec, Nest, nest
+from ...specs.array_spec import dtype_limits
+from ...trajectories import Trajectory
+from .importing import Episode
+from .minari_spaces import values_without_text
+
+_FLOAT = ArraySpec((), np.float32)
+_FIELDS = "observation", "action", "policy_info", "reward"
+_EARLY_TRUNCATION = "a step before the last is truncated. The episode goes on past it"
+
+
+class MinariEpisodes:
+    """Reads the dataset through once, since Minari stores whatever dtypes it was given.
+
+    Attributes:
+        data_spec: Those of the spaces, with wider dtypes where the values need them.
+        left_out: The infos and episode metadata, which a recording does not hold.
+    """
+
+    def __init__(self, dataset: Any, observation: Nest, action: Nest) -> None:
+        self._dataset = dataset
+        description = dataset.storage.metadata.get("drivetrain")
+        self._is_ours = description is not None or all(map(_has_our_infos, self._stored()))
+        kind = ArraySpec((), np.int32)
+        spec = Trajectory(kind, observation, action, (), kind, _FLOAT, _FLOAT)
+        self.data_spec = spec if description is None else Layout(description).data_spec
+        self.left_out: set[str] = set()
+        for index, stored in enumerate(self._stored()):
+            if index == 0 and description is None:
+                self.data_spec = self._completed(stored)
+            infos = dict(stored.infos or {})
+            if self._is_ours and _has_our_infos(stored):
+                infos = {}
+            self.left_out.update(path for path, _ in nest.named_leaves(infos, "infos"))
+            episode = self._episode(stored)
+            wider = {
+                name: nest.map_structure(
+                    _holding, getattr(self.data_spec, name), getattr(episode, name)
+                )
+                for name in _FIELDS
+            }
+            self.data_spec = self.data_spec._replace(**wider)
+        for entries in dataset.storage.get_episode_metadata(dataset.episode_indices):
+            own = (key for key, value in entries.items() if value is not None and _is_data(key))
+            self.left_out.update(f"{key} (of the episode)" for key in own)
+
+    def __iter__(self) -> Iterator[Episode]:
+        return map(self._episode, self._stored())
+
+    def _stored(self) -> Iterator[Any]:
+        try:
+            yield from self._dataset.iterate_episodes()
+        except (OSError, KeyError, ValueError, AssertionError) as error:
+            raise ValueError(f"Cannot read {self._dataset.storage.data_path}: {error}") from error
+
+    def _completed(self, first: Any) -> Trajectory:
+        """The specs, with those that no space gives."""
+        reward = _step_spec(np.asarray(first.rewards))
+        if reward.dtype.kind != "f":
+            reward = ArraySpec(reward.shape, np.float32)
+        if not self._is_ours:
+            return self.data_spec._replace(reward=reward)
+        infos = nest.map_structure(_step_spec, first.infos)
+        return self.data_spec._replace(
+            reward=reward, discount=infos["discount"], policy_info=infos.get("policy_info", ())
+        )
+
+    def _episode(self, stored: Any) -> Episode:
+        spec, dataset = self.data_spec, self._dataset
+        observations = values_without_text(dataset.observation_space, stored.observations)
+        infos: dict[str, Any] = {}
+        if self._is_ours and _has_our_infos(stored):
+            infos = nest.map_structure(lambda leaf: leaf[:-1], stored.infos)
+        if nest.flatten(spec.policy_info) and "policy_info" not in infos:
+            raise ValueError(f"Episode {stored.id} of {dataset.id} lacks the others' policy info.")
+        return Episode(
+            _nested_as(spec.observation, observations),
+            _nested_as(spec.action, values_without_text(dataset.action_space, stored.actions)),
+            _nested_as(spec.policy_info, infos.get("policy_info")),
+            np.asarray(stored.rewards),
+            infos.get("discount"),
+            np.asarray(stored.terminations, bool).reshape(-1),
+            (_EARLY_TRUNCATION,) if np.any(stored.truncations[:-1]) else (),
+        )
+
+
+def _has_our_infos(stored: Any) -> bool:
+    """Whether the infos are as `export_to_minari` writes them, and not an environment's."""
+    infos = stored.infos or {}
+    if set(infos) - {"policy_info"} != {"discount"}:
+        return False
+    discount = np.asarray(infos["discount"])
+    if discount.shape != (len(stored) + 1,) or not len(stored):
+        return False
+    return bool(discount[-1] == 0 and (discount[-2] == 0) == stored.terminations[-1])
+
+
+def _is_data(key: str) -> bool:
+    """Whether an entry of an episode's metadata says more than its steps do."""
+    return key not in ("id", "total_steps") and not key.startswith("rewards_")
+
+
+def _step_spec(steps: Array) -> ArraySpec:
+    return ArraySpec(steps.shape[1:], steps.dtype)
+
+
+def _nested_as(spec: Nest, values: Nest) -> Nest:
+    """Minari's dicts and tuples in the containers of `spec`."""
+    if not nest.flatten(spec):
+        return spec
+    if isinstance(spec, ArraySpec):
+        return values
+    if isinstance(spec, Mapping):
+        return nest.like(spec, [(key, _nested_as(sub, values[key])) for key, sub in spec.items()])
+    if isinstance(values, Mapping):  # As tuples come back from the infos.
+        values = [values[f"_index_{index}"] for index in range(len(spec))]
+    return nest.like(spec, [_nested_as(*pair) for pair in zip(spec, values, strict=True)])
+
+
+def _holding(spec: ArraySpec, values: Array) -> ArraySpec:
+    """The spec itself, or a wider one if its dtype would change one of the values."""
+    if values.dtype == spec.dtype:
+        return spec
+    with np.errstate(all="ignore"):
+        if np.array_equal(values.astype(spec.dtype), values, equal_nan=True):
+            return spec
+    dtype = np.result_type(spec.dtype, values.dtype)
+    if not isinstance(spec, BoundedArraySpec):
+        return ArraySpec(spec.shape, dtype, spec.name)
+    low, high = spec.minimum.astype(dtype), spec.maximum.astype(dtype)
+    if spec.dtype.kind == "f":  # A bound at the dtype's limit stands for none.
+        lowest, highest = dtype_limits(spec.dtype)
+        low, high = np.where(low == lowest, -np.inf, low), np.where(high == highest, np.inf, high)
+    return BoundedArraySpec(spec.shape, dtype, low, high, spec.name)

@@ -1,0 +1,76 @@
+"""Converts between a recording and a local RLDS or Minari dataset.
+
+Usage: drivetrain convert SOURCE TARGET [FLAG]...
+
+One of the two is a recording's folder, and the other is rlds:FOLDER or minari:DATASET_ID.
+Warnings name what is left out or changed. Nothing is downloaded or overwritten.
+"""
+
+from absl.flags import DEFINE_bool, DEFINE_string, FlagValues
+from gymnasium.error import Error as GymnasiumError
+
+from ...interop.minari_export import export_to_minari
+from ...interop.minari_import import import_from_minari
+from ...interop.rlds import export_to_rlds, import_from_rlds
+from ...recordings.recording import Recording
+from ..errors import JobError, blamed_on
+from . import console
+
+# The flags of each conversion, by the kinds of its source and target.
+_FLAGS = {
+    ("rlds", "recording"): ("split", "keep_text", "keep_last_action"),
+    ("minari", "recording"): ("keep_last_action",),
+    ("recording", "rlds"): (),
+    ("recording", "minari"): ("env",),
+}
+
+
+def define_flags(flags: FlagValues) -> None:
+    """Adds this command's flags."""
+    DEFINE_string("split", None, "From RLDS: such as train or train[:100]; by default all.", flags)
+    DEFINE_bool("keep_text", False, "From RLDS: keep the steps' text.", flags)
+    summary = "From either: keep an action that no observation follows, by repeating the last."
+    DEFINE_bool("keep_last_action", False, summary, flags)
+    DEFINE_string("env", None, "To Minari: the Gymnasium id, which gives the spaces.", flags)
+
+
+def run(arguments: list[str], flags: FlagValues) -> None:
+    """Imports or exports, and prints how much."""
+    if len(arguments) != 2:
+        raise JobError(f"convert takes a source and a target; got {arguments or 'none'}.")
+    (source_kind, source), (target_kind, target) = map(_kind_and_name, arguments)
+    if (names := _FLAGS.get((source_kind, target_kind))) is None:
+        raise JobError(
+            "One of the source and the target must be a recording's folder, and the other "
+            f"rlds:FOLDER or minari:DATASET_ID; got {arguments}."
+        )
+    for name in sorted(set[str]().union(*_FLAGS.values()) - set(names)):
+        if flags[name].present:
+            raise JobError(f"--{name} does not apply from {source_kind} to {target_kind}.")
+    options = {name: flags[name].value for name in names}
+    console.announce(f"Converting {arguments[0]}", flags)
+    with blamed_on("Cannot convert"):
+        if source_kind == "rlds":
+            recording = import_from_rlds(source, target, **options)
+        elif source_kind == "minari":
+            recording = import_from_minari(source, target, **options)
+        elif target_kind == "rlds":
+            export_to_rlds(recording := Recording(source, named_tuples=()), target)
+        else:
+            try:
+                export_to_minari(recording := Recording(source, named_tuples=()), target, **options)
+            except GymnasiumError as error:
+                raise JobError(f"Cannot make --env {flags.env}: {error}") from None
+    counts = f"episodes: {recording.num_episodes:,}, steps: {recording.num_steps:,}"
+    print(f"Wrote {arguments[1]} ({counts})")
+
+
+def _kind_and_name(argument: str) -> tuple[str, str]:
+    kind, colon, name = argument.partition(":")
+    if not colon or kind not in ("rlds", "minari"):
+        return "recording", argument
+    if not name:
+        raise JobError(
+            f"{argument} needs a {'folder' if kind == 'rlds' else 'dataset id'} after it."
+        )
+    return kind, name
