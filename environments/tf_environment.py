@@ -2,6 +2,7 @@
 
 import abc
 import functools
+import inspect
 from collections.abc import Callable
 from typing import Any, cast
 
@@ -45,7 +46,7 @@ class TFEnvironment(Closeable, abc.ABC):
 
     def __init_subclass__(cls, **keywords: Any) -> None:
         super().__init_subclass__(**keywords)
-        if hasattr(cls, "_current_time_step"):
+        if hasattr(cls, "_current_time_step") and not _needs_noise(cls._reset):
             cls._keeps_own_state, cls.is_pure = True, False
 
     def __init__(
@@ -193,3 +194,11 @@ class TFEnvironment(Closeable, abc.ABC):
             blank = zero_rows(self._time_step_spec, rows)
             ended = blank._replace(step_type=tf.fill([rows], StepType.LAST))
             return nest.map_structure(lambda x: tf.Variable(x, trainable=False), (state, ended))
+
+
+def _needs_noise(reset: Callable[..., Any]) -> bool:
+    try:
+        inspect.signature(reset).bind("self")
+    except TypeError:
+        return True
+    return False

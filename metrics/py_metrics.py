@@ -124,6 +124,13 @@ class _Ours(PyStepMetric, SavedState):
 
 
 class _Average(_Ours):
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        super().__init_subclass__(**keywords)
+        if "_batched_call" in vars(cls):
+            raise TypeError(
+                f"{cls.__name__}._batched_call would never be called: subclass StreamingMetric."
+            )
+
     @property
     def data(self) -> NumpyDeque:
         """A copy of the totals of the latest episodes."""

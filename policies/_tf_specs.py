@@ -1,6 +1,6 @@
 """The specs of a policy in a graph, and values made to fit them."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,9 +12,19 @@ from ..trajectories.policy_step import set_log_probability
 from .py_policy import DerivedSpecs
 
 
+class Default:
+    """A property that gives way to an instance's own attribute."""
+
+    def __init__(self, getter: Callable[[Any], Any]) -> None:
+        self._getter = getter
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        return self if instance is None else self._getter(instance)
+
+
 def _public(name: str) -> Any:
     """TF-Agents' subclasses read and set each spec under its name with an underscore."""
-    return property(lambda self: getattr(self, name), lambda self, x: setattr(self, name, x))
+    return Default(lambda self: getattr(self, name))
 
 
 class TFSpecs(DerivedSpecs):
@@ -24,22 +34,24 @@ class TFSpecs(DerivedSpecs):
     action_spec = _public("_action_spec")
     policy_state_spec = _public("_policy_state_spec")
     info_spec = _public("_info_spec")
+    collect_data_spec = Default(lambda self: tensor_spec.from_spec(self.trajectory_spec))
 
     def _set_specs(self, *specs: Nest, as_tensors: bool, with_log_probability: bool) -> None:
         time_step, action, state, info = nest.untracked(specs)
-        if time_step is not None and getattr(time_step, "_fields", None) != TimeStep._fields:
+        has_fields = isinstance(time_step, tuple | list) and len(time_step) == len(TimeStep._fields)
+        if time_step is not None and not has_fields:
             raise ValueError(f"time_step_spec must be a TimeStep of specs, got {time_step!r}.")
         if with_log_probability:
             one = tensor_spec.BoundedTensorSpec((), tf.float32, -np.inf, 0, "log_probability")
             info = set_log_probability(info, nest.map_structure(lambda _: one, action))
         convert = tensor_spec.from_spec if as_tensors else as_array_specs
         specs = convert((TimeStep(*time_step or [()] * 4), action, state, info))
-        names = "_time_step_spec", "_action_spec", "_policy_state_spec", "_info_spec"
-        vars(self).update(zip(names, specs, strict=True))  # Past `tf.Module`, which wraps nests.
-
-    @property
-    def collect_data_spec(self) -> Nest:
-        return self.trajectory_spec
+        names = "time_step_spec", "action_spec", "policy_state_spec", "info_spec"
+        own = vars(self)  # Past `tf.Module`, which wraps nests.
+        for name, spec in zip(names, specs, strict=True):
+            own[f"_{name}"] = spec
+            if not as_tensors:  # Such a subclass may put the private name to another use.
+                own[name] = spec
 
 
 def pruned(spec: Nest, value: Nest) -> Nest:

@@ -26,7 +26,7 @@ _FEW_VALUES = 2**16  # Among more, one number of noise would make some visibly l
 class RandomTFPolicy(TFPolicy):
     """Draws each action uniformly within its spec's bounds, and `info` likewise.
 
-    Its specs are tensor specs if `action_spec` is. See `TFPolicy` for the other arguments.
+    Its specs are array specs, but for `collect_data_spec`. See `TFPolicy` for the other arguments.
 
     Args:
         policy_state_spec: The state is passed through unchanged.
@@ -55,7 +55,6 @@ class RandomTFPolicy(TFPolicy):
     ) -> None:
         if accepts_per_arm_features:
             raise NotImplementedError("Per-arm features need TF-Agents' own policies.")
-        self._keeps_tensor_specs = array_spec.has_tensor_specs(action_spec)
         specs, splitter = (
             array_spec.as_array_specs(action_spec),
             observation_and_action_constraint_splitter,

@@ -39,14 +39,18 @@ class TFPolicy(_tf_specs.TFSpecs, tf.Module, abc.ABC):  # type: ignore[misc]
     """
 
     _takes_noise = False
-    _keeps_tensor_specs = False
+
+    # `tf.Module` would refuse a subclass's own attributes of these names.
+    name = _tf_specs.Default(tf.Module.name.fget)
+    name_scope = _tf_specs.Default(tf.Module.name_scope.fget)
+    submodules = _tf_specs.Default(tf.Module.submodules.fget)
+    trainable_variables = _tf_specs.Default(tf.Module.trainable_variables.fget)
+    non_trainable_variables = _tf_specs.Default(tf.Module.non_trainable_variables.fget)
 
     def __init_subclass__(cls, **keywords: Any) -> None:
         super().__init_subclass__(**keywords)
-        if "_action" in vars(cls):
-            parameters = inspect.signature(cls._action).parameters
-            if not any(x.kind in (x.VAR_POSITIONAL, x.VAR_KEYWORD) for x in parameters.values()):
-                cls._takes_noise = "seed" not in parameters
+        actions = (base._action for base in cls.__mro__ if "_action" in vars(base))  # type: ignore[attr-defined]
+        cls._takes_noise = next(x for x in map(_wants_noise, actions) if x is not None)
 
     def __init__(
         self,
@@ -64,10 +68,12 @@ class TFPolicy(_tf_specs.TFSpecs, tf.Module, abc.ABC):  # type: ignore[misc]
         validate_args: bool = True,
         name: str | None = None,
     ) -> None:
+        if noise_size:
+            self._takes_noise = True
         super().__init__(name=name or "policy")
         self._set_specs(
             *(time_step_spec, action_spec, policy_state_spec, info_spec),
-            as_tensors=self._keeps_tensor_specs or not self._takes_noise,
+            as_tensors=not self._takes_noise,
             with_log_probability=emit_log_probability,
         )
         self.emit_log_probability = self._emit_log_probability = emit_log_probability
@@ -80,15 +86,15 @@ class TFPolicy(_tf_specs.TFSpecs, tf.Module, abc.ABC):  # type: ignore[misc]
         # Tracking wraps every dict and list, which our nests would then take for leaves.
         (object if self._takes_noise else tf.Module).__setattr__(self, name, value)
 
-    def _action(self, time_step: TimeStep, policy_state: Nest, noise: Any) -> PolicyStep:
-        """Chooses an action for each row. `noise` is one step of `draw_noise`, `[B, N]`.
+    def _action(self, time_step: TimeStep, policy_state: Nest, seed: Any) -> PolicyStep:
+        """Chooses an action for each row. The default samples `_distribution`.
 
-        In TF-Agents' way the last argument is `seed`, and the default samples `_distribution`.
+        Name the last argument `noise` to get one step of `draw_noise`, `[B, N]`, in its place.
         """
         choices, state, info = self._distribution(time_step, policy_state)
-        seeds = np.random.default_rng(noise)
+        seeds = np.random.default_rng(seed)
         action = tf.nest.map_structure(
-            lambda x: x.sample(seed=None if noise is None else int(seeds.integers(2**31))), choices
+            lambda x: x.sample(seed=None if seed is None else int(seeds.integers(2**31))), choices
         )
         if self.emit_log_probability:
             logs = tf.nest.map_structure(lambda x, value: x.log_prob(value), choices, action)
@@ -109,7 +115,7 @@ class TFPolicy(_tf_specs.TFSpecs, tf.Module, abc.ABC):  # type: ignore[misc]
         """Chooses actions. `()` means the initial state, and `seed` is that of a TensorFlow op."""
         if self._takes_noise:
             return self._action_from_noise(time_step, policy_state, seed)
-        step = PolicyStep(*self._action(*self._inputs(time_step, policy_state), seed))
+        step = PolicyStep(*self._action(*self._inputs(time_step, policy_state), seed=seed))
         spec = self.action_spec
         if self.validate_args:
             _tf_specs.check_structure("action", spec, step.action)
@@ -225,6 +231,16 @@ class TFPolicy(_tf_specs.TFSpecs, tf.Module, abc.ABC):  # type: ignore[misc]
     def set_state(self, state: Nest) -> None:
         """Continues from a result of `get_state`."""
         self._noise.set_state(state)
+
+
+def _wants_noise(action: Any) -> bool | None:
+    """Whether an `_action` lacks TF-Agents' keyword `seed`; `None` if it may just pass that on."""
+    parameters = inspect.signature(action).parameters
+    kinds = [x.kind for x in parameters.values()]
+    if "seed" in parameters:
+        return False
+    has_third = kinds.count(inspect.Parameter.POSITIONAL_OR_KEYWORD) > 3
+    return True if has_third or inspect.Parameter.VAR_KEYWORD not in kinds else None
 
 
 def _with_outer(values: Nest, rank: int, outer: Any) -> Nest:

@@ -194,17 +194,22 @@ def dtype_limits(dtype: np.dtype[Any]) -> tuple[Any, Any]:
 
 def is_bounded(spec: ArraySpec) -> bool:
     """Whether the spec has bounds."""
-    return isinstance(spec, BoundedArraySpec)
+    return hasattr(spec, "minimum") and hasattr(spec, "maximum")
 
 
 def is_discrete(spec: ArraySpec) -> bool:
     """Whether the spec holds integers or booleans."""
-    return spec.dtype.kind in "iub"
+    return _numpy_dtype(spec).kind in "iub"
 
 
 def is_continuous(spec: ArraySpec) -> bool:
     """Whether the spec holds floats."""
-    return spec.dtype.kind == "f"
+    return _numpy_dtype(spec).kind == "f"
+
+
+def _numpy_dtype(spec: Leaf) -> np.dtype[Any]:
+    dtype: np.dtype[Any] = np.dtype(getattr(spec.dtype, "as_numpy_dtype", spec.dtype))
+    return dtype
 
 
 def has_tensor_specs(specs: Nest) -> bool:
@@ -229,6 +234,7 @@ def sample_bounded_spec(
     spec: BoundedArraySpec, rng: RandomSource, *, outer_dims: Sequence[int] = ()
 ) -> Array:
     """Draws uniformly between the bounds; the result has shape `outer_dims + spec.shape`."""
+    spec = spec if isinstance(spec, BoundedArraySpec) else BoundedArraySpec.from_spec(spec)
     shape = (*outer_dims, *spec.shape)
     if isinstance(rng, np.random.RandomState):
         rng = np.random.default_rng(rng.randint(2**31, size=4))
@@ -242,12 +248,9 @@ def sample_bounded_spec(
 
 def sample_spec_nest(structure: Nest, rng: RandomSource, outer_dims: Sequence[int] = ()) -> Nest:
     """Draws an array of shape `outer_dims + spec.shape` for each spec in a nest."""
-
-    def sample(spec: Leaf) -> Array:
-        bounded = spec if is_bounded(spec) else BoundedArraySpec.from_spec(spec)
-        return sample_bounded_spec(bounded, rng, outer_dims=outer_dims)
-
-    return nest.map_structure(sample, structure)
+    return nest.map_structure(
+        lambda spec: sample_bounded_spec(spec, rng, outer_dims=outer_dims), structure
+    )
 
 
 def num_bytes(spec: Nest) -> int:
@@ -258,7 +261,9 @@ def num_bytes(spec: Nest) -> int:
 
 def zeros_nest(structure: Nest, outer_dims: Sequence[int] = ()) -> Nest:
     """Zeros of shape `outer_dims + spec.shape` for each spec in a nest."""
-    return nest.map_structure(lambda s: np.zeros((*outer_dims, *s.shape), s.dtype)[()], structure)
+    return nest.map_structure(
+        lambda s: np.zeros((*outer_dims, *s.shape), _numpy_dtype(s))[()], structure
+    )
 
 
 def check_arrays_nest(arrays: Nest, spec: Nest) -> bool:

@@ -14,6 +14,7 @@ from tensorflow.python.saved_model import nested_structure_coder
 from . import array_spec, nest
 from ._joint_records import joint
 from ._tf_sampling import full_shape, sample_bounded_spec, sample_spec_nest
+from .array_spec import is_bounded
 from .nest import Leaf, Nest
 
 __all__ = [
@@ -39,11 +40,6 @@ __all__ = [
 ]
 
 TensorSpec = tf.TensorSpec
-
-
-def is_bounded(spec: Leaf) -> bool:
-    """Whether an array spec or a tensor spec has bounds."""
-    return hasattr(spec, "minimum") and hasattr(spec, "maximum")
 
 
 def is_discrete(spec: Leaf) -> bool:
