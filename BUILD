@@ -284,7 +284,10 @@ pytest_test(
 pytest_test(
     name = "interop_test",
     srcs = glob(["tests/interop/**/*_test.py"]),
-    data = glob(["tests/recordings/version_*/*"]) + ["docs/migration.md"],
+    data = glob(["tests/recordings/version_*/*"]) + [
+        "docs/datasets.md",
+        "docs/migration.md",
+    ],
 )
 
 pytest_test(

@@ -92,6 +92,7 @@ def import_from_rlds(
     if ours := _our_description(dataset):
         layout, paths = Layout(ours), list(dataset.step_features)
         spec, decode = layout.data_spec, functools.partial(rlds_features.decode, layout)
+        keep_last_action = False  # Our last steps hold no action.
     else:
         fields = ForeignFields(dataset, name, keep_text)
         spec, decode, paths = fields.data_spec, fields.decode, list(fields.specs)

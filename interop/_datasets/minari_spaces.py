@@ -101,7 +101,9 @@ def without_text(space: Any, path: str, left_out: list[str]) -> Any:
     if not isinstance(space, spaces.Dict | spaces.Tuple) or not len(space):
         return space
     items = space.items() if isinstance(space, spaces.Dict) else enumerate(space)
-    parts = [(key, without_text(sub, f"{path}[{key!r}]", left_out)) for key, sub in items]
+    parts: list[Any] = [
+        (key, without_text(sub, f"{path}[{key!r}]", left_out)) for key, sub in items
+    ]
     if not (kept := [(key, part) for key, part in parts if part is not None]):
         return None
     return (

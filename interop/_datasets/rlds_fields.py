@@ -45,7 +45,7 @@ class ForeignFields:
         reward = _FLOAT if steps.reward is None else steps.reward
         discount = ArraySpec((), (steps.discount or _FLOAT).dtype)
         kind = ArraySpec((), np.int32)
-        return Trajectory(kind, *steps[:3], kind, reward, discount)  # type: ignore[call-arg]
+        return Trajectory(kind, *steps[:3], kind, reward, discount)
 
     def decode(self, arrays: Mapping[Path, Array]) -> Steps:
         """An episode's arrays by their roles. What the dataset lacks is `None`."""
@@ -117,7 +117,7 @@ def to_episode(steps: Steps, keep_last_action: bool) -> Episode:
         remarks.append("there is no reward. It is taken as 0")
         steps = steps._replace(reward=np.zeros(count, np.float32))
     if keep_last_action:  # Such datasets flag the action that ends the episode.
-        return Episode(*steps[:5], terminal, tuple(remarks))  # type: ignore[call-arg]
+        return Episode(*steps[:5], terminal, tuple(remarks))
     lost = [
         name
         for name in ("action", "reward", "policy_info")

@@ -6,6 +6,8 @@ One of the two is a recording's folder, and the other is rlds:FOLDER or minari:D
 Warnings name what is left out or changed. Nothing is downloaded or overwritten.
 """
 
+from typing import Any
+
 from absl.flags import DEFINE_bool, DEFINE_string, FlagValues
 from gymnasium.error import Error as GymnasiumError
 
@@ -47,7 +49,7 @@ def run(arguments: list[str], flags: FlagValues) -> None:
     for name in sorted(set[str]().union(*_FLAGS.values()) - set(names)):
         if flags[name].present:
             raise JobError(f"--{name} does not apply from {source_kind} to {target_kind}.")
-    options = {name: flags[name].value for name in names}
+    options: dict[str, Any] = {name: flags[name].value for name in names}
     console.announce(f"Converting {arguments[0]}", flags)
     with blamed_on("Cannot convert"):
         if source_kind == "rlds":

@@ -1,7 +1,9 @@
 import json
+import re
 import socket
 import sys
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -139,7 +141,7 @@ def test_long_episodes_in_several_shards_keep_their_order(tmp_path, monkeypatch)
     episodes = [transitions(range(start, start + n)) for start, n in enumerate((300, 128, 2))]
     export_to_rlds(record(tmp_path / "r", *episodes), tmp_path / "rlds")
     assert len(files(tmp_path / "rlds", "*.tfrecord*")) == 3
-    back = import_from_rlds(tmp_path / "rlds", tmp_path / "back")
+    back = import_from_rlds(tmp_path / "rlds", tmp_path / "back", keep_last_action=True)
     assert_same_recording(back, Recording(tmp_path / "r"))
 
 
@@ -246,6 +248,20 @@ def test_a_failed_export_leaves_nothing_and_overwrites_nothing(tmp_path):
     with pytest.raises(ValueError, match="no episode"):
         export_to_rlds(record(tmp_path / "empty"), tmp_path / "rlds")
     assert not (tmp_path / "rlds").exists()
+
+
+def test_the_pages_examples_give_back_the_same_shards(tmp_path, monkeypatch, capsys):
+    page = (Path(__file__).parents[2] / "docs" / "datasets.md").read_text(encoding="utf-8")
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path / "minari"))
+    monkeypatch.chdir(tmp_path)
+    assert cli.run(["collect", "CartPole-v1", "--episodes=2", "--root_dir=cartpole"]) == 0
+    capsys.readouterr()
+    for code in re.findall(r"(?s)```py\n(.*?)```", page):
+        exec(code, {})
+    returns = Recording("cartpole").episode_batch().returns.tolist()
+    assert list(map(float, capsys.readouterr().out.split())) == returns
+    for name in ("cartpole_again", "cartpole_back"):
+        assert files(tmp_path / name, "*.tfrecord") == files(tmp_path / "cartpole", "*.tfrecord")
 
 
 def test_only_a_local_dataset_is_a_source(tmp_path):
