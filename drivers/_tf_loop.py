@@ -88,9 +88,8 @@ class TFLoop:
 
         def body(carry: Carry, steps: tf.Tensor, episodes: tf.Tensor) -> Nest:
             after, _ = self._step(carry, *self._next_noise())
-            boundaries = carry.time_step.is_last()
-            ended = boundaries if self._end_episode_on_boundary else after.time_step.is_last()
-            return after, steps - count(~boundaries), episodes - count(ended)
+            ended = (carry if self._end_episode_on_boundary else after).time_step.is_last()
+            return after, steps - count(~after.time_step.is_first()), episodes - count(ended)
 
         left = [
             tf.cast(x if tf.is_tensor(x) else np.float64(x), tf.float64) for x in (steps, episodes)
@@ -134,7 +133,7 @@ class TFLoop:
             env_state, next_time_step = env.advance(env_state, time_step, step.action, env_noise)
         self._notify(Transition(time_step, step, next_time_step), next_state)
 
-        next_state = select(time_step.is_last(), policy.starting_state((), rows), next_state)
+        next_state = select(next_time_step.is_first(), policy.starting_state((), rows), next_state)
         for reward in nest.flatten(next_time_step.reward):
             if reward.dtype.is_floating:
                 finite &= tf.reduce_all(

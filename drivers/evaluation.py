@@ -7,6 +7,7 @@ import numpy as np
 from .._runtime import checked_count, configurable
 from .._runtime.arguments import MAX_COUNT
 from ..environments._core.pass_through import as_py_environment
+from ..environments._games.agent_rows import agent_rows_in
 from ..environments.py_environment import PyEnvironment
 from ..policies.py_policy import PyPolicy
 from ..specs import Array, Nest
@@ -35,10 +36,14 @@ def evaluate(env: PyEnvironment, policy: PyPolicy, num_episodes: int) -> Evaluat
 
     Taking the first episodes to finish in a batch would favour short ones. So each row has a quota,
     fixed in advance and differing by at most one, and what it plays beyond that is dropped.
+
+    Where rows are the agents of games, it plays so many whole games. A game's return is the mean of
+    its agents' returns, and its length the steps until the last has left.
     """
     num_episodes = checked_count("num_episodes", num_episodes, maximum=MAX_COUNT)
     env = as_py_environment(env)
-    quotas = _Quotas(num_episodes, (env.batch_size if env.batched else None) or 1)
+    rows = agent_rows_in(env)
+    quotas = _GameQuotas(num_episodes, rows.games) if rows else _Quotas(num_episodes, env)
     time_step, policy_state = env.reset(), ()
     while quotas.missing:
         # A row that fills its quota may stop the run early, but the run cannot stop late.
@@ -55,22 +60,44 @@ def quotas_for(num_episodes: int, num_rows: int) -> list[int]:
 class _Quotas:
     """An observer that keeps the first few episodes of each row."""
 
-    def __init__(self, num_episodes: int, num_rows: int) -> None:
-        self.missing = num_episodes
-        self._quotas = quotas_for(num_episodes, num_rows)
-        self._episodes: list[list[tuple[Any, Any]]] = [[] for _ in range(num_rows)]
+    def __init__(self, num_episodes: int, env: PyEnvironment) -> None:
+        self.missing, rows = num_episodes, (env.batch_size if env.batched else None) or 1
+        self._quotas = quotas_for(num_episodes, rows)
+        self._episodes: list[list[tuple[Any, Any]]] = [[] for _ in range(rows)]
         self._returns, self._lengths = EpisodeTotals(), EpisodeTotals()
 
     def __call__(self, trajectory: Trajectory) -> None:
         returns = self._returns.add(trajectory, trajectory.reward)
         lengths = self._lengths.add(trajectory, np.float32(1))
         for (row, total), (_, length) in zip(returns, lengths, strict=True):
-            if len(self._episodes[row]) < self._quotas[row]:
-                self._episodes[row].append((total, length))
-                self.missing -= 1
+            self._keep(row, total, length)
+
+    def _keep(self, row: int, total: Any, length: Any) -> None:
+        if len(self._episodes[row]) < self._quotas[row]:
+            self._episodes[row].append((total, length))
+            self.missing -= 1
 
     def result(self) -> Evaluation:
         returns, lengths = zip(*(e for row in self._episodes for e in row), strict=True)
         return Evaluation(
             self._returns.unflatten(np.array(returns), (len(returns),)), np.array(lengths, np.int64)
         )
+
+
+class _GameQuotas(_Quotas):
+    """Keeps the first few games of each row of `games`, from the steps of their agents."""
+
+    def __init__(self, num_games: int, games: PyEnvironment) -> None:
+        super().__init__(num_games, games)
+        self._games, self._steps = games, np.zeros(len(self._quotas), int)
+        self._finished: list[list[Any]] = [[] for _ in self._quotas]
+
+    def __call__(self, trajectory: Trajectory) -> None:
+        agents = len(trajectory.step_type) // len(self._quotas)
+        for row, total in self._returns.add(trajectory, trajectory.reward):
+            self._finished[row // agents].append(total)
+        games = self._games.current_time_step()
+        self._steps = (self._steps + 1) * ~games.is_first()
+        for game in np.flatnonzero(games.is_last()):
+            self._keep(game, np.mean(self._finished[game], axis=0), self._steps[game])
+            self._finished[game].clear()

@@ -23,7 +23,7 @@ from ._unroll_size import checked_length
 
 __all__ = ["PyDriver"]
 
-_LAST = StepType.LAST
+_FIRST, _LAST = StepType.FIRST, StepType.LAST
 _record = tuple.__new__  # Builds a named tuple in a third of its constructor's time.
 
 
@@ -31,7 +31,7 @@ _record = tuple.__new__  # Builds a named tuple in a third of its constructor's 
 class PyDriver:
     """Steps a policy in an environment, single or batched, and hands each step to observers.
 
-    Observers also see each boundary, the LAST to FIRST pair between episodes. What one receives
+    Observers also see each boundary, a pair that leads to FIRST. What one receives
     is its own: it may keep it, or change it, and no other observer nor the policy is affected.
 
     Args:
@@ -124,8 +124,7 @@ class PyDriver:
         if isinstance(env, ForeignPyEnvironment):
             env.continue_from(time_step)
         state = policy.begin(state)
-        at_last = time_step.step_type == _LAST
-        boundaries = count(at_last)
+        at_last = count(time_step.step_type == _LAST)
 
         while steps_left > 0 and episodes_left > 0 and iterations_left != 0:
             action, next_state, info = act(time_step, state)
@@ -155,12 +154,12 @@ class PyDriver:
                 with blaming(name_of(observer)):
                     raise
 
-            state = policy.restart(next_state, at_last) if boundaries else next_state
+            steps = count(next_type)  # FIRST is 0.
+            state = policy.restart(next_state, next_type == _FIRST) if steps < rows else next_state
             time_step = next_time_step
-            at_last = next_type == _LAST
-            ended = count(at_last)
-            steps_left -= rows - boundaries
-            episodes_left -= boundaries if end_on_boundary else ended
+            ended = count(next_type == _LAST)
+            steps_left -= steps
+            episodes_left -= at_last if end_on_boundary else ended
             iterations_left -= 1
-            boundaries = ended
+            at_last = ended
         return time_step, state

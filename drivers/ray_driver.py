@@ -14,7 +14,7 @@ from ..observers._plugins import Observer, checked_observers
 from ..observers.unroll_playback import play, require_no_infos
 from ..policies.py_policy import PyPolicy
 from ..specs import Nest, nest
-from ..trajectories import TimeStep, Unroll
+from ..trajectories import StepType, TimeStep, Unroll
 from ._budget import Budget
 from ._ray.actor import PolicyVersion
 from ._ray.batch import RayBatch
@@ -74,9 +74,9 @@ class RayDriver:
             # A step of the batch takes at most B from either budget, so this cannot overshoot.
             length = math.ceil(min(min(steps, episodes) / self.env.batch_size, _LONGEST_UNROLL))
             unroll, time_step, policy_state = self.unroll(time_step, policy_state, length)
-            boundaries = unroll.trajectory.is_boundary()
-            ended = boundaries if self._end_episode_on_boundary else unroll.next_time_step.is_last()
-            steps -= int(np.count_nonzero(~boundaries))
+            ends = unroll.trajectory if self._end_episode_on_boundary else unroll.next_time_step
+            ended = ends.step_type == StepType.LAST
+            steps -= int(np.count_nonzero(~unroll.trajectory.is_boundary()))
             episodes -= int(np.count_nonzero(ended))
         return time_step, policy_state
 

@@ -12,7 +12,7 @@ from .._runtime import configurable
 from .._runtime.arguments import check_flags
 from ..specs import Array, Nest, SpecError, as_array_specs, conformer, conforming, nest
 from ..trajectories import TimeStep
-from ._core.fixed_specs import FixedBatch, check_same_specs, stack_pictures
+from ._core.fixed_specs import FixedBatch, already_batched, check_same_specs, stack_pictures
 from ._core.infos import stack_infos
 from ._core.pass_through import as_py_environment
 from ._core.rows import check_row_mask, row_seeds
@@ -41,7 +41,7 @@ class BatchedPyEnvironment(FixedBatch):
         self._multithreading = multithreading and len(envs) > 1
         self._envs = [as_py_environment(env) for env in envs]
         if batches := [row for row, env in enumerate(self._envs) if env.batched]:
-            raise ValueError(f"The environment in row {batches[0]} is already batched.")
+            raise already_batched(batches[0])
         specs = [(env.action_spec(), env.time_step_spec()) for env in self._envs]
         check_same_specs(specs, specs[0])
         self._action_spec, (_, self._reward_spec, _, self._observation_spec) = specs[0]

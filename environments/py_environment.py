@@ -27,7 +27,8 @@ class PyEnvironment(Closeable, abc.ABC):
     `step`, which give these guarantees whatever the subclass does:
 
     * A step after LAST, or before any reset, ignores the action and gives FIRST.
-    * FIRST comes nowhere else, and has reward 0 and discount 1.
+    * FIRST has reward 0 and discount 1. It comes nowhere else, except that a row of a batch may
+      *wait* for others, by repeating FIRST.
     * A result matches `time_step_spec()`, or `SpecError` says where it does not.
     * A result never changes, and neither does the action: the subclass may reuse its arrays.
 

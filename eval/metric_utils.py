@@ -133,9 +133,9 @@ class _Shares:
 
     def _count(self, trajectory: Trajectory) -> None:
         if isinstance(self._owed, tf.Variable):
-            self._owed.assign_sub(tf.cast(trajectory.is_boundary(), self._owed.dtype))
+            self._owed.assign_sub(tf.cast(trajectory.step_type == StepType.LAST, self._owed.dtype))
         else:
-            self._owed -= trajectory.is_boundary()
+            self._owed -= trajectory.step_type == StepType.LAST
 
     def _shielded(self, metric: Any) -> Callable[[Trajectory], object]:
         def observe(trajectory: Trajectory) -> object:

@@ -9,7 +9,7 @@ from .._runtime.randomness import OwnGlobalGenerators
 from .._runtime.registration import OwnBindings
 from ..agents.agent import AgentFactory
 from ..environments.py_environment import PyEnvironment
-from ._loop.environment_names import Wrapper, load_batch, load_row
+from ._loop.job_batches import Wrapper, load_batch, load_one
 from ._run_folder import run_folder
 from ._run_folder.saved_run import SavedRun
 
@@ -47,7 +47,7 @@ class Run:
         with self._bindings:
             env, wrappers = self._saved.setting("env"), self._saved.setting("env_wrappers")
             if batch_size is None:
-                return load_row(env, wrappers, "eval", seed, trained, 0)
+                return load_one(env, wrappers, seed, trained)
             rows = checked_count("batch_size", batch_size)
             return load_batch(env, wrappers, 0, "eval", rows, seed, trained)
 

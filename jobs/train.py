@@ -14,10 +14,11 @@ from .._runtime.registration import given_by_gin
 from ..agents.agent import AgentFactory
 from ._gin import config_files, python_settings, run_settings
 from ._loop import assembly, sizes
-from ._loop.environment_names import JobLoader, Maker, Wrapper, title_of
+from ._loop.environment_names import Maker, title_of
 from ._loop.evaluator import Evaluator
 from ._loop.first_weights import FirstWeights
 from ._loop.job import Job
+from ._loop.job_batches import JobLoader, Wrapper
 from ._loop.job_callbacks import Callback, JobCallbacks
 from ._loop.job_observers import JobObservers, Source, resolve
 from ._loop.plan import Plan

@@ -48,7 +48,7 @@ class Trajectory(NamedTuple):
 
     def is_first(self) -> Leaf:
         """Whether this is an episode's first action."""
-        return self.step_type == StepType.FIRST
+        return (self.step_type == StepType.FIRST) & (self.next_step_type != StepType.FIRST)
 
     def is_mid(self) -> Leaf:
         """Whether this action is neither an episode's first nor its last."""
@@ -59,8 +59,8 @@ class Trajectory(NamedTuple):
         return self.next_step_type == StepType.LAST
 
     def is_boundary(self) -> Leaf:
-        """Whether this is no step but the gap between episodes; it holds the final observation."""
-        return self.step_type == StepType.LAST
+        """Whether this is no step but a gap between episodes: one after LAST, or a row's wait."""
+        return self.next_step_type == StepType.FIRST
 
     def replace(self, **fields: Nest) -> "Trajectory":
         return self._replace(**fields)
@@ -169,7 +169,7 @@ def to_transition(trajectory: Trajectory, next_trajectory: Trajectory | None = N
     """Pairs each step with the observation that follows it.
 
     A trajectory does not hold the reward and discount that came with its own observation, so those
-    of the first time step are 0. Boundaries stay in the result, where `time_step.is_last()`.
+    of the first time step are 0. Boundaries stay in the result, where `next_time_step.is_first()`.
 
     Args:
         trajectory: `[B, T]`, which gives `[B, T - 1]`; or any outer axes if the next is given.
@@ -212,8 +212,8 @@ def to_n_step_transition(trajectory: Trajectory, gamma: float) -> Transition:
 
     and the next observation is that of frame k, so a learner's target is the usual
     `reward + γ * discount * value(next observation)`. A row that starts on a boundary gives that
-    boundary, with `time_step.is_last()`. The first time step's reward and discount are unknown,
-    and NaN.
+    boundary, with `next_time_step.is_first()`. The first time step's reward and discount are
+    unknown, and NaN.
     """
     shapes.check_factors(1, gamma=gamma)
     ops = _array_ops.ops_for(trajectory, gamma)

@@ -48,6 +48,12 @@ class FixedBatch(FixedSpecs):
         return self.reset_rows(np.ones(self._size, bool))
 
 
+def already_batched(row: int) -> ValueError:
+    """The refusal of a batch as a row of another."""
+    advice = "Games of several agents are batched by suite_pettingzoo.batch."
+    return ValueError(f"The environment in row {row} is already batched. {advice}")
+
+
 def check_same_specs(rows: Sequence[Nest], model: Nest, first_row: int = 0) -> None:
     """Compares each row's action spec and time step spec with `model`, those of row 0."""
     for row, specs in enumerate(rows, first_row):

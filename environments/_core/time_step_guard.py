@@ -65,7 +65,10 @@ class TimeStepGuard:
         """`conform`, for the result of a step from `previous`."""
         time_step = self.conform(time_step)
         step_type = time_step.step_type
-        in_order = (previous.step_type == StepType.LAST) == (step_type == StepType.FIRST)
+        starting = step_type == StepType.FIRST
+        in_order = (previous.step_type == StepType.LAST) == starting
+        if not every(in_order) and not every(waiting := starting & previous.is_first()):
+            in_order = in_order | waiting  # A row may wait for others that play.
         self._require(in_order, step_type, "FIRST after LAST and nowhere else")
         return time_step
 

@@ -13,7 +13,7 @@ from ..py_environment import PyEnvironment
 from .adapter import GymnasiumEnvironment
 
 _TRUNCATED = "TimeLimit.truncated"
-_ALL = "__all__"
+ALL = "__all__"
 
 
 class OldGymEnvironment(GymnasiumEnvironment):
@@ -32,13 +32,15 @@ class OldGymEnvironment(GymnasiumEnvironment):
                 f"Expected a Gymnasium or Gym environment, got {type(env).__name__}, "
                 f"which has no {' or '.join(missing)}."
             )
+        if callable(env.observation_space):
+            raise TypeError(f"{type(env).__name__} is PettingZoo's: use suite_pettingzoo.")
         if hasattr(env, "num_envs"):
             raise TypeError(
                 f"{type(env).__name__} is a batch but no gymnasium.vector.VectorEnv, so how it "
                 "resets is unknown. Wrap its environments singly, in a BatchedPyEnvironment."
             )
         self._old = env
-        super().__init__(_Modernized(env))
+        super().__init__(Modernized(env))
 
     def seed(self, seed: int) -> None:
         if not (hasattr(self._old, "seed") or takes_seed(self._old.reset)):
@@ -62,7 +64,7 @@ def takes_seed(reset: Callable[..., Any]) -> bool:
     return True
 
 
-class _Modernized(gymnasium.Env[Any, Any]):
+class Modernized(gymnasium.Env[Any, Any]):
     """The old object behind Gymnasium's interface."""
 
     def __init__(self, old: Any) -> None:
@@ -124,21 +126,21 @@ class _Modernized(gymnasium.Env[Any, Any]):
             if isinstance(observation, Mapping):  # Agents that have left keep their last one.
                 observation = self._observation = nest.copy({**self._observation, **observation})
         else:
-            ending = _ending(done, cut, info)
+            ending = ending_of(done, cut, info)
         return observation, reward, ending is True, ending is False, info
 
     def _team_ending(self, done: Mapping[Any, bool], cut: Any, info: Any) -> bool | None:
-        """As `_ending`. The team's episode was truncated if any agent's was."""
-        if isinstance(self._observation, Mapping) and set(done) - {_ALL} <= set(self._observation):
+        """As `ending_of`. The team's episode was truncated if any agent's was."""
+        if isinstance(self._observation, Mapping) and set(done) - {ALL} <= set(self._observation):
             self._endings = dict.fromkeys(self._observation) | self._endings
         for agent, flag in done.items():
-            if agent != _ALL and self._endings.get(agent) is None:
+            if agent != ALL and self._endings.get(agent) is None:
                 own = info[agent] if isinstance(info.get(agent), Mapping) else {}
-                self._endings[agent] = _ending(flag, cut.get(agent), {**info, **own})
+                self._endings[agent] = ending_of(flag, cut.get(agent), {**info, **own})
         endings = list(self._endings.values())
-        if _ALL in done:
+        if ALL in done:
             endings = [e for e in endings if e is not None]
-            endings.append(_ending(done[_ALL], cut.get(_ALL), info))
+            endings.append(ending_of(done[ALL], cut.get(ALL), info))
         return None if None in endings or not endings else all(endings)
 
     def close(self) -> None:
@@ -146,7 +148,7 @@ class _Modernized(gymnasium.Env[Any, Any]):
             self._old.close()
 
 
-def _ending(done: Any, cut: Any, info: Mapping[str, Any]) -> bool | None:
+def ending_of(done: Any, cut: Any, info: Mapping[str, Any]) -> bool | None:
     """True if the episode terminated, False if it was truncated, and None if it goes on."""
     if done:
         return not info.get(_TRUNCATED, False)

@@ -22,6 +22,7 @@ import gin
 from ..._runtime import blame, randomness
 from ...specs import Nest, as_array_specs
 from .._core import masks
+from .._core.fixed_specs import already_batched
 from .._core.pass_through import as_py_environment
 from .._core.seeding import try_seed
 from ..batched_py_environment import BatchedPyEnvironment
@@ -63,7 +64,7 @@ class Rows:
                 env = as_py_environment(constructor())
             self._cleanup.callback(env.close)
             if env.batched:
-                raise ValueError(f"The environment in row {row} is already batched.")
+                raise already_batched(row)
             self._envs.append(env)
         return [as_array_specs(Specs(e.action_spec(), e.time_step_spec())) for e in self._envs]
 

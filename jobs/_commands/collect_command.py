@@ -21,8 +21,8 @@ from ...specs import Nest
 from ...specs._faults import ChoiceCheck
 from .._gin import config_files
 from .._loop import assembly, job_observers
-from .._loop.environment_names import load_batch
 from .._loop.episode_statistics import summed
+from .._loop.job_batches import load_batch
 from .._loop.progress import Progress
 from .._run_folder import run_folder
 from .._run_folder.saved_run import SavedRun

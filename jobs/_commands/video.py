@@ -13,6 +13,7 @@ import numpy as np
 
 from ..._runtime import import_optional
 from ...drivers.py_driver import PyDriver
+from ...environments._games.agent_rows import agent_rows_in
 from ...environments._recovery.layers import layers_of
 from ...environments.py_environment import PyEnvironment
 from ...policies.py_policy import PyPolicy
@@ -53,18 +54,19 @@ def record_video(env: PyEnvironment, policy: PyPolicy, path: Path) -> None:
 
 
 def _frame_rate(env: PyEnvironment) -> float:
-    """The `render_fps` of the first row's Gymnasium environment, if there is one."""
-    stack = layers_of(env)
+    """The `render_fps` in the metadata of the first row's environment, if it has that."""
+    stack = layers_of(rows.games if (rows := agent_rows_in(env)) else env)
     stack += layers_of(getattr(stack[-1], "envs", [None])[0])
-    declared = (x.metadata.get("render_fps") for x in stack if isinstance(x, gymnasium.Env))
-    return next(filter(None, declared), _IMAGES_PER_SECOND)
+    declared = (getattr(x, "metadata", None) or {} for x in stack)
+    return next(filter(None, (x.get("render_fps") for x in declared)), _IMAGES_PER_SECOND)
 
 
 def _renderings(env: PyEnvironment, policy: PyPolicy) -> Iterator[Any]:
     driver = PyDriver(env, policy, [], None, None, 1, None, True)
     time_step, policy_state = env.reset(), ()
     yield env.render("rgb_array")[0]
-    while not time_step.is_last()[0]:
+    watched = rows.games if (rows := agent_rows_in(env)) else env
+    while not np.ravel(watched.current_time_step().is_last())[0]:
         time_step, policy_state = driver.run(time_step, policy_state)
         yield env.render("rgb_array")[0]
 

@@ -8,6 +8,7 @@ from typing import Any
 from ..._runtime.keras_backend import require_tensorflow_backend
 from ..._runtime.quiet import without_native_notices
 from ...agents.agent import Agent, AgentFactory
+from ...environments._games.agent_rows import agent_rows_in
 from ...environments.py_environment import PyEnvironment
 from ...environments.wrappers import TimeLimit
 from ..errors import JobError, blamed_on, one_line, require_members
@@ -64,5 +65,7 @@ def may_lack_replay(agent: Agent) -> bool:
 
 
 def with_time_limit(env: PyEnvironment, max_episode_steps: int) -> PyEnvironment:
-    """The batch with a time limit, if it can reset single rows."""
+    """The batch with a time limit, on each row if it can reset single ones, or on each game."""
+    if rows := agent_rows_in(env):
+        rows.games = TimeLimit(rows.games, max_episode_steps)
     return TimeLimit(env, max_episode_steps) if env.can_reset_rows else env

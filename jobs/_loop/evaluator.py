@@ -7,13 +7,15 @@ import numpy as np
 
 from ..._runtime.randomness import OwnGlobalGenerators
 from ...drivers.evaluation import Evaluation, evaluate
+from ...environments._games.agent_rows import agent_rows_in
 from ...environments._recovery.job_rows import Trained
 from ...environments._recovery.resumable import SameEnvironmentError
 from ...environments.py_environment import PyEnvironment
 from ...policies.py_policy import PyPolicy
 from . import assembly
-from .environment_names import Maker, Wrapper, load_batch, load_in_workers
+from .environment_names import Maker
 from .episode_statistics import summary
+from .job_batches import Wrapper, load_batch, load_in_workers
 
 
 @dataclasses.dataclass
@@ -64,5 +66,6 @@ class Evaluator:
 
     def metrics(self, env: PyEnvironment, evaluation: Evaluation) -> dict[str, float]:
         """A `summary` of the episodes of a loaded `env`, and how many reached its time limit."""
-        capped = (evaluation.lengths == self.max_episode_steps) & env.can_reset_rows
+        is_limited = env.can_reset_rows or agent_rows_in(env) is not None
+        capped = (evaluation.lengths == self.max_episode_steps) & is_limited
         return summary(evaluation) | {"capped_episodes": int(np.count_nonzero(capped))}

@@ -11,7 +11,7 @@ from drivetrain import PyDriver, RandomPyPolicy, Recorder, Recording, TimeLimit,
 from drivetrain.environments._gymnasium import atari
 from drivetrain.environments.suite_dm_env import load_dm_control
 from drivetrain.jobs._commands import cli
-from drivetrain.jobs._loop.environment_names import load_batch
+from drivetrain.jobs._loop.job_batches import load_batch
 from drivetrain.recordings.audit import audit
 from tests import fakes
 

@@ -8,7 +8,7 @@ from drivetrain.agents.dqn import DQNAgent
 from drivetrain.agents.ppo import PPOAgent
 from drivetrain.agents.sac import SACAgent
 from drivetrain.environments import suite_tf
-from drivetrain.jobs._loop.environment_names import load_batch
+from drivetrain.jobs._loop.job_batches import load_batch
 from drivetrain.jobs.compiled_collector import CompiledCollector
 from drivetrain.jobs.errors import JobError
 from drivetrain.jobs.train import train

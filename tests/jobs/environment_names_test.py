@@ -4,7 +4,7 @@ import gin
 import pytest
 
 from drivetrain.jobs._commands import cli
-from drivetrain.jobs._loop.environment_names import load_batch
+from drivetrain.jobs._loop.job_batches import load_batch
 from drivetrain.jobs.errors import JobError
 from drivetrain.policies.random_py_policy import RandomPyPolicy
 from tests import fakes

@@ -2,7 +2,6 @@
 
 import json
 import zipfile
-import zlib
 
 import gin
 import numpy as np
@@ -11,42 +10,10 @@ import pytest
 from benchmarks.kills import read_log
 from drivetrain.jobs.errors import JobError
 from drivetrain.jobs.train import train
-from drivetrain.policies.py_policy import PyPolicy
-from drivetrain.policies.random_py_policy import RandomPyPolicy
-from drivetrain.specs import nest
-from drivetrain.trajectories.policy_step import PolicyStep
 from tests import own_environments as own
+from tests.jobs import scripted  # noqa: F401 - It registers Digest.
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
-
-
-class Ones(PyPolicy):
-    def _action(self, time_step, policy_state):
-        spec = self.action_spec
-        return PolicyStep(np.ones((*time_step.step_type.shape, *spec.shape), spec.dtype), (), ())
-
-
-@gin.configurable
-class Digest:
-    """An agent whose one weight depends on every bit that it has been trained on."""
-
-    def __init__(self, time_step_spec, action_spec, seed):
-        self.policy = Ones(time_step_spec, action_spec)
-        self.collect_policy = RandomPyPolicy(time_step_spec, action_spec, seed=seed)
-        self.weight = 0
-
-    def train(self, unroll, progress):
-        for leaf in nest.flatten(unroll):
-            self.weight = zlib.crc32(np.ascontiguousarray(leaf), self.weight)
-        rewards = unroll.trajectory.reward
-        return {"weight": self.weight, "rows_differ": (rewards[0] != rewards[-1]).any()}
-
-    def get_state(self):
-        return self.weight, self.collect_policy.get_state()
-
-    def set_state(self, state):
-        self.weight = state[0]
-        self.collect_policy.set_state(state[1])
 
 
 def run(folder, env, steps=150, **settings):

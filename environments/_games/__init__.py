@@ -1,0 +1,1 @@
+"""Games of several agents: a whole game as one environment, and its agents as rows."""

@@ -1,0 +1,60 @@
+"""Jobs on games of several agents."""
+
+import json
+from functools import partial
+
+import pytest
+from PIL import Image
+
+from benchmarks.kills import read_log
+from drivetrain import HistoryWrapper, Recording, load_run, train
+from drivetrain.jobs._commands import cli
+from tests import games
+from tests.jobs.scripted import Digest
+
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+
+
+def run(folder, env, steps, **settings):
+    small = {"num_envs": 2, "unroll_length": 7, "eval_episodes": 3, "eval_max_episode_steps": 30}
+    small |= {"eval_interval": 10**6, "log_interval": 1, "schedule_steps": 10**6}
+    return train(folder, env=env, agent=Digest, steps=steps, **small | settings)
+
+
+@pytest.mark.filterwarnings("ignore:Schedules still end")
+@pytest.mark.parametrize(
+    ("env", "settings"),
+    [
+        (games.paying, {"env_wrappers": [partial(HistoryWrapper, history_length=2)]}),
+        ("mpe2.simple_spread_v4:parallel_env", {"num_workers": 1}),
+    ],
+)
+def test_a_run_that_continues_in_mid_game_equals_an_unbroken_one(tmp_path, env, settings):
+    run(tmp_path / "whole", env, 250, **settings | {"num_workers": 0})
+    for steps in 60, 250:
+        run(tmp_path / "parts", env, steps, **settings)
+    whole, parts = ([x["weight"] for x in read_log(tmp_path / y)] for y in ("whole", "parts"))
+    assert whole == parts
+
+
+def test_a_job_counts_records_scores_and_films_agents(tmp_path, capsys):
+    result = run(tmp_path, "tests.games:paying", 1, unroll_length=10, observers=["recorder"])
+    assert (result["env_steps"], read_log(tmp_path)[-1]["episodes"]) == (4 * 8, 4 * 3)
+    assert Recording(tmp_path / "recording").num_steps == 4 * 8
+    assert result["eval_mean_return"] == pytest.approx(2 * 8 / 3)
+    capsys.readouterr()
+    video = tmp_path / "game.gif"
+    assert cli.run(["evaluate", str(tmp_path), "--episodes=2", "--json", f"--video={video}"]) == 0
+    assert json.loads(capsys.readouterr().out)["mean_length"] == 4
+    with Image.open(video) as frames:
+        assert (frames.n_frames, frames.info["duration"]) == (5, 250)
+    assert load_run(tmp_path).make_env().batch_size == 3
+    assert cli.run(["check", "tests.games:paying", "--steps=20"]) == 0
+    assert (
+        cli.run(["collect", "tests.games:paying", "--episodes=6", f"--root_dir={tmp_path}/r"]) == 0
+    )
+
+
+def test_evaluation_ends_a_game_that_would_not(tmp_path):
+    result = run(tmp_path, games.endless, 1)
+    assert (result["eval_mean_return"], result["eval_capped_episodes"]) == ((2 + 30) / 2, 3)
