@@ -1,8 +1,11 @@
 """Jobs on games of several agents."""
 
 import json
+import runpy
 from functools import partial
+from pathlib import Path
 
+import gin
 import pytest
 from PIL import Image
 
@@ -58,3 +61,13 @@ def test_a_job_counts_records_scores_and_films_agents(tmp_path, capsys):
 def test_evaluation_ends_a_game_that_would_not(tmp_path):
     result = run(tmp_path, games.endless, 1)
     assert (result["eval_mean_return"], result["eval_capped_episodes"]) == ((2 + 30) / 2, 3)
+
+
+def test_the_self_play_example_trains_against_its_snapshot(tmp_path):
+    example = runpy.run_path(str(Path(__file__).parents[2] / "examples/self_play/tic_tac_toe.py"))
+    gin.bind_parameter("drivetrain.PPOAgent.jit_compile", False)
+    gin.bind_parameter("drivetrain.train.eval_interval", 10**6)
+    assert (
+        min(example["main"](tmp_path, generations=2, steps=3000, games=200)) > 0.7
+    )  # Random: 0.58.
+    assert example["snapshot"].cache_info().hits >= 24
