@@ -98,6 +98,6 @@ class _GameQuotas(_Quotas):
             self._finished[row // agents].append(total)
         games = self._games.current_time_step()
         self._steps = (self._steps + 1) * ~games.is_first()
-        for game in np.flatnonzero(games.is_last()):
+        for game in np.flatnonzero(games.is_last()).tolist():
             self._keep(game, np.mean(self._finished[game], axis=0), self._steps[game])
             self._finished[game].clear()

@@ -84,7 +84,8 @@ def pack_episodes(episode_batch: EpisodeBatch, length: int) -> PackedEpisodes:
 
 def _count_within(lengths: Array) -> Array:
     """0 to n - 1 for each length n, end to end."""
-    return np.arange(lengths.sum()) - np.repeat(np.cumsum(lengths) - lengths, lengths)
+    starts: Array = np.repeat(np.cumsum(lengths) - lengths, lengths)
+    return np.arange(len(starts)) - starts
 
 
 def _empty_like(objects: Array) -> object:

@@ -59,7 +59,7 @@ class AgentRows(FixedBatch):
     def get_info(self) -> Nest:
         """The agents' infos as one dict of arrays; see `stack_infos`."""
         infos = self.games.get_info().get("agents", [None] * (self.games.batch_size or 1))
-        blank = [{}] * len(self.possible_agents)  # A worker that was lost has none.
+        blank = [None] * len(self.possible_agents)  # A worker that was lost has none.
         return stack_infos(
             [x for game in (infos if self._outer else [infos]) for x in game or blank]
         )

@@ -17,6 +17,8 @@ class OldGymGame:
     last action. With dicts, a space is either by agent or the same for all.
     """
 
+    render_mode = "rgb_array"
+
     def __init__(self, old: Any) -> None:
         self._old, self._modern = old, Modernized(old)
         self._is_listed = isinstance(self._modern.action_space, spaces.Tuple) and not _named(old)
@@ -41,9 +43,10 @@ class OldGymGame:
     def action_space(self, agent: Any) -> spaces.Space[Any]:
         return self._own(self._modern.action_space, agent)
 
-    def _own(self, space: Any, agent: Any) -> Any:
+    def _own(self, space: Any, agent: Any) -> spaces.Space[Any]:
         is_listed = self._is_listed and isinstance(space, spaces.Tuple)
-        return space[agent] if is_listed or agent in _keys(space) else space
+        own: spaces.Space[Any] = space[agent] if is_listed or agent in _keys(space) else space
+        return own
 
     def reset(self, seed: int | None = None) -> tuple[Any, Any]:
         observations, info = self._modern.reset(seed=seed)
@@ -79,8 +82,6 @@ class OldGymGame:
         by_agent = self._by_agent(info or {})
         shared = {key: x for key, x in by_agent.items() if key not in self.possible_agents}
         return {x: {**shared, **(by_agent.get(x) or {})} for x in self.possible_agents}
-
-    render_mode = "rgb_array"
 
     def render(self) -> Any:
         is_modern = getattr(self._old, "render_mode", None) == self.render_mode
