@@ -24,7 +24,13 @@ RandomSource = np.random.Generator | np.random.RandomState
 
 @configurable
 class ArraySpec:
-    """The shape and dtype of an array. The name is a label: equality ignores it."""
+    """The shape and dtype of an array. The name is a label: equality ignores it.
+
+    Attributes:
+        space: Another label: the kind of Gymnasium space that it came from, such as "Box", if any.
+    """
+
+    space: str | None = None
 
     def __init__(self, shape: Sequence[int], dtype: npt.DTypeLike, name: str | None = None) -> None:
         self._shape = tuple(int(size) for size in shape)

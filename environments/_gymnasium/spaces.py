@@ -8,6 +8,7 @@ from gymnasium import Space, spaces
 from ...specs import ArraySpec, BoundedArraySpec, Nest
 from ...specs.array_spec import dtype_limits, is_continuous
 
+_KINDS = spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary
 _MAX_CHOICES = 2**31 - 1  # A wider range stands for any integer, not for a choice.
 
 
@@ -35,7 +36,9 @@ def spec_from_space(space: Space[Nest], name: str) -> Nest:
                 f"{name} is a {type(space).__name__} space, which has no fixed shape. Use Box, "
                 "Discrete, MultiDiscrete or MultiBinary, nested in Dict or Tuple as needed."
             )
-    return BoundedArraySpec(space.shape or (), np.dtype(space.dtype), low, high, name)
+    spec = BoundedArraySpec(space.shape or (), np.dtype(space.dtype), low, high, name)
+    spec.space = next(kind.__name__ for kind in _KINDS if isinstance(space, kind))
+    return spec
 
 
 def space_from_spec(spec: Nest, name: str, *, is_action: bool = False) -> Space[Nest]:

@@ -75,11 +75,14 @@ def _fits(space: Any, spec: Nest) -> bool:
 
 
 def _likeliest(spec: Nest, field: str) -> Any:
-    """Specs do not say which kind of space they came from, but their dtypes give hints."""
+    """A spec that came from a space says of which kind. Of others, the dtypes give hints."""
 
-    def leaf(spec: ArraySpec) -> Any:
-        space = space_from_spec(spec, field, is_action=field == "action")
-        if spec.shape and spec.dtype == np.int8:
+    def leaf(spec: Any) -> Any:
+        are_choices = spec.space == "MultiDiscrete" or (field == "action" and spec.space != "Box")
+        space = space_from_spec(spec, field, is_action=are_choices)
+        if spec.space == "Box" and not isinstance(space, spaces.Box):
+            return spaces.Box(spec.minimum, spec.maximum, spec.shape, spec.dtype.type)
+        if spec.shape and spec.dtype == np.int8 and spec.space in (None, "MultiBinary"):
             low, high = getattr(spec, "minimum", None), getattr(spec, "maximum", None)
             if np.all(low == 0) and np.all(high == 1):
                 return spaces.MultiBinary(spec.shape if spec.shape[1:] else spec.shape[0])

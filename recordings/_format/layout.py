@@ -157,6 +157,8 @@ def _parse_nest(node: Any, classes: Mapping[tuple[str, tuple[str, ...]], Any]) -
 
 def _describe_spec(spec: ArraySpec, key: str) -> dict[str, Any]:
     entry = {"dtype": features.dtype_name(spec, key), "shape": list(spec.shape), "name": spec.name}
+    if spec.space:
+        entry["space"] = spec.space
     if isinstance(spec, BoundedArraySpec):
         return entry | {"minimum": _bound(spec.minimum), "maximum": _bound(spec.maximum)}
     return entry
@@ -175,4 +177,6 @@ def _parse_spec(entry: Mapping[str, Any]) -> ArraySpec:
     if "minimum" not in entry:
         return ArraySpec(shape, dtype, name)
     minimum, maximum = (np.array(entry[key], dtype) for key in ("minimum", "maximum"))
-    return BoundedArraySpec(shape, dtype, minimum, maximum, name)
+    spec = BoundedArraySpec(shape, dtype, minimum, maximum, name)
+    spec.space = entry.get("space")
+    return spec

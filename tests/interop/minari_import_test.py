@@ -187,11 +187,31 @@ def test_a_recording_of_an_environment_gets_that_environments_spaces():
         dataset = export_to_minari("r", name, **options)
         assert (dataset.observation_space, dataset.action_space) == tuple(both.values())
     guessed = export_to_minari("r", "guessed-v0").observation_space
-    assert [name for name in NUMBERS if guessed[name] != NUMBERS[name]] == ["dice"]
+    assert guessed == env.observation_space
     with pytest.raises(ValueError, match=r"action_space is Discrete\(2\), which does not fit"):
         export_to_minari("r", "wrong-v0", action_space=spaces.Discrete(2))
     with pytest.warns(UserWarning, match="space of env does not fit"):
         assert export_to_minari("r", "other-v0", env="CartPole-v1").observation_space == guessed
+
+
+@pytest.mark.parametrize(
+    "space",
+    [
+        spaces.Box(0, 5, (2,), np.int64),
+        spaces.Box(0, 5, (), np.int32),
+        spaces.Box(0, 1, (2,), np.int8),
+        spaces.MultiDiscrete([2, 2], np.int8),
+        spaces.MultiDiscrete([3, 4], start=[-1, 2]),
+        spaces.MultiBinary(2),
+        spaces.Discrete(3, start=-1),
+    ],
+    ids=str,
+)
+def test_integer_spaces_keep_their_kind_with_no_environment_at_hand(space):
+    spec, value = data_spec(*[spec_from_space(space, "x")] * 2), space.sample()
+    record("r", transitions([value, value], action=value), spec=spec)
+    dataset = export_to_minari("r", "kinds-v0")
+    assert dataset.observation_space == dataset.action_space == space
 
 
 def test_a_missing_final_observation_costs_the_last_action_unless_it_is_kept():
