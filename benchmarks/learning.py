@@ -43,9 +43,8 @@ TARGETS = {
     "sac_pendulum": Target(-200, steps=20_000),
     "ppo_rnn_memory": Target(0.95, steps=100_000, every_seed=True),
     "ppo_connect_four": Target(0.94, steps=750_000, every_seed=True),
-    "tf_agents_dqn_cartpole": Target(150, steps=30_000),
-    # A random policy scores about -1,200, and the aim is 300 more.
-    "tf_agents_ppo_pendulum": Target(-900, steps=100_000),
+    "tf_agents_dqn_cartpole": Target(150, steps=30_000, seeds=5, every_seed=True),
+    "tf_agents_ppo_pendulum": Target(-250, steps=100_000),
     "ppo_mujoco": Target(2400, steps=1_000_000),
     "sac_mujoco": Target(5000, steps=100_000),
     "ppo_simple_spread": Target(-19, steps=1_500_000),
