@@ -12,7 +12,7 @@ from .._runtime import Closeable, checked_count
 from .._runtime.tf_noise import NoiseStream
 from ..specs import Nest, SpecError, as_array_specs, nest, tensor_spec
 from ..specs._array_ops import select
-from ..specs._tf_rows import conform_rows, zero_rows
+from ..specs._tf_rows import assign_all, conform_rows, zero_rows
 from ..specs.array_spec import has_tensor_specs
 from ..trajectories import StepType, TimeStep
 
@@ -165,11 +165,7 @@ class TFEnvironment(Closeable, abc.ABC):
 
     def set_state(self, state: Nest) -> None:
         """Continues from a result of `get_state`. If it does not fit, nothing changes."""
-        variables, values = nest.flatten(self._variables), state["variables"]
-        expected, got = ([tuple(x.shape) for x in group] for group in (variables, values))
-        if got != expected:
-            raise SpecError("state", f"shapes {expected}", f"shapes {got}")
-        self.write(*nest.pack_as(self._variables, values))
+        assign_all(nest.flatten(self._variables), state["variables"])
         self.noise.set_state(state["noise"])
 
     def _first(self, noise: tf.Tensor) -> tuple[Nest, TimeStep]:

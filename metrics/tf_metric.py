@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from ..specs import Leaf, Nest, SpecError
+from ..specs import Leaf, Nest
+from ..specs._tf_rows import assign_all
 from ._summaries import write_summaries
 
 __all__ = ["TFHistogramStepMetric", "TFMultiMetricStepMetric", "TFStepMetric"]
@@ -58,11 +59,7 @@ class TFStepMetric(tf.Module):  # type: ignore[misc]
 
     def set_state(self, state: Nest) -> None:
         """Continues from a result of `get_state`. If it does not fit, nothing changes."""
-        expected, got = ([tuple(x.shape) for x in group] for group in (self.variables, state))
-        if got != expected:
-            raise SpecError("state", f"shapes {expected}", f"shapes {got}")
-        for variable, value in zip(self.variables, state, strict=True):
-            variable.assign(value)
+        assign_all(self.variables, state)
 
 
 class TFHistogramStepMetric(TFStepMetric):

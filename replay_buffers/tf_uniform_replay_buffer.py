@@ -6,7 +6,8 @@ import numpy as np
 import tensorflow as tf
 
 from .._runtime import checked_count, configurable, spawn_seeds
-from ..specs import Leaf, Nest, SpecError, nest
+from ..specs import Leaf, Nest, nest
+from ..specs._tf_rows import assign_all
 from ._storage.table import Table
 from ._storage.table_datasets import in_order, without_lists
 
@@ -140,11 +141,7 @@ class TFUniformReplayBuffer(tf.Module):  # type: ignore[misc]
 
     def set_state(self, state: Nest) -> None:
         """Continues from a result of `get_state`. If it does not fit, nothing changes."""
-        expected, got = ([tuple(x.shape) for x in group] for group in (self.variables(), state))
-        if got != expected:
-            raise SpecError("state", f"shapes {expected}", f"shapes {got}")
-        for variable, value in zip(self.variables(), state, strict=True):
-            variable.assign(value)
+        assign_all(self.variables(), state)
 
     # Subclasses written for TF-Agents' buffer use these three.
 

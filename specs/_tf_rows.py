@@ -1,5 +1,7 @@
 """Nests of tensors whose first axis is the batch."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import tensorflow as tf
 
@@ -60,3 +62,12 @@ def require_rows(good: tf.Tensor, path: str, expected: str) -> None:
 def swap_axes(tensor: tf.Tensor) -> tf.Tensor:
     """From `[B, T, ...]` to `[T, B, ...]`, or back."""
     return tf.transpose(tensor, [1, 0, *range(2, tensor.shape.rank)])
+
+
+def assign_all(variables: Sequence[tf.Variable], values: Sequence[Nest]) -> None:
+    """Gives variables a saved state. If any value does not fit, none is assigned."""
+    expected, got = ([tuple(x.shape) for x in group] for group in (variables, values))
+    if got != expected:
+        raise SpecError("state", f"shapes {expected}", f"shapes {got}")
+    for variable, value in zip(variables, values, strict=True):
+        variable.assign(value)
