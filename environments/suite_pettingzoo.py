@@ -78,7 +78,6 @@ def batch(
 def _resumable_game(make: Callable[[], Any], seed: int) -> Any:
     made = make()
     game = (made if isinstance(made, AgentRows) else wrap(made)).games
-    game.seed(seed)
     return ResumableEnvironment(game, seed)
 
 

@@ -2,6 +2,7 @@
 
 In a batch, each row plays a fixed share of the episodes, as in `drivers.evaluation`: the first to
 finish would be the short ones. Metrics see only boundaries from a row that has played its share.
+Where rows are the agents of games, the shares are of whole games.
 """
 
 from collections import OrderedDict
@@ -16,6 +17,8 @@ from .._runtime import checked_count
 from ..drivers.dynamic_episode_driver import DynamicEpisodeDriver
 from ..drivers.evaluation import quotas_for
 from ..drivers.py_driver import PyDriver
+from ..environments._games.agent_rows import agent_rows_in
+from ..environments.py_environment import PyEnvironment
 from ..metrics._summaries import tag
 from ..specs import Leaf, Nest, nest
 from ..specs._array_ops import ops_for, select
@@ -47,7 +50,7 @@ def compute(
     metrics: Sequence[Any], environment: Any, policy: Any, num_episodes: int = 1
 ) -> Results:
     """Resets the metrics and a Python environment, plays, and gives the results by name."""
-    shares = _Shares(metrics, environment.batch_size, num_episodes, np.array)
+    shares = _Shares(metrics, environment, num_episodes, np.array)
     position = environment.reset(), ()
     while missing := shares.missing():
         driver = PyDriver(environment, policy, shares.observers, None, None, None, missing, True)
@@ -91,7 +94,7 @@ def eager_compute(
 
     With `train_step` and `summary_writer`, it also writes each result under `summary_prefix`.
     """
-    shares = _Shares(metrics, environment.batch_size, num_episodes, tf.Variable)
+    shares = _Shares(metrics, environment, num_episodes, tf.Variable)
     run = DynamicEpisodeDriver(environment, policy, shares.observers, None, 1).run
     run = tf.function(run, autograph=False) if use_function else run
     position = environment.reset(), policy.get_initial_state(environment.batch_size)
@@ -117,25 +120,32 @@ class _Shares:
     """
 
     def __init__(
-        self, metrics: Sequence[Any], rows: int | None, episodes: int, hold: Callable[..., Leaf]
+        self, metrics: Sequence[Any], env: Any, episodes: int, hold: Callable[..., Leaf]
     ) -> None:
         episodes = checked_count("num_episodes", np.asarray(episodes).tolist())
-        self._owed = hold(quotas_for(episodes, rows or 1))
+        rows, python = env.batch_size or 1, getattr(env, "pyenv", env)
+        agents = agent_rows_in(python) if isinstance(python, PyEnvironment) else None
+        self._agents = len(agents.possible_agents) if agents else 1
+        self._owed = hold(np.repeat(quotas_for(episodes, rows // self._agents), self._agents))
         for metric in metrics:
             metric.reset()
         self.observers = [
-            *(map(self._shielded, metrics) if (rows or 1) > 1 else metrics),
+            *(map(self._shielded, metrics) if rows > 1 else metrics),
             self._count,
         ]
 
     def missing(self) -> int:
-        return int(np.maximum(self._owed, 0).sum())
+        return int(np.maximum(self._owed, 0).sum()) // self._agents
 
     def _count(self, trajectory: Trajectory) -> None:
+        over = trajectory.step_type == StepType.LAST
+        if self._agents > 1:  # A game is over when none of its agents acts.
+            idle = tf.reshape(trajectory.is_boundary(), [-1, self._agents])
+            over = tf.repeat(tf.reduce_all(idle, axis=1), self._agents)
         if isinstance(self._owed, tf.Variable):
-            self._owed.assign_sub(tf.cast(trajectory.step_type == StepType.LAST, self._owed.dtype))
+            self._owed.assign_sub(tf.cast(over, self._owed.dtype))
         else:
-            self._owed -= trajectory.step_type == StepType.LAST
+            self._owed -= np.asarray(over)
 
     def _shielded(self, metric: Any) -> Callable[[Trajectory], object]:
         def observe(trajectory: Trajectory) -> object:

@@ -146,7 +146,9 @@ class EnvironmentSteps(_Counter):
         super().__init__(name)
 
     def call(self, trajectory: Trajectory) -> None:
-        self._add(trajectory.next_step_type != StepType.FIRST)
+        self._add(
+            (trajectory.step_type != StepType.LAST) & (trajectory.next_step_type != StepType.FIRST)
+        )
 
     def reset(self, environment_steps: int = 0) -> None:
         self._count = int(environment_steps)

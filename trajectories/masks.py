@@ -68,8 +68,12 @@ def episode_segments(batched_next_time_step: TimeStep) -> tuple[tf.Tensor, tf.Te
         The segment ids and the positions, int32 `[B, T]`, both 0 at boundaries. An episode that
         began before the window counts its positions from the window's edge.
     """
+    given = batched_next_time_step  # A trajectory's step types would be off by one.
+    if hasattr(given, "next_step_type") or not hasattr(given, "step_type"):
+        kind = type(given).__name__
+        raise TypeError(f"Expected a TimeStep, such as unroll.next_time_step, got {kind}.")
     name = "batched_next_time_step.step_type"
-    return _segments(as_batch_time(batched_next_time_step.step_type, name, tf.int32))
+    return _segments(as_batch_time(given.step_type, name, tf.int32))
 
 
 @compiled

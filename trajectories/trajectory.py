@@ -60,7 +60,7 @@ class Trajectory(NamedTuple):
 
     def is_boundary(self) -> Leaf:
         """Whether this is no step but a gap between episodes: one after LAST, or a row's wait."""
-        return self.next_step_type == StepType.FIRST
+        return (self.step_type == StepType.LAST) | (self.next_step_type == StepType.FIRST)
 
     def replace(self, **fields: Nest) -> "Trajectory":
         return self._replace(**fields)

@@ -13,6 +13,7 @@ from ...specs import Array, Nest, conformer, conforming, nest
 from ...trajectories import StepType, TimeStep
 from .._core.fixed_specs import FixedBatch
 from .._core.infos import stack_infos
+from .._core.rows import some
 from .._recovery.layers import layers_of
 from ..py_environment import PyEnvironment
 from .agent_spaces import AgentSpaces
@@ -27,7 +28,7 @@ class AgentRows(FixedBatch):
     """
 
     def __init__(self, games: PyEnvironment, spaces: AgentSpaces) -> None:
-        self.games, self.possible_agents = games, spaces.agents
+        self.games, self.possible_agents, self._spaces = games, spaces.agents, spaces
         self._outer: tuple[int, ...] = (games.batch_size or 1,) if games.batched else ()
         self._shape = *self._outer, len(spaces.agents)
         super().__init__(int(np.prod(self._shape)))
@@ -51,7 +52,10 @@ class AgentRows(FixedBatch):
         ended = acted & ~_acting(games)
         step_type = acted.astype(np.int32) + ended  # FIRST is 0, MID 1 and LAST 2.
         discount = (~(ended & games.observation["terminated"])).astype(np.float32)
-        rows = TimeStep(step_type, games.reward * acted, discount, games.observation["seen"])
+        seen = games.observation["seen"]
+        if some(over := games.is_last()):  # A lost game repeats what those who had left saw last.
+            seen = self._spaces.blanked(seen, np.expand_dims(over, -1) & ~acted)
+        rows = TimeStep(step_type, games.reward * acted, discount, seen)
         if self._outer:
             rows = nest.map_structure(lambda x: x.reshape(self._size, *x.shape[2:]), rows)
         return rows

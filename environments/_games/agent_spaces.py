@@ -7,9 +7,17 @@ import numpy as np
 
 from ...specs import Array, BoundedArraySpec, Nest, SpecError, conformer, nest
 from .._core import masks
+from .._core.rows import choose
 from .._gymnasium.spaces import spec_from_space
 
 _OWN, _INDEX, _STATE = "observation", "agent_index", "state"
+
+
+def possible_agents(env: Any) -> list[Any]:
+    """PettingZoo lets a game that makes up its agents as it goes leave them out."""
+    if agents := list(getattr(env, "possible_agents", ())):
+        return agents
+    raise ValueError("The game has no possible_agents. Have it list every agent that may play.")
 
 
 class AgentSpaces:
@@ -21,9 +29,7 @@ class AgentSpaces:
     """
 
     def __init__(self, env: Any, *, agent_index: bool, observe_state: bool) -> None:
-        self._env, self.agents = env, list(env.possible_agents)
-        if not self.agents:
-            raise ValueError("The game has no possible_agents.")
+        self._env, self.agents = env, possible_agents(env)
         actions = [spec_from_space(env.action_space(x), "action") for x in self.agents]
         self.action_spec = actions[0]
         for agent, spec in zip(self.agents, actions, strict=True):
@@ -80,6 +86,11 @@ class AgentSpaces:
         if _STATE in self._extras:
             extras[_STATE] = nest.stack([self._conform_state(self._env.state())] * len(rows))
         return self._with(extras, self._structure.unflatten(leaves))
+
+    def blanked(self, seen: Nest, rows: Array) -> Nest:
+        """The `[..., A]` observations, with blanks in the `rows`."""
+        own = choose(rows, self._structure.unflatten(self._blanks), self._own(seen))
+        return self._with({key: seen[key] for key in self._extras}, own)
 
     def _own(self, seen: Nest) -> Nest:
         if self._is_nested or not self._extras:

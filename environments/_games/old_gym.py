@@ -64,8 +64,9 @@ class OldGymGame:
         for agent, info in infos.items():
             own = ending_of(dones.get(agent), cuts.get(agent), info)
             endings[agent] = ending_of(dones.get(ALL), cuts.get(ALL), info) if own is None else own
-        self._left |= {agent for agent, ending in endings.items() if ending is not None}
-        self.agents = [x for x in {*self.agents, *observations} if x not in self._left]
+        present = {*self.agents, *observations}  # Some games call an agent done until it joins.
+        self._left |= {agent for agent in present if endings.get(agent) is not None}
+        self.agents = list(present - self._left)
         flags = ({x: ending is kind for x, ending in endings.items()} for kind in (True, False))
         return observations, rewards, *flags, infos
 

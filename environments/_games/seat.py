@@ -11,6 +11,7 @@ from ...trajectories import StepType, TimeStep
 from .._core import masks
 from .._core.fixed_specs import FixedSpecs
 from .._gymnasium.spaces import spec_from_space
+from .agent_spaces import possible_agents
 from .game import rendered
 
 _MOST_GAMES_WITHOUT_A_TURN = 1000
@@ -26,8 +27,9 @@ class Seat(FixedSpecs):
 
     def __init__(self, env: Any, seat: Any, opponent: Any, seed: int | None) -> None:
         super().__init__()
-        agents = list(env.possible_agents)
-        if seat not in agents and not (isinstance(seat, int) and 0 <= seat < len(agents)):
+        agents = possible_agents(env)
+        is_position = isinstance(seat, int | np.integer) and 0 <= seat < len(agents)
+        if not (seat in agents or is_position):
             raise ValueError(f"seat must be one of {agents}, or a position there; got {seat!r}.")
         if opponent is not None and not hasattr(opponent, "get_initial_state"):
             raise TypeError(f"opponent must be a PyPolicy or None, got {type(opponent).__name__}.")

@@ -120,7 +120,14 @@ class ExportedVectorEnv(_Exported, VectorEnv[Any, Any, Any]):
             )
 
     def step(self, actions: Nest) -> Any:
-        return self._step(actions)
+        was_first = self._env.current_time_step().is_first()
+        result = self._step(actions)
+        if len(waiting := np.flatnonzero(was_first & self._env.current_time_step().is_first())):
+            raise ValueError(
+                f"Row {waiting[0]} waits for others, which a Gymnasium vector environment would "
+                "show as a real step. Only games whose agents start and end together fit one."
+            )
+        return result
 
     def render(self) -> Any:
         return tuple(self._env.render(self.render_mode)) if self.render_mode else None

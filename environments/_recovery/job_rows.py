@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Self
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
 
 from ...specs import Nest
+from .._games.agent_rows import agent_rows_in
 from .._gymnasium.vector_rows import SyncRows
 from ..batched_py_environment import BatchedPyEnvironment
 from ..parallel_py_environment import ParallelPyEnvironment
@@ -19,6 +20,8 @@ def make_resumable(env: PyEnvironment, seed: int) -> PyEnvironment:
     """One environment in a `ResumableEnvironment`, or a batch with the rows that it shows so."""
     if not env.batched:
         return ResumableEnvironment(env, seed)
+    if (agents := agent_rows_in(env)) and not agents.games.batched:
+        agents.games = ResumableEnvironment(agents.games, seed)
     rows = _rows_of(env)
     rows[:] = [ResumableEnvironment(row, seed + number) for number, row in enumerate(rows)]
     if rows:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ..._runtime import configurable
-from ...specs import Leaf
+from ...specs import Leaf, Nest
 from ...trajectories import TimeStep
 from ._row_wrapper import RowWrapper
 
@@ -18,6 +18,13 @@ class RunStats(RowWrapper):
         super().__init__(env)
         names = "episodes", "episode_steps", "total_steps", "resets"
         self._memory = dict.fromkeys(names, np.zeros(self._outer, np.int64)[()])
+
+    def _move(self, action: Nest, rows: Leaf) -> TimeStep:
+        was_first = rows & self.current_time_step().is_first()
+        time_step = super()._move(action, rows)
+        waits = was_first & time_step.is_first()  # `_observe` will take it for another start.
+        self._memory["resets"] = self._memory["resets"] - waits
+        return time_step
 
     def _observe(self, time_step: TimeStep, rows: Leaf) -> TimeStep:
         counts, started = self._memory, rows & time_step.is_first()

@@ -3,10 +3,13 @@ import pytest
 from gymnasium import spaces
 from hypothesis import given, settings, strategies as st
 from pettingzoo.classic import tictactoe_v3
+from pettingzoo.test.example_envs import generated_agents_env_v0, generated_agents_parallel_v0
 
 import drivetrain as dt
-from drivetrain.environments import suite_pettingzoo
+from drivetrain.environments import suite_gymnasium, suite_pettingzoo
 from drivetrain.environments.checker import check_environment
+from drivetrain.eval import metric_utils
+from drivetrain.metrics import tf_metrics
 from drivetrain.recordings.audit import audit
 from drivetrain.specs import SpecError, nest
 from tests.fakes import F, L, M, assert_same
@@ -48,6 +51,10 @@ def test_an_agent_that_leaves_waits_and_is_not_counted():
     returns = dt.discounted_returns(steps.trajectory, gamma=1.0)
     assert returns.numpy().tolist() == [[2, 1, 0, 0, 0], [4, 3, 2, 1, 0]]
     assert dt.EpisodeBatch.from_trajectory(steps).returns.tolist() == [2, 4]
+    assert dt.episode_segments(steps.next_time_step)[0].numpy().tolist() == real
+    for wrong in steps, steps.trajectory:
+        with pytest.raises(TypeError, match="next_time_step"):
+            dt.episode_segments(wrong)
 
 
 @pytest.mark.parametrize("in_graph", [False, True])
@@ -138,6 +145,7 @@ def test_each_agents_episodes_equal_those_of_a_plain_loop(table, seed):
     assert not steps.policy_state[steps.trajectory.is_first()].any()
 
 
+@pytest.mark.filterwarnings("error::UserWarning")
 def test_games_batch_alike_here_and_in_workers_and_resume():
     here = suite_pettingzoo.batch(paying, 2, seed=3)
     expected = unroll(here, 13)
@@ -191,6 +199,58 @@ def test_padding_masks_the_index_and_the_state():
     assert check_environment(env, num_steps=20) == []
 
 
+@pytest.mark.parametrize("extras", [False, True])
+def test_a_lost_game_shows_blanks_for_agents_that_had_left(extras):
+    def games(table):
+        env = suite_pettingzoo.batch(
+            lambda: suite_pettingzoo.wrap(Uneven(table), agent_index=extras), 2, seed=0
+        )
+        env.reset()
+        return env
+
+    saved, other = games(TWO), games(TWO | {"a": (0, 3, True)})
+    for _ in range(2):
+        saved.step([1] * 4)
+    with pytest.warns(UserWarning, match="cannot be restored"):
+        other.restore(saved.snapshot())
+    after = other.step([1] * 4)
+    assert after.step_type.tolist() == [F, L] * 2
+    assert after.observation["action_mask"].tolist() == [[1, 1, 1], [0, 1, 0]] * 2
+    assert after.observation["view"].tolist() == [[1, 1, 0], [5, 5, 0]] * 2
+
+
+def test_a_wait_starts_no_episode_in_run_stats():
+    env = dt.RunStats(suite_pettingzoo.wrap(Timetable()))
+    unroll(env, 9)
+    assert (env.resets.tolist(), env.episodes.tolist()) == ([3, 2, 2], [2, 2, 2])
+
+
+def test_gymnasium_is_shown_no_wait_as_a_step():
+    together = {"a": (0, 2, True), "b": (0, 2, False)}
+    fits, waits = (
+        suite_gymnasium.to_gymnasium(suite_pettingzoo.wrap(Timetable(x))) for x in (together, TWO)
+    )
+    fits.reset(), waits.reset()
+    assert [fits.step([0, 0])[1].sum() for _ in range(4)] == [2, 2, 0, 2]
+    assert [waits.step([0, 0])[1].sum() for _ in range(3)] == [2, 2, 1]
+    with pytest.raises(ValueError, match="Row 0 waits"):
+        waits.step([0, 0])
+
+
+@pytest.mark.parametrize("in_graph", [False, True])
+def test_metric_utils_plays_whole_games_though_an_agent_never_joins(in_graph):
+    env = suite_pettingzoo.batch(lambda: Timetable({"never": (99, 99, True)} | TWO), 2, seed=0)
+    specs = env.time_step_spec(), env.action_spec()
+    if in_graph:
+        metrics = [tf_metrics.NumberOfEpisodes(), tf_metrics.EnvironmentSteps()]
+        policy = dt.RandomTFPolicy(*specs)
+        results = metric_utils.eager_compute(metrics, dt.TFPyEnvironment(env), policy, 3)
+    else:
+        metrics = [dt.NumberOfEpisodes(), dt.EnvironmentSteps()]
+        results = metric_utils.compute(metrics, env, dt.RandomPyPolicy(*specs), 3)
+    assert list(map(int, results.values())) == [3 * 2, 3 * 6]
+
+
 def test_masks_in_the_info_reach_the_observation():
     class Masked(Timetable):
         def step(self, actions):
@@ -227,6 +287,10 @@ def test_mistakes_are_named():
         dt.wrap(Timetable())
     with pytest.raises(ValueError, match="seat must be one of"):
         suite_pettingzoo.wrap_turn_based(tictactoe_v3.env(), "player_3")
+    with pytest.raises(ValueError, match="no possible_agents"):
+        suite_pettingzoo.wrap(generated_agents_parallel_v0.parallel_env())
+    with pytest.raises(ValueError, match="no possible_agents"):
+        suite_pettingzoo.wrap_turn_based(generated_agents_env_v0.env(), 0)
 
 
 class OldLists:
@@ -268,6 +332,20 @@ def test_the_old_gym_style_gives_the_same_rows(old):
     assert steps.discount[steps.is_last()].tolist() == [0, 0, 1, 1]
 
 
+def test_an_old_gym_agent_may_be_called_done_until_it_joins():
+    class Late(OldDicts):
+        def reset(self):
+            return {"a": super().reset()["a"]}
+
+        def step(self, actions):
+            self.time += 1
+            seen = dict.fromkeys("a" if self.time < 2 else "ab", np.zeros(3))
+            return seen, 1, {"a": self.time == 3, "b": self.time != 2}, {}
+
+    steps = unroll(suite_pettingzoo.wrap(Late()), 4).next_time_step
+    assert steps.step_type.tolist() == [[M, M, L, F], [F, F, L, F]]
+
+
 class InOrder(dt.PyPolicy):
     """Plays these squares in turn, in each game."""
 
@@ -285,7 +363,7 @@ class InOrder(dt.PyPolicy):
     [
         ("player_1", (0, 1, 6), (3, 4, 5), [0, 0, -1]),
         ("player_1", (0, 1, 2), (3, 4), [0, 0, 1]),
-        (1, (0, 1), (3, 4, 5), [0, -1]),
+        (np.int64(1), (0, 1), (3, 4, 5), [0, -1]),
     ],
 )
 def test_a_seat_gets_the_result_on_its_last_step(seat, own, others, rewards):

@@ -11,6 +11,7 @@ from PIL import Image
 
 from benchmarks.kills import read_log
 from drivetrain import HistoryWrapper, Recording, load_run, train
+from drivetrain.environments import suite_pettingzoo
 from drivetrain.jobs._commands import cli
 from tests import games
 from tests.jobs.scripted import Digest
@@ -29,6 +30,7 @@ def run(folder, env, steps, **settings):
     ("env", "settings"),
     [
         (games.paying, {"env_wrappers": [partial(HistoryWrapper, history_length=2)]}),
+        (lambda: HistoryWrapper(suite_pettingzoo.wrap(games.paying()), 2), {}),
         ("mpe2.simple_spread_v4:parallel_env", {"num_workers": 1}),
     ],
 )

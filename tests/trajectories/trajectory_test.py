@@ -134,3 +134,11 @@ def test_a_window_needs_two_axes_and_two_frames(convert):
 def test_from_episode_needs_a_time_axis(call):
     with pytest.raises(ValueError, match="with a time axis"):
         call(trajectory.from_episode, np.ones(()), (), (), np.ones(()))
+
+
+def test_a_boundary_starts_on_last_or_leads_to_first(call):
+    def is_boundary(step_type, next_type):
+        return trajectory.Trajectory(step_type, (), (), (), next_type, (), ()).is_boundary()
+
+    flags = call(is_boundary, np.int32([L, L, L, F, F, M]), np.int32([F, M, L, F, L, M]))
+    assert np.asarray(flags).tolist() == [1, 1, 1, 1, 0, 0]
