@@ -120,7 +120,8 @@ class ExportedVectorEnv(_Exported, VectorEnv[Any, Any, Any]):
             )
 
     def step(self, actions: Nest) -> Any:
-        was_first = self._env.current_time_step().is_first()
+        before = self._env._current_time_step
+        was_first = before is not None and before.is_first()
         result = self._step(actions)
         if len(waiting := np.flatnonzero(was_first & self._env.current_time_step().is_first())):
             raise ValueError(

@@ -221,7 +221,8 @@ def test_a_lost_game_shows_blanks_for_agents_that_had_left(extras):
 
 def test_a_wait_starts_no_episode_in_run_stats():
     env = dt.RunStats(suite_pettingzoo.wrap(Timetable()))
-    unroll(env, 9)
+    for _ in range(1 + 9):
+        env.step([0] * 3)
     assert (env.resets.tolist(), env.episodes.tolist()) == ([3, 2, 2], [2, 2, 2])
 
 
@@ -230,8 +231,8 @@ def test_gymnasium_is_shown_no_wait_as_a_step():
     fits, waits = (
         suite_gymnasium.to_gymnasium(suite_pettingzoo.wrap(Timetable(x))) for x in (together, TWO)
     )
-    fits.reset(), waits.reset()
-    assert [fits.step([0, 0])[1].sum() for _ in range(4)] == [2, 2, 0, 2]
+    waits.reset()  # The other starts with its first step.
+    assert [fits.step([0, 0])[1].sum() for _ in range(5)] == [0, 2, 2, 0, 2]
     assert [waits.step([0, 0])[1].sum() for _ in range(3)] == [2, 2, 1]
     with pytest.raises(ValueError, match="Row 0 waits"):
         waits.step([0, 0])
