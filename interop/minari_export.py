@@ -4,6 +4,7 @@ import os
 import shutil
 import warnings
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -38,10 +39,7 @@ def export_to_minari(
     )
     spec = recording.data_spec
     _check_fits(spec)
-    minari.dataset.minari_dataset.parse_dataset_id(dataset_id)
-    path = minari.storage.get_dataset_path(dataset_id)
-    if path.exists():
-        raise FileExistsError(f"Minari already has {dataset_id!r}, in {path}.")
+    path = _new_path(minari, dataset_id)
     options = metadata | spaces_for(recording, metadata)
     notes: dict[str, Any] = {"drivetrain": Layout.of(spec).description}
     if metadata.get("env") is None and "env_spec" in recording.environment:
@@ -62,6 +60,20 @@ def export_to_minari(
     except BaseException:
         shutil.rmtree(path, ignore_errors=True)
         raise
+
+
+def _new_path(minari: Any, dataset_id: str) -> Path:
+    """Where Minari will write the dataset, once it is known that it can."""
+    try:
+        minari.dataset.minari_dataset.parse_dataset_id(dataset_id)
+    except TypeError:  # Minari's pattern lets the version be absent, and its parser does not.
+        raise ValueError(f"The id {dataset_id!r} needs a version, as in {dataset_id}-v0.") from None
+    path: Path = minari.storage.get_dataset_path(dataset_id)
+    if path.exists():
+        raise FileExistsError(f"Minari already has {dataset_id!r}, in {path}.")
+    if not path.is_absolute():
+        raise ValueError(f"Minari cannot write to {path}: MINARI_DATASETS_PATH must be absolute.")
+    return path
 
 
 def _check_fits(spec: Trajectory) -> None:

@@ -75,7 +75,12 @@ class MinariEpisodes:
 
     def _episode(self, stored: Any) -> Episode:
         spec, dataset = self.data_spec, self._dataset
-        observations = values_without_text(dataset.observation_space, stored.observations)
+        try:
+            observations = values_without_text(dataset.observation_space, stored.observations)
+            actions = values_without_text(dataset.action_space, stored.actions)
+        except LookupError as error:
+            message = f"Episode {stored.id} of {dataset.id} lacks a part of its spaces: {error}."
+            raise ValueError(message) from error
         infos: dict[str, Any] = {}
         if self._is_ours and _has_our_infos(stored):
             infos = nest.map_structure(lambda leaf: leaf[:-1], stored.infos)
@@ -83,7 +88,7 @@ class MinariEpisodes:
             raise ValueError(f"Episode {stored.id} of {dataset.id} lacks the others' policy info.")
         return Episode(
             _nested_as(spec.observation, observations),
-            _nested_as(spec.action, values_without_text(dataset.action_space, stored.actions)),
+            _nested_as(spec.action, actions),
             _nested_as(spec.policy_info, infos.get("policy_info")),
             np.asarray(stored.rewards),
             infos.get("discount"),

@@ -14,6 +14,10 @@ from .rlds_folder import RldsFolder, import_tfds
 
 _FLAGS = "is_first", "is_last", "is_terminal"
 _FLOAT = ArraySpec((), np.float32)
+_ZERO_DISCOUNT = (
+    "the last action has a discount of 0, though is_terminal is false. The discount is kept, "
+    "so the episode counts as terminated"
+)
 
 
 class ForeignFields:
@@ -116,8 +120,14 @@ def to_episode(steps: Steps, keep_last_action: bool) -> Episode:
     if steps.reward is None:
         remarks.append("there is no reward. It is taken as 0")
         steps = steps._replace(reward=np.zeros(count, np.float32))
+    if steps.is_terminal is not None and steps.discount is not None and not terminal[-1]:
+        of_actions = steps.discount if keep_last_action else steps.discount[:-1]
+        if np.any(of_actions[-1:] == 0):
+            remarks.append(_ZERO_DISCOUNT)
     if keep_last_action:  # Such datasets flag the action that ends the episode.
         return Episode(*steps[:5], terminal, tuple(remarks))
+    if terminal[0]:
+        remarks.append("the first step is terminal, though no action led to it. That is ignored")
     lost = [
         name
         for name in ("action", "reward", "policy_info")

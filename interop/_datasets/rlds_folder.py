@@ -4,6 +4,7 @@ import functools
 import itertools
 import operator
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -111,13 +112,24 @@ class RldsFolder:
         stream, count = dataset.enumerate().flat_map(as_written(chunks)).as_numpy_iterator(), 0
         try:
             for _, group in itertools.groupby(stream, operator.itemgetter(0)):
-                fields = zip(*(arrays for _, arrays in group), strict=True)
+                fields = list(zip(*(arrays for _, arrays in group), strict=True))
+                if any(part.shape[1:] != parts[0].shape[1:] for parts in fields for part in parts):
+                    raise self._sizes_differ(paths)
                 yield dict(zip(paths, map(np.concatenate, fields), strict=True))
                 count += 1
         except tf.errors.OpError as error:
+            if re.search("Cannot (add tensor to the batch|batch tensors)", error.message):
+                raise self._sizes_differ(paths) from error
             cause = error.message.rpartition("}} ")[2].partition("[[")[0].strip()
             raise ValueError(f"Cannot read the episodes of {self._path}: {cause}") from error
         yield from ({} for _ in range(self._num_episodes - count))
+
+    def _sizes_differ(self, paths: Iterable[FieldPath]) -> ValueError:
+        names = (f"steps/{'/'.join(p)}" for p in paths if None in self.step_features[p].shape)
+        return ValueError(
+            f"The images of {' or '.join(names)} change size within an episode of {self._path}. "
+            "All images of a field must have one size."
+        )
 
 
 def _dataset_folder(source: str | os.PathLike[str]) -> Path:

@@ -6,6 +6,7 @@ One of the two is a recording's folder, and the other is rlds:FOLDER or minari:D
 Warnings name what is left out or changed. Nothing is downloaded or overwritten.
 """
 
+import os
 from typing import Any
 
 from absl.flags import DEFINE_bool, DEFINE_string, FlagValues
@@ -75,4 +76,5 @@ def _kind_and_name(argument: str) -> tuple[str, str]:
         raise JobError(
             f"{argument} needs a {'folder' if kind == 'rlds' else 'dataset id'} after it."
         )
-    return kind, name
+    # A shell leaves the ~ of rlds:~/data as it is. Unlike `Path`, this accepts any other ~name.
+    return kind, os.path.expanduser(name) if kind == "rlds" else name  # noqa: PTH111

@@ -167,6 +167,7 @@ def test_the_command_goes_both_ways_and_keeps_the_environment(collect, capsys):
         (["r", "rlds:"], "needs a folder"),
         (["minari:a-v0", "s", "--split=train"], "--split does not apply from minari"),
         (["minari:a-v0", "s"], "nothing is downloaded"),
+        (["r", "minari:a"], "needs a version, as in a-v0"),
         (["r", "minari:a-v0", "--env=Absent-v0"], "Cannot make --env Absent-v0"),
     ],
 )
@@ -257,3 +258,22 @@ def test_what_a_killed_import_left_is_cleared_away(tmp_path):
     import_from_minari(from_buffers(([1.0, 2.0], [1])), "r")
     assert [steps.observation.tolist() for steps in Recording("r").rlds_episodes()] == [[1, 2]]
     assert not (tmp_path / "r" / ".partial").exists()
+
+
+def test_an_export_refuses_a_relative_datasets_path(monkeypatch):
+    monkeypatch.setenv("MINARI_DATASETS_PATH", "datasets")
+    with pytest.raises(ValueError, match="MINARI_DATASETS_PATH must be absolute"):
+        export_to_minari(record("r", transitions([1, 2])), "a-v0")
+
+
+def test_an_episode_that_lacks_a_key_of_its_space_is_named():
+    two = spaces.Discrete(2)
+    steps = {"actions": [0], "rewards": [1.0], "terminations": [True], "truncations": [False]}
+    minari.create_dataset_from_buffers(
+        "a-v0",
+        [EpisodeBuffer(observations={"a": [0, 1]}, **steps)],
+        observation_space=spaces.Dict(a=two, b=two),
+        action_space=two,
+    )
+    with pytest.raises(ValueError, match="Episode 0 of a-v0 lacks a part of its spaces: 'b'"):
+        import_from_minari("a-v0", "r")

@@ -37,7 +37,7 @@ def _offline():
         yield
 
 
-def build(folder, features, **splits):
+def build(folder, features, file_format="tfrecord", **splits):
     """A dataset that TFDS's own builder writes, with its episodes in the given order."""
 
     class Robot(tfds.core.GeneratorBasedBuilder, skip_registration=True):
@@ -56,7 +56,7 @@ def build(folder, features, **splits):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(tfds.core.DatasetInfo, "initialize_from_bucket", lambda self: None)
         config = tfds.download.DownloadConfig(try_download_gcs=False)
-        Robot(data_dir=folder).download_and_prepare(download_config=config)
+        Robot(data_dir=folder, file_format=file_format).download_and_prepare(download_config=config)
     return folder
 
 
@@ -275,3 +275,57 @@ def test_a_missing_extra_gives_the_install_command(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "tensorflow_datasets", None)
     with pytest.raises(ModuleNotFoundError, match='pip install "tensorflow-datasets"'):
         export_to_rlds(VERSION_1, tmp_path / "rlds")
+
+
+def test_ends_that_contradict_is_terminal_are_named(tmp_path):
+    def episode(discounts, terminal=()):
+        steps = [
+            {"observation": t, "action": 0, "discount": discount, "is_terminal": t in terminal}
+            for t, discount in enumerate(discounts)
+        ]
+        return {"steps": steps}
+
+    step = dict.fromkeys(("observation", "action", "discount"), np.int32)
+    features = {"steps": tfds.features.Dataset(step | {"is_terminal": np.bool_})}
+    episodes = [episode([1, 0, 0]), episode([1, 1, 0], [0]), episode([1, 0, 0], [2])]
+    source = build(tmp_path / "tfds", features, train=episodes)
+    recording, said = imported(source, tmp_path / "r")
+    assert audit(recording).terminated.tolist() == [True, False, True]
+    assert f"1 episode of {source}, the last action has a discount of 0, though" in said
+    assert f"1 episode of {source}, the first step is terminal" in said
+    _, said = imported(source, tmp_path / "kept", keep_last_action=True)
+    assert f"2 episodes of {source}, the last action has a discount of 0, though" in said
+
+
+def test_images_of_varying_size_are_refused_by_name(tmp_path, monkeypatch):
+    def episode(*sizes):
+        return {"steps": [{"observation": FRAMES[0, :size], "action": 0} for size in sizes]}
+
+    monkeypatch.setattr("drivetrain.interop._datasets.rlds_folder._CHUNK", 2)
+    step = {"observation": tfds.features.Image(), "action": np.int32}
+    episodes = [episode(2, 3), episode(2, 2, 3), episode(2, 2), episode(3, 3)]
+    source = build(tmp_path / "tfds", {"steps": tfds.features.Dataset(step)}, train=episodes)
+    for split, message in {
+        "train[:1]": "images of steps/observation change size",
+        "train[1:2]": "images of steps/observation change size",
+        "train[2:]": r"episode 1 .* observation has the shape \[2, 3, 5, 3\], not \[2, 2, 5, 3\]",
+    }.items():
+        with pytest.raises(ValueError, match=message):
+            import_from_rlds(source, tmp_path / "r", split=split)
+    assert not (tmp_path / "r").exists()
+
+
+def test_array_record_files_are_refused(tmp_path):
+    features = {"steps": tfds.features.Dataset({"observation": np.int32, "action": np.int32})}
+    episodes = [{"steps": [{"observation": 1, "action": 0}] * 2}]
+    source = build(tmp_path / "tfds", features, file_format="array_record", train=episodes)
+    with pytest.raises(ValueError, match="stored as array_record; only tfrecord"):
+        import_from_rlds(source, tmp_path / "r")
+
+
+def test_the_command_expands_the_tilde_that_a_shell_leaves(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.chdir(tmp_path)
+    record("r", transitions([1, 2]))
+    assert cli.run(["convert", "r", "rlds:~/data"]) == 0
+    assert (tmp_path / "home" / "data" / "dataset_info.json").is_file()
