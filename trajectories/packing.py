@@ -53,39 +53,39 @@ def pack_episodes(episode_batch: EpisodeBatch, length: int) -> PackedEpisodes:
         kind = type(episode_batch).__name__
         raise TypeError(f"episode_batch must be an EpisodeBatch, got a {kind}.")
     batch, length = episode_batch, checked_count("length", length)
-    times = _count_within(batch.lengths)  # All that follows is [S], but for the pieces' sizes.
-    positions = times % length
-    sizes = np.diff(np.flatnonzero(positions == 0), append=len(times))
-    rows, offsets, segment_ids = (np.repeat(x, sizes) for x in _best_fit(sizes, length))
-    count, places = rows.max(initial=-1) + 1, rows * length + offsets + positions
+    cuts = -(-batch.lengths // length)  # The number of pieces of each episode.
+    begins = length * _count_up(np.zeros_like(cuts), cuts)  # From here on, one for each piece.
+    remaining = np.repeat(batch.lengths, cuts) - begins
+    sizes = np.minimum(remaining, length)
+    rows, offsets, numbers = _best_fit(sizes, length)
+    count, firsts = rows.max(initial=-1) + 1, rows * length + offsets
+    places = _count_up(firsts, sizes)  # Of each step, with the rows laid end to end.
 
-    def pack(values: Array, padding: Leaf = None) -> Array:
+    def pack(values: Array) -> Array:
         packed = np.zeros((count * length, *values.shape[1:]), values.dtype)
-        if padding is not None or values.dtype.hasobject:
-            packed[...] = _empty_like(values) if padding is None else padding
+        if values.dtype.hasobject:
+            packed[...] = _empty_like(values)
         packed[places] = values
         return packed.reshape(count, length, *values.shape[1:])
 
-    is_final = times == batch.repeat(batch.lengths) - 1
-    step_type = np.where(times == 0, StepType.FIRST, StepType.MID).astype(np.int32)
-    next_type = np.where(is_final, StepType.LAST, StepType.MID).astype(np.int32)
-    trajectory = Trajectory(
-        step_type=pack(step_type, StepType.LAST),
-        observation=nest.map_structure(pack, batch.observations),
-        action=nest.map_structure(pack, batch.actions),
-        policy_info=nest.map_structure(pack, batch.agent_infos),
-        next_step_type=pack(next_type, StepType.FIRST),
-        reward=nest.map_structure(pack, batch.rewards),
-        discount=pack(batch.discounts),
-    )
-    numbers = (pack(values.astype(np.int32)) for values in (segment_ids, positions))
-    return PackedEpisodes(trajectory, nest.map_structure(pack, batch.next_observations), *numbers)
+    segment_ids = pack(np.repeat(numbers.astype(np.int32), sizes))
+    positions = pack(_count_up(np.zeros(len(sizes), np.int32), sizes))
+    step_type = np.where(segment_ids, StepType.MID, StepType.LAST)
+    step_type.flat[firsts[begins == 0]] = StepType.FIRST
+    next_type = np.where(segment_ids, StepType.MID, StepType.FIRST)
+    next_type.flat[(firsts + sizes - 1)[remaining == sizes]] = StepType.LAST
+    steps = batch.observations, batch.actions, batch.agent_infos, batch.rewards, batch.discounts
+    observation, action, info, reward, discount = nest.map_structure(pack, steps)
+    trajectory = Trajectory(step_type, observation, action, info, next_type, reward, discount)
+    next_observation = nest.map_structure(pack, batch.next_observations)
+    return PackedEpisodes(trajectory, next_observation, segment_ids, positions)
 
 
-def _count_within(lengths: Array) -> Array:
-    """0 to n - 1 for each length n, end to end."""
-    starts: Array = np.repeat(np.cumsum(lengths) - lengths, lengths)
-    return np.arange(len(starts)) - starts
+def _count_up(firsts: Array, sizes: Array) -> Array:
+    """From each of `firsts`, so many consecutive integers, end to end."""
+    numbers = np.ones(sizes.sum(), firsts.dtype)
+    numbers[np.cumsum(sizes) - sizes] = firsts - np.append(0, firsts + sizes - 1)[:-1]
+    return np.cumsum(numbers, out=numbers)
 
 
 def _empty_like(objects: Array) -> object:

@@ -115,6 +115,9 @@ def test_no_step_is_lost_or_repeated(lengths, length):
     batch = numbered(lengths)
     steps, next_observation, ids, positions = packed = pack_episodes(batch, length)
     assert steps.observation["image"].shape == (len(ids), length, 2, 3)
+    assert {x.dtype.name for x in (steps.step_type, steps.next_step_type, ids, positions)} == {
+        "int32"
+    }
     real = ids > 0
     index = steps.observation["n"][real] - 1
     assert sorted(index) == list(range(sum(lengths)))
