@@ -65,7 +65,7 @@ class RandomPyPolicy(PyPolicy):
         outer = self._outer_dims
         if outer is None:
             outer = getattr(time_step and time_step.step_type, "shape", ())
-            if not outer and self._observation_rank is not None and time_step:
+            if not outer and time_step and not time_step[0] and self._observation_rank is not None:
                 outer = self._outer_of(time_step.observation)
         action, info = (self._sampler if seed is None else self._new_sampler(seed)).sample(outer)
         if self._observation_and_action_constraint_splitter is not None:
