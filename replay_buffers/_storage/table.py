@@ -95,9 +95,10 @@ class Table(tf.Module):  # type: ignore[misc]
 
     def _add(self, tensors: Tensors) -> tf.Tensor:
         places = self._places(tf.range(self.rows, dtype=tf.int64), self.count)
-        for column, tensor in zip(self._columns, tensors, strict=True):
-            column.scatter_update(tf.IndexedSlices(tensor, places))
-        return self.count.assign_add(1)
+        pairs = zip(self._columns, tensors, strict=True)
+        writes = [column.scatter_update(tf.IndexedSlices(x, places)).op for column, x in pairs]
+        with tf.control_dependencies(writes):  # The lock is held only until the result is there.
+            return self.count.assign_add(1)
 
     def _sample(self, size: Leaf, window: Leaf) -> tuple[Tensors, tf.Tensor, tf.Tensor]:
         """`[size, window]` items and ids, and `[size]` probabilities. `None` leaves an axis out."""
@@ -122,9 +123,9 @@ class Table(tf.Module):  # type: ignore[misc]
         return self._read(tf.range(self.rows, dtype=tf.int64)[:, None], tf.range(*self._span()))
 
     def _clear(self, erase: bool) -> tf.Tensor:
-        for column in self._columns if erase else ():
-            column.assign(tf.zeros(column.shape, column.dtype))
-        return self.count.assign(0)
+        writes = [x.assign(tf.zeros(x.shape, x.dtype)).op for x in self._columns if erase]
+        with tf.control_dependencies(writes):
+            return self.count.assign(0)
 
     def _places(self, rows: tf.Tensor, ids: tf.Tensor) -> tf.Tensor:
         return rows * self.length + ids % self.length
