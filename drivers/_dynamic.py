@@ -10,7 +10,7 @@ import tensorflow as tf
 from .._runtime import checked_number
 from ..observers._plugins import Observer, checked_observers, notify
 from ..specs import Leaf, Nest, nest
-from ..trajectories import PolicyStep, StepType, TimeStep, Transition
+from ..trajectories import StepType, TimeStep, Transition
 from ..trajectories.trajectory import from_transition
 from ._foreign_tf import as_tf_environment, as_tf_policy, is_bandit
 from ._tf_loop import Carry, TFLoop, in_turn
@@ -89,21 +89,15 @@ class _BanditLoop(_Loop):
     def begin(self, time_step: TimeStep, state: Nest) -> Carry:
         return _as_first(super().begin(time_step, state))
 
-    def _step(
-        self, carry: Carry, policy_noise: tf.Tensor, env_noise: tf.Tensor
-    ) -> tuple[Carry, PolicyStep]:
-        carry, step = super()._step(carry, policy_noise, env_noise)
-        return _as_first(carry), step
+    def _before_next(self, carry: Carry) -> Carry:
+        return _as_first(carry)
 
 
 class _RestartingLoop(_Loop):
     """For a bandit in our `TFPyEnvironment`, which would spend a step on restarting it."""
 
-    def _step(
-        self, carry: Carry, policy_noise: tf.Tensor, env_noise: tf.Tensor
-    ) -> tuple[Carry, PolicyStep]:
-        carry, step = super()._step(carry, policy_noise, env_noise)
-        return carry._replace(time_step=self.env.reset()), step
+    def _before_next(self, carry: Carry) -> Carry:
+        return carry._replace(time_step=self.env.reset())
 
 
 def _as_first(carry: Carry) -> Carry:

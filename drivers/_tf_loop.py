@@ -89,13 +89,18 @@ class TFLoop:
         def body(carry: Carry, steps: tf.Tensor, episodes: tf.Tensor) -> Nest:
             after, _ = self._step(carry, *self._next_noise())
             ended = (carry if self._end_episode_on_boundary else after).time_step.is_last()
-            return after, steps - count(~after.time_step.is_first()), episodes - count(ended)
+            taken = count(~after.time_step.is_first())
+            return self._before_next(after), steps - taken, episodes - count(ended)
 
         left = [
             tf.cast(x if tf.is_tensor(x) else np.float64(x), tf.float64) for x in (steps, episodes)
         ]
         end: Carry = _while(lambda _, x, y: (x > 0) & (y > 0), body, (carry, *left), iterations)[0]
         return end
+
+    def _before_next(self, carry: Carry) -> Carry:
+        """What `spend` goes on from, once a step has been counted."""
+        return carry
 
     def record(self, start: Carry, length: int) -> tuple[Nest, Carry]:
         """The policy steps and the time steps that they led to, `[T, B, ...]`; and the end."""
