@@ -17,7 +17,7 @@ train: $(VENV)/.package ## Train CartPole, or another: make train CONFIG=ppo_acr
 	$(BIN)/drivetrain train $(CONFIG) $(ARGS)
 
 test: $(VENV)/.dev ## Run the tests, or some: make test ARGS=tests/drivers
-	$(BIN)/pytest --numprocesses=2 --dist=loadfile $(ARGS)
+	$(BIN)/pytest --numprocesses=2 --dist=loadfile --no-loadscope-reorder $(ARGS)
 
 # mypy takes the package's name from its folder's, so it is shown the checkout through a link.
 lint: $(VENV)/.dev ## Check style, types and the layering of folders.

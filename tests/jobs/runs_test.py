@@ -152,9 +152,11 @@ def test_settings_are_compared_however_they_were_given(tmp_path, one, other, nam
 
 
 def test_what_cannot_change_the_result_may_change(tmp_path):
-    scripted(tmp_path, steps=20, env=closing_over(Size(1, unread=1)))
-    env = closing_over(Size(1, unread=2))
-    scripted(tmp_path, steps=4e1, env=env, num_workers=1, checkpoint_seconds=1, eval_interval=1e1)
+    scripted(tmp_path / "lambda", steps=20, env=closing_over(Size(1, unread=1)))
+    scripted(tmp_path / "lambda", steps=4e1, env=closing_over(Size(1, unread=2)), eval_interval=1e1)
+    assert scores_of(tmp_path / "lambda") == [1, 5, 2, 5]
+    scripted(tmp_path, steps=30)
+    scripted(tmp_path, steps=40, num_workers=1, checkpoint_seconds=1)
     assert scores_of(tmp_path) == [1, 5, 2, 5]
 
 
