@@ -136,6 +136,7 @@ py_library(
     deps = [
         ":_runtime",
         ":drivers",
+        ":environments",
         ":metrics",
         ":root",
         ":specs",

@@ -27,7 +27,13 @@ from .environments.suite_dm_env import (
     load_bsuite as load_bsuite,
     load_dm_control as load_dm_control,
 )
+from .environments.suite_gym import load_gym as load_gym, wrap_gym as wrap_gym
 from .environments.suite_gymnasium import load as load, load_atari as load_atari, wrap as wrap
+from .environments.suite_pettingzoo import (
+    batch_games as batch_games,
+    wrap_game as wrap_game,
+    wrap_turn_based as wrap_turn_based,
+)
 from .environments.suite_tf import load_tf as load_tf
 from .environments.tf_classic_control import TFCartPole as TFCartPole, TFPendulum as TFPendulum
 from .environments.tf_environment import TFEnvironment as TFEnvironment

@@ -2,7 +2,7 @@
 
 import contextlib
 import inspect
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, Self, TypeVar, cast
 
 import gin
@@ -22,9 +22,9 @@ def configurable(target: T) -> T:
     return cast(T, gin.configurable(module="drivetrain")(target))
 
 
-def configurable_by_path(target: T) -> T:
-    """The same under its module's full path, for a name that is taken at the top."""
-    return cast(T, gin.configurable(target))
+def configurable_as(name: str) -> Callable[[T], T]:
+    """The same under another name: a second `load` would make gin's `load.x` ambiguous."""
+    return cast(Callable[[T], T], gin.configurable(name, module="drivetrain"))
 
 
 class Entry(NamedTuple):

@@ -6,18 +6,18 @@ from typing import Any
 import gymnasium
 
 from .._runtime import checked_count
-from .._runtime.registration import configurable_by_path
+from .._runtime.registration import configurable_as
 from ._gymnasium import families
 from .gym_wrapper import GymWrapper
 from .py_environment import PyEnvironment
 from .wrappers import TimeLimit
 
-__all__ = ["load", "wrap_env"]
+__all__ = ["load", "load_gym", "wrap_env", "wrap_gym"]
 
 Wrappers = Sequence[Callable[[Any], Any]]
 
 
-@configurable_by_path  # `drivetrain.load` is that of `suite_gymnasium`.
+@configurable_as("load_gym")
 def load(
     environment_name: str,
     discount: float = 1.0,
@@ -50,7 +50,7 @@ def load(
     )
 
 
-@configurable_by_path
+@configurable_as("wrap_gym")
 def wrap_env(
     gym_env: Any,
     discount: float = 1.0,
@@ -80,3 +80,6 @@ def wrap_env(
     for wrapper in env_wrappers:
         env = wrapper(env)
     return env
+
+
+load_gym, wrap_gym = load, wrap_env  # Their names in gin files and in `drivetrain`.

@@ -6,7 +6,7 @@ from typing import Any
 
 from .._runtime import checked_count
 from .._runtime.randomness import spawn_seeds
-from .._runtime.registration import configurable_by_path
+from .._runtime.registration import configurable, configurable_as
 from ._games.agent_rows import AgentRows
 from ._games.game import Game
 from ._games.old_gym import OldGymGame
@@ -16,10 +16,10 @@ from .batched_py_environment import BatchedPyEnvironment
 from .parallel_py_environment import ParallelPyEnvironment
 from .py_environment import PyEnvironment
 
-__all__ = ["batch", "wrap", "wrap_turn_based"]
+__all__ = ["batch", "batch_games", "wrap", "wrap_game", "wrap_turn_based"]
 
 
-@configurable_by_path
+@configurable_as("wrap_game")
 def wrap(
     parallel_env: Any,
     *,
@@ -49,7 +49,7 @@ def wrap(
     return AgentRows(game, game.spaces)
 
 
-@configurable_by_path
+@configurable_as("batch_games")
 def batch(
     make: Callable[[], Any], num_games: int, *, num_workers: int = 0, seed: int | None = None
 ) -> AgentRows:
@@ -81,7 +81,7 @@ def _resumable_game(make: Callable[[], Any], seed: int) -> Any:
     return ResumableEnvironment(game, seed)
 
 
-@configurable_by_path
+@configurable
 def wrap_turn_based(
     aec_env: Any, seat: Any, opponent: Any = None, *, seed: int | None = None
 ) -> PyEnvironment:
@@ -100,3 +100,6 @@ def wrap_turn_based(
         kind = type(aec_env).__name__
         raise TypeError(f"Expected a turn-based game, from its module's env(); got {kind}.")
     return Seat(aec_env, seat, opponent, seed)
+
+
+wrap_game, batch_games = wrap, batch  # Their names in gin files and in `drivetrain`.

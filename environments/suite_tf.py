@@ -1,7 +1,6 @@
 """Loads the TensorFlow twin of a Gymnasium environment."""
 
-import gin
-
+from .._runtime.registration import configurable_as
 from .tf_classic_control import TFCartPole, TFPendulum
 from .tf_environment import TFEnvironment
 from .tf_time_limit import TFTimeLimit
@@ -11,7 +10,7 @@ __all__ = ["load", "load_tf"]
 _TWINS = {"CartPole-v1": (TFCartPole, 500), "Pendulum-v1": (TFPendulum, 200)}
 
 
-@gin.configurable("load_tf", module="drivetrain")  # type: ignore[untyped-decorator]
+@configurable_as("load_tf")
 def load(
     name: str, *, batch_size: int = 1, seed: int | None = None, max_episode_steps: int | None = None
 ) -> TFEnvironment:

@@ -31,13 +31,13 @@ def test_a_name_loads_only_what_it_needs():
 
 def test_every_gin_name_is_the_python_name():
     script = """if True:
-        import importlib, pkgutil, sys, gin, drivetrain, drivetrain.interop.tf_agents
+        import importlib, sys, gin, drivetrain, drivetrain.interop.tf_agents
         from drivetrain._runtime.registration import REGISTRY
         [*map(importlib.import_module, sys.argv[1:])]
         names = [name for name, _ in REGISTRY.items() if name.startswith("drivetrain.")]
         assert len(names) > 60
         for name in names:
-            assert pkgutil.resolve_name(name) is gin.get_configurable(name), name
+            assert getattr(drivetrain, name.split(".")[1]) is gin.get_configurable(name), name
     """
     python(script, *import_graph.modules(import_graph.CHECKOUT))
 
