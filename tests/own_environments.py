@@ -160,7 +160,9 @@ def normalized_vector():
 
 
 def normalized_walk():
-    return PaysObservation(NormalizeObservation(Walk()))
+    """Action 1 stands still here, which a new normaliser would turn into zeros."""
+    walk = gymnasium.wrappers.TransformAction(Walk(), lambda action: 1 - action, None)
+    return PaysObservation(NormalizeObservation(walk))
 
 
 def hidden_rows():

@@ -87,9 +87,9 @@ def test_how_often_a_job_evaluates_does_not_change_its_training(tmp_path, env):
     ("env", "workers"), [("normalized_walk", 0), ("normalized_walk", 1), ("normalized_rows", 0)]
 )
 def test_evaluation_has_the_statistics_of_training(tmp_path, env, workers):
-    # Training sees places of 2.25 ± 1.5, and evaluation walks through 1.5, 2.5 ... 7.5.
+    # Training sees places of 2.25 ± 1.5, and evaluation stays at 0.5 ± 0.3.
     log = run(tmp_path, env, 3000, unroll_length=500, num_workers=workers)
-    assert log[-1]["eval_mean_return"] == pytest.approx(7 * (4.5 - 2.25) / 1.5, abs=1.5)
+    assert log[-1]["eval_mean_return"] == pytest.approx(7 * (0.5 - 2.25) / 1.5, abs=2)
 
 
 def test_evaluation_has_the_statistics_of_a_vector_wrapper(tmp_path):
@@ -122,7 +122,7 @@ def evaluate(folder, capsys, *flags):
 
 def test_the_evaluate_command_has_the_statistics_too(tmp_path, capsys):
     run(tmp_path, "normalized_walk", 3000, unroll_length=500)
-    assert evaluate(tmp_path, capsys)["mean_return"] == pytest.approx(10.5, abs=1)
+    assert evaluate(tmp_path, capsys)["mean_return"] == pytest.approx(-8.2, abs=1)
 
 
 def test_evaluations_with_different_seeds_share_no_episode(tmp_path, capsys, monkeypatch):
