@@ -69,8 +69,8 @@ def load_batch(
         return first
     if num_workers:
         first.close()
-        trained = trained and trained._replace(is_quiet=True)
-        batch = load_in_workers(name, wrappers, num_workers, scope, rows, seed, trained)
+        quiet = trained and trained._replace(is_quiet=True)
+        batch = load_in_workers(name, wrappers, num_workers, scope, rows, seed, quiet)
         return _with_agents_as_rows(batch, first, wrappers, scope, trained)
     with contextlib.ExitStack() as stack:
         envs = [stack.enter_context(first)]

@@ -12,6 +12,7 @@ from PIL import Image
 from benchmarks.kills import read_log
 from drivetrain import HistoryWrapper, Recording, load_run, train
 from drivetrain.environments import suite_pettingzoo
+from drivetrain.environments.wrappers import PyEnvironmentBaseWrapper
 from drivetrain.jobs._commands import cli
 from tests import games
 from tests.jobs.scripted import Digest
@@ -73,3 +74,20 @@ def test_the_self_play_example_trains_against_its_snapshot(tmp_path):
         min(example["main"](tmp_path, generations=2, steps=3000, games=200)) > 0.7
     )  # Random: 0.58.
     assert example["snapshot"].cache_info().hits >= 24
+
+
+class Drifting(PyEnvironmentBaseWrapper):
+    """It learns a float, which starts from another value in evaluation."""
+
+    def __init__(self, env):
+        super().__init__(env)
+        self.level = 5.0 if gin.current_scope() == ["eval"] else 0.0
+
+    def _step(self, action):
+        self.level += 0.5
+        return self._env.step(action)
+
+
+def test_statistics_that_evaluation_cannot_take_are_named_with_workers_too(tmp_path):
+    with pytest.warns(UserWarning, match="Evaluation does not get what Drifting learned"):
+        run(tmp_path, games.paying, 1, env_wrappers=[Drifting], num_workers=1)
