@@ -31,6 +31,11 @@ class _MinAtar(gymnasium.Wrapper[Any, Any, Any, Any]):
 
     _ZOOM = 24
 
+    def __init__(self, env: gymnasium.Env[Any, Any]) -> None:
+        super().__init__(env)
+        # A game is built from unseeded draws, and checkpoints hold what has changed since then.
+        self.unwrapped.reset(seed=0)
+
     def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
         core: Any = self.unwrapped
         gymnasium.Env.reset(core, seed=seed)

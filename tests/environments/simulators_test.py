@@ -61,6 +61,14 @@ def test_an_episode_is_restored_exactly(name):
     fakes.assert_same([*map(other.step, actions)], [*map(env.step, actions)])
 
 
+@pytest.mark.parametrize("name", FAMILIES[1:3])
+def test_a_job_s_rows_are_built_alike_so_that_any_checkpoint_fits(name, recwarn):
+    env, other = (load_batch(name, (), 0, "collect", 16, 0) for _ in range(2))
+    fakes.unroll(env, random_policy(env), 30)
+    other.set_state(env.get_state())
+    assert [str(x.message) for x in recwarn if "exactly" in str(x.message)] == []
+
+
 def test_atari_plays_whole_games_with_unclipped_rewards():
     env = load_atari("ALE/SpaceInvaders-v5", seed=0)
     assert env.observation_spec().shape == (4, 84, 84)
