@@ -20,6 +20,7 @@ from drivetrain.jobs._run_folder import checkpoints
 from drivetrain.specs import nest
 
 OFTEN = ["--gin_param=train.checkpoint_seconds = 0", "--gin_param=train.eval_episodes = 4"]
+TIMINGS = dict.fromkeys(f"{x}_seconds" for x in ("train", "collect", "learn", "wait"))
 JOBS = {
     "ppo": ["ppo_pendulum", "--steps=30000"],
     "recurrent_ppo": ["ppo_rnn_memory", "--steps=20000"],
@@ -72,7 +73,7 @@ def kill(job: list[str], folder: Path, share: float, rng: random.Random, during_
 def read_log(folder: Path) -> list[dict[str, Any]]:
     """The metrics, without timings."""
     lines = (folder / "metrics.jsonl").read_text(encoding="utf-8").splitlines()
-    return [json.loads(line) | {"train_seconds": None} for line in lines]
+    return [json.loads(line) | TIMINGS for line in lines]
 
 
 def differences(expected: Path, actual: Path) -> list[str]:
@@ -82,7 +83,7 @@ def differences(expected: Path, actual: Path) -> list[str]:
         result = json.loads((folder / "result.json").read_text(encoding="utf-8"))
         state: Any = checkpoints.load_newest(folder)
         agent = [np.asarray(leaf).tobytes() for leaf in nest.flatten(state["agent"])]
-        return {"result": result | {"train_seconds": None}, "log": read_log(folder), "agent": agent}
+        return {"result": result | TIMINGS, "log": read_log(folder), "agent": agent}
 
     one, other = outcome(expected), outcome(actual)
     return [name for name in one if one[name] != other[name]]

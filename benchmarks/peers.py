@@ -42,6 +42,7 @@ class Peer:
 GYMNAX = Peer("gymnax")
 RSL_RL = Peer("rsl-rl")
 SB3 = Peer("sb3")
+SBX = Peer("sbx")
 TF_AGENTS = Peer("tf-agents", variables=(("TF_USE_LEGACY_KERAS", "1"),))
 TIANSHOU = Peer("tianshou")
 TORCHRL = Peer("torchrl")

@@ -1,6 +1,7 @@
 """The training job."""
 
 import contextlib
+import functools
 import sys
 import time
 from collections.abc import Callable, Sequence
@@ -61,6 +62,7 @@ def train(
     checkpoint_replay: bool = True,
     callbacks: Sequence[Callback] = (),
     init_from: str | Path | None = None,
+    overlap: bool = False,
 ) -> dict[str, Any]:
     """Trains an agent, writes the run's files, and returns the contents of `result.json`.
 
@@ -92,6 +94,8 @@ def train(
             ends the job as finished.
         init_from: A run, its `best` folder or a checkpoint's file. A new run starts from those
             weights and normalisers.
+        overlap: Whether the next unroll is collected while the agent trains on the last. The
+            collecting policy is then always one update old.
     """
     arguments = dict(locals())
     counts = _checked_counts(arguments)
@@ -112,7 +116,8 @@ def train(
         source = (collector or PyCollector)(title, load, num_envs, env_seed)
         stack.callback(source.env.close)
         sizes.check_unroll(counts["unroll_length"], source.env)
-        learner = assembly.build_agent(agent, source.env, agent_seed)
+        build_agent = functools.partial(assembly.build_agent, agent, source.env, agent_seed)
+        learner = build_agent()
         if first:
             first.give_to(learner)
         seconds = time.perf_counter() - start
@@ -141,7 +146,8 @@ def train(
 
         with JobObservers(sources, learner.collect_policy, path, observer_seed) as watching:
             with blamed_on("Cannot start collecting"):
-                trainer = Trainer(source, learner, watching, counts["unroll_length"], seconds)
+                length, overlap_with = counts["unroll_length"], build_agent if overlap else None
+                trainer = Trainer(source, learner, watching, length, seconds, overlap_with)
             config_files.warn_of_idle_bindings()
             header = {"settings": settings, "plan": plan._asdict(), "env_name": title}
             header["module_folders"] = _module_folders()
@@ -178,7 +184,7 @@ def _checked_counts(arguments: dict[str, Any]) -> dict[str, Any]:
         for name in _INTERVALS:
             counts[name] = None if arguments[name] is None else checked_count(name, arguments[name])
         sizes.check_counts(counts["num_envs"], counts["num_workers"], counts["eval_episodes"])
-        check_flags(checkpoint_replay=arguments["checkpoint_replay"])
+        check_flags(checkpoint_replay=arguments["checkpoint_replay"], overlap=arguments["overlap"])
         checked_number("checkpoint_seconds", arguments["checkpoint_seconds"], 0, np.inf)
     return counts
 

@@ -139,9 +139,12 @@ class KerasPolicy(PyPolicy):
             if constants != self._constants:
                 self._constants, self._steppers, self._runners = constants, {}, []
                 self._replicas = {}
-            for runner in self._runners:
-                runner.load_weights(weights)
-            self._weights, self._stale = weights, False
+            self._act_on(weights)
+
+    def _act_on(self, weights: list[Array]) -> None:
+        for runner in self._runners:
+            runner.load_weights(weights)
+        self._weights, self._stale = weights, False
 
     def mark_stale(self) -> None:
         """Has the next action `refresh` first. Unlike that, it copies nothing."""

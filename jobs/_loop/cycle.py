@@ -8,6 +8,7 @@ from ...agents.agent import Agent, GraphAgent
 from ...trajectories import Unroll
 from ..errors import require_members
 from ..experience_source import ObserverLists
+from .stopwatch import Stopwatch
 
 Cycle = Callable[[float], tuple[Unroll, Mapping[str, float]]]
 """Given the progress, collects an unroll and trains on it. Returns it and the agent's metrics."""
@@ -15,22 +16,36 @@ Cycle = Callable[[float], tuple[Unroll, Mapping[str, float]]]
 _log = logging.getLogger(__name__)
 
 
-def join(source: Any, agent: Agent, observers: ObserverLists, length: int) -> Cycle:
+def join(
+    source: Any, agent: Agent, observers: ObserverLists, length: int, stopwatch: Stopwatch
+) -> Cycle:
     """The cycle of an `ExperienceSource`, or of a `Collector`, which brings its own."""
-    if not hasattr(source, "advance"):
-        require_members(source, "an ExperienceSource", "prepare collect get_state set_state")
-        return _cycle(source, agent, observers, length)
+    if only_collects(source):
+        return _cycle(source, agent, observers, length, stopwatch)
     source.start(agent, observers, length)
     advance: Cycle = source.advance
     return advance
 
 
-def _cycle(source: Any, agent: Agent, observers: ObserverLists, length: int) -> Cycle:
+def only_collects(source: Any) -> bool:
+    """Whether it is an `ExperienceSource`, and not a `Collector` with a cycle of its own."""
+    if not hasattr(source, "advance"):
+        require_members(source, "an ExperienceSource", "prepare collect get_state set_state")
+        return True
+    methods = [getattr(getattr(source, x), "__func__", None) for x in ("start", "advance")]
+    return methods == [AsCollector.start, AsCollector.advance]
+
+
+def _cycle(
+    source: Any, agent: Agent, observers: ObserverLists, length: int, stopwatch: Stopwatch
+) -> Cycle:
     source.prepare(agent.collect_policy, observers, length)
     fusable = _stands_for(source, "fused", "collect") and _stands_for(agent, "update", "train")
     if not (fusable and isinstance(agent, GraphAgent)):
         _log.info("Collecting and %s.train take turns.", type(agent).__name__)
-        return lambda progress: (unroll := source.collect(), agent.train(unroll, progress))
+        collect = stopwatch.timed("collect", source.collect)
+        train = stopwatch.timed("learn", agent.train)
+        return lambda progress: (unroll := collect(), train(unroll, progress))
 
     _log.info("Collecting and %s.update are one compiled call.", type(agent).__name__)
     collect_and_update = source.fused(agent.update)
@@ -55,7 +70,7 @@ class AsCollector:
     """Gives a source the two methods of a `Collector`, for programs that call or override them."""
 
     def start(self, agent: Agent, observers: ObserverLists, length: int) -> None:
-        self._agent, self._advance = agent, _cycle(self, agent, observers, length)
+        self._agent, self._advance = agent, _cycle(self, agent, observers, length, Stopwatch())
 
     def advance(self, progress: float) -> tuple[Unroll, Mapping[str, float]]:
         return self._advance(progress)

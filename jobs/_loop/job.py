@@ -10,6 +10,7 @@ import time
 import warnings
 from collections.abc import Callable, Iterator
 
+from ..._runtime.output import forgiving_output
 from ...environments._recovery.job_rows import Trained
 from ...replay_buffers._storage.lending import lending
 from ...specs import Nest
@@ -65,10 +66,10 @@ class Job:
         best = checkpoints.resume_best(path, trainer.env_steps, read_log(path))
         progress = Progress(title, plan.steps, done=trainer.env_steps)
         with StopSignals() as signals, progress:
-            saved_at = time.monotonic()
+            save_at = time.monotonic() + self.checkpoint_seconds
             while not self._is_over():
                 before = trainer.env_steps
-                trainer.advance(plan.schedule_steps)
+                trainer.advance(plan, pause=bool(signals.received) or time.monotonic() >= save_at)
                 now, metrics = trainer.env_steps, {}
                 if plan.evaluates(before, now):
                     metrics = self._evaluate(best)
@@ -76,20 +77,21 @@ class Job:
                 elif plan.logs(before, now):
                     self.folder.log(metrics := trainer.metrics())
                 progress.update(now, metrics)
+                if trainer.is_ahead:
+                    continue
 
                 stop = signals.received
-                if (
-                    stop
-                    or self._is_over()
-                    or time.monotonic() - saved_at >= self.checkpoint_seconds
-                ):
+                if stop or self._is_over() or time.monotonic() >= save_at:
                     self.save()
-                    saved_at = time.monotonic()
+                    save_at = time.monotonic() + self.checkpoint_seconds
                 if stop and not self._is_over():
                     self.folder.draw_curve(title)
                     root_dir = shlex.quote(str(path))
                     advice = f"To continue, run the same command with --root_dir {root_dir}"
                     raise Stopped(f"Saved at step {now:,} on {stop.name}. {advice}", stop)
+        if summary := trainer.stopwatch.summary():
+            with forgiving_output():
+                print(summary, flush=True)
         return signals.received
 
     def _is_over(self) -> bool:

@@ -3,6 +3,7 @@
 import math
 import random
 import time
+from collections.abc import Callable
 
 import numpy as np
 
@@ -14,22 +15,41 @@ from ..experience_source import Source
 from .cycle import join
 from .episode_statistics import EpisodeStatistics
 from .job_observers import JobObservers
+from .overlap import Overlap
+from .plan import Plan
+from .stopwatch import Stopwatch
 from .unused_masks import warn_of_unused_mask
 
 
 class Trainer:
     """Collects an unroll and learns from it, one `advance` at a time.
 
+    Args:
+        overlap_with: Turns overlap on. It builds another agent like `agent`, if one is needed.
+
     Attributes:
         seconds: The time spent so far on building, compiling, collecting and learning.
+        stopwatch: How that divides.
     """
 
     def __init__(
-        self, source: Source, agent: Agent, observers: JobObservers, length: int, seconds: float
+        self,
+        source: Source,
+        agent: Agent,
+        observers: JobObservers,
+        length: int,
+        seconds: float,
+        overlap_with: Callable[[], Agent] | None = None,
     ) -> None:
-        self.seconds = seconds
+        self.seconds, self.stopwatch = seconds, Stopwatch()
         self.source, self.agent, self._observers = source, agent, observers
-        self._cycle = join(source, agent, observers.lists, length)
+        self._overlap: Overlap | None = None
+        if overlap_with is None:
+            self._cycle = join(source, agent, observers.lists, length, self.stopwatch)
+        else:
+            lists = observers.lists
+            self._overlap = Overlap(source, agent, overlap_with, lists, length, self.stopwatch)
+        self._observed: dict[str, float] | None = None
         self._statistics = EpisodeStatistics(source.env.batch_size or 1)
         self._agent_metrics: dict[str, float] = {}
         self._check_choices = ChoiceCheck(as_array_specs(source.env.time_step_spec().observation))
@@ -42,16 +62,30 @@ class Trainer:
         """The steps so far, boundaries not counted."""
         return self._statistics.env_steps
 
-    def advance(self, schedule_steps: int) -> None:
-        """Collects one unroll and trains on it."""
-        start = time.perf_counter()
-        unroll, metrics = self._cycle(min(1.0, self.env_steps / schedule_steps))
+    @property
+    def is_ahead(self) -> bool:
+        """Whether the next unroll has been collected already. There is no state to save then."""
+        return self._overlap is not None and self._overlap.is_ahead
+
+    def advance(self, plan: Plan, *, pause: bool) -> None:
+        """Trains on one more unroll. It does not end ahead if told to `pause`, or to evaluate."""
+        start, before = time.perf_counter(), self.env_steps
+        progress = min(1.0, before / plan.schedule_steps)
+        if self._overlap is None:
+            unroll, metrics = self._cycle(progress)
+            self._statistics.add(unroll.trajectory)
+        else:
+            unroll = self._overlap.take()
+            self._statistics.add(unroll.trajectory)
+            go_ahead = not (pause or plan.evaluates(before, self.env_steps))
+            logs_ahead = go_ahead and plan.logs(before, self.env_steps)
+            self._observed = self._observers.metrics() if logs_ahead else None
+            metrics = self._overlap.train(unroll, progress, go_ahead=go_ahead)
         self._check_choices(unroll.trajectory.observation)
         self._check_choices(unroll.next_time_step.observation)
         if self._replays and not self._suspect:
             self._suspect = _non_finite_observation(unroll)
         self._agent_metrics = {name: float(value) for name, value in (metrics or {}).items()}
-        self._statistics.add(unroll.trajectory)
         self.seconds += time.perf_counter() - start
         if not math.isfinite(loss := self._agent_metrics.get("loss", 0.0)):
             cause = self._suspect or _non_finite_observation(unroll)
@@ -60,19 +94,23 @@ class Trainer:
     def metrics(self) -> dict[str, float]:
         """A line for the log. Where names clash, the job's own metrics win."""
         own = self._statistics.metrics() | {"train_seconds": self.seconds}
-        return own | self._agent_metrics | self._observers.metrics() | own
+        own |= self.stopwatch.metrics() if self._overlap else {}
+        observed = self._observers.metrics() if self._observed is None else self._observed
+        return own | self._agent_metrics | observed | own
 
     def get_state(self) -> Nest:
         """The state of every part, and of the global generators that users' code may draw from."""
         if hasattr(self.agent.collect_policy, "refresh"):
             self.agent.collect_policy.refresh()  # Refuses weights that are not finite.
         python_generator = random.getstate()
-        return {
+        held = {"held": self._overlap.held.get_held()} if self._overlap else {}
+        return held | {
             "agent": self.agent.get_state(),
             "collector": self.source.get_state(),
             "observers": self._observers.get_state(),
             "statistics": self._statistics.get_state(),
             "seconds": self.seconds,
+            "stopwatch": self.stopwatch.seconds,
             "numpy_generator": np.random.get_state(),  # noqa: NPY002
             "python_generator": (np.array(python_generator[1]), python_generator[2]),
         }
@@ -80,10 +118,15 @@ class Trainer:
     def set_state(self, state: Nest) -> None:
         """Continues from a result of `get_state`."""
         self.agent.set_state(state["agent"])
+        if self._overlap and "held" in state:
+            self._overlap.held.set_held(state["held"])
+        elif self._overlap:  # The run began before there was overlap.
+            self._overlap.held.catch_up()
         self.source.set_state(state["collector"])
         self._observers.set_state(state["observers"])
         self._statistics.set_state(state["statistics"])
         self.seconds += state["seconds"]
+        self.stopwatch.seconds |= state.get("stopwatch", {})
         np.random.set_state(state["numpy_generator"])  # noqa: NPY002
         words, spare = state["python_generator"]
         random.setstate((random.Random.VERSION, tuple(words.tolist()), spare))
