@@ -72,7 +72,7 @@ def measure(cases: list[Case], args: argparse.Namespace) -> tuple[list[report.Ro
             results = run_case(
                 case,
                 repeats=args.repeats or case.repeats,
-                threads=sorted(set(args.threads or (1, os.cpu_count() or 1))),
+                threads=sorted(set(args.threads or case.threads or (1, os.cpu_count() or 1))),
                 scale=args.scale,
                 cache=args.cache.resolve(),
             )

@@ -63,6 +63,7 @@ class Case:
       repeats: How many samples to take, unless the command line says otherwise.
       warm_up: Whether to time a first call apart, as compilation.
       sample_seconds: A sample repeats its run until this much time has passed.
+      threads: The thread settings to try, if not one and all cores.
     """
 
     name: str
@@ -72,6 +73,7 @@ class Case:
     repeats: int = 5
     warm_up: bool = True
     sample_seconds: float = 0.3
+    threads: tuple[int, ...] = ()
     contenders: dict[str, Contender] = field(default_factory=dict)
 
     def contender(

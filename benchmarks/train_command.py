@@ -12,13 +12,16 @@ class TrainingError(Exception):
     """The command failed. The message holds what it wrote to standard error."""
 
 
-def train(config: str, *flags: str, seed: int) -> dict[str, Any]:
-    """Trains in a temporary folder, and returns the contents of `result.json`."""
+def train(config: str, *flags: str, seed: int, guard: Path | None = None) -> dict[str, Any]:
+    """Trains in a temporary folder, and returns `result.json` with the metrics as its "log".
+
+    A job that starts Ray needs a `guard`, the program to run it under.
+    """
     with tempfile.TemporaryDirectory() as folder:
         root_dir = Path(folder) / "run"
         arguments = ["train", config, f"--seed={seed}", f"--root_dir={root_dir}"]
         process = subprocess.run(
-            [sys.executable, "-m", "drivetrain", *arguments, *flags],
+            [*filter(None, [guard]), sys.executable, "-m", "drivetrain", *arguments, *flags],
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,
@@ -27,4 +30,5 @@ def train(config: str, *flags: str, seed: int) -> dict[str, Any]:
         if process.returncode:
             raise TrainingError(f"{config}, seed {seed}: {process.stderr.strip()}")
         result: dict[str, Any] = json.loads((root_dir / "result.json").read_text())
-    return result
+        lines = (root_dir / "metrics.jsonl").read_text().splitlines()
+    return result | {"log": [*map(json.loads, lines)]}
