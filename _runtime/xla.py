@@ -71,7 +71,7 @@ class XlaFunction:
         template = _flatten(results)
 
         def call(tensors: list[tf.Tensor]) -> Any:
-            outputs = iter(program.call_with_captures(tensors, {}, captured))
+            outputs = iter(program.call_flat(*tensors, *captured))
             return _pack(results, [None if leaf is None else next(outputs) for leaf in template])
 
         return call

@@ -20,7 +20,7 @@ from ..specs._tf_rows import swap_axes
 from ..trajectories import TimeStep, Unroll
 from ..trajectories.masks import make_timestep_mask, masked_mean, masked_normalize
 from ..trajectories.policy_step import LOG_PROBABILITY
-from ..trajectories.returns import generalized_advantages
+from ..trajectories.returns import generalized_advantages, vtrace
 from ._parts.actor_critic import ActorCritic, Features
 from ._parts.descent import Descent, JitCompile, Optimizer, scheduled, uses_xla
 from ._parts.encoding import Encoder
@@ -35,6 +35,8 @@ __all__ = ["PPOAgent"]
 T = TypeVar("T")
 
 _METRICS = "loss", "policy_loss", "value_loss", "entropy", "approx_kl", "clip_fraction"
+_MAX_WEIGHT = 2.0
+"""Where V-trace truncates. At its usual 1, a lag of one update would shorten every trace."""
 
 
 class _Samples(NamedTuple):
@@ -78,11 +80,18 @@ class PPOAgent(KerasAgent):
         target_kl: An update ends with the first minibatch whose `approx_kl` is above this.
         normalize_observations: Whether to standardise observations by their running statistics.
             With an encoder, that applies to vectors of floats only.
+        normalize_images: Whether to standardise each pixel likewise, before the encoder.
         clip_rewards: Whether to learn from rewards clipped to ±1. Logged returns are not clipped.
         normalize_rewards: Whether to scale rewards by the running deviation of the return.
         observation_and_action_constraint_splitter: Finds the action mask in an observation.
         jit_compile: Whether XLA compiles the update, unless it has convolutions; or "always".
+
+    Attributes:
+        policy_lag: How many updates old the collecting policy is; a job with `overlap` sets 1.
+            Above 0, V-trace weighs the steps, and the clip range is around the present policy.
     """
+
+    policy_lag = 0
 
     def __init__(
         self,
@@ -108,6 +117,7 @@ class PPOAgent(KerasAgent):
         max_gradient_norm: float = 0.5,
         target_kl: float | None = None,
         normalize_observations: bool = False,
+        normalize_images: bool = False,
         clip_rewards: bool = False,
         normalize_rewards: bool = False,
         observation_and_action_constraint_splitter: Splitter | None = None,
@@ -115,6 +125,7 @@ class PPOAgent(KerasAgent):
     ) -> None:
         check_flags(anneal=anneal, clip_rewards=clip_rewards, normalize_rewards=normalize_rewards)
         check_flags(normalize_observations=normalize_observations, share_encoder=share_encoder)
+        check_flags(normalize_images=normalize_images)
         check_scalar_reward("PPO", time_step_spec.reward)
         self.anneals, self._clip_rewards = anneal, clip_rewards
         self._learning_rate = scheduled("learning_rate", learning_rate)
@@ -142,9 +153,11 @@ class PPOAgent(KerasAgent):
             seed=network_seed,
             encoder=encoder,
             share_encoder=share_encoder,
+            normalize_images=normalize_images,
         )
         super().__init__(time_step_spec, action_spec, self._networks.actor, policy_seed, splitter)
         self._actor = self.collect_policy.actor
+        self._has_encoder = encoder is not None
         self._recurrent = bool(self._actor.state_spec)
         self._sequence_length = sequence_length if self._recurrent else 1
         self._descent = Descent(
@@ -184,7 +197,7 @@ class PPOAgent(KerasAgent):
 
     def update(self, unroll: Unroll, plan: Nest) -> Nest:
         """The compiled part of `train`, which may be called inside another `tf.function`."""
-        return self._update(unroll, *plan)
+        return self._update(unroll, *plan, self.policy_lag > 0)
 
     def finish_update(self, result: Nest) -> dict[str, float]:
         """The last part of `train`: takes what `update` returned, and gives the mean metrics."""
@@ -206,7 +219,12 @@ class PPOAgent(KerasAgent):
         return indices.reshape(-1, size)
 
     def _update_graph(
-        self, unroll: Unroll, minibatches: tf.Tensor, settings: tf.Tensor, returns: tf.Tensor
+        self,
+        unroll: Unroll,
+        minibatches: tf.Tensor,
+        settings: tf.Tensor,
+        returns: tf.Tensor,
+        lags: bool,
     ) -> tuple[tf.Tensor, tf.Tensor]:
         # Advantages bootstrap at the window's edge, so unfinished episodes count too.
         mask = make_timestep_mask(unroll.next_time_step, allow_partial_episodes=True)
@@ -216,7 +234,7 @@ class PPOAgent(KerasAgent):
         if self._reward_scaler is not None:
             reward, returns = self._reward_scaler(steps, mask, returns)
             steps = steps._replace(reward=reward)
-        samples = self._samples(unroll._replace(trajectory=steps), mask)
+        samples = self._samples(unroll._replace(trajectory=steps), mask, lags)
         count = samples.mask.shape[0]
         self._descent.optimizer.learning_rate, clip_range, entropy_weight = tf.unstack(settings)
 
@@ -242,34 +260,66 @@ class PPOAgent(KerasAgent):
         self._networks.update_normalization(self._actor.visible(flat.observation), flat.mask)
         return tf.concat([total / done, [done]], axis=0), returns
 
-    def _samples(self, unroll: Unroll, mask: tf.Tensor) -> _Samples:
+    def _samples(self, unroll: Unroll, mask: tf.Tensor, lags: bool) -> _Samples:
         steps = _flat(unroll)
         trajectory = steps.trajectory
-        _, values, state = self._forward(trajectory.observation, steps.policy_state)
-        _, next_values, _ = self._forward(steps.next_time_step.observation, state)
-        advantages = generalized_advantages(
-            unroll.trajectory,
-            tf.reshape(values, mask.shape),
-            tf.reshape(next_values, mask.shape),
-            gamma=self._gamma,
-            lam=self._lam,
+        features, next_features = self._features(unroll)
+        parameters, values, state = self._heads(
+            trajectory.observation, features, steps.policy_state, False
         )
-        advantages = _flat(advantages)
+        _, next_values, _ = self._heads(
+            steps.next_time_step.observation, next_features, state, False
+        )
+        sample = trajectory.policy_info.get(UNSQUASHED_ACTION, trajectory.action)
+        log_probability = trajectory.policy_info[LOG_PROBABILITY]
+        window = unroll.trajectory, *(tf.reshape(x, mask.shape) for x in (values, next_values))
+        if lags:  # The weights times the loss's ratio are the ratio to the recorded probability.
+            recorded = log_probability
+            log_probability = self._actor.distribution.log_probability(parameters, sample)
+            log_weights = tf.where(mask > 0, tf.reshape(log_probability - recorded, mask.shape), 0)
+            limits = {"max_rho": _MAX_WEIGHT, "max_c": _MAX_WEIGHT}
+            estimates = vtrace(*window, log_weights, gamma=self._gamma, lam=self._lam, **limits)
+            targets, advantages = _flat(estimates)
+        else:
+            advantages = _flat(generalized_advantages(*window, gamma=self._gamma, lam=self._lam))
+            targets = values + advantages
         samples = _Samples(
             observation=trajectory.observation,
             state=steps.policy_state,
-            sample=trajectory.policy_info.get(UNSQUASHED_ACTION, trajectory.action),
-            log_probability=trajectory.policy_info[LOG_PROBABILITY],
+            sample=sample,
+            log_probability=log_probability,
             advantage=advantages,
-            value_target=values + advantages,
+            value_target=targets,
             mask=_flat(mask),
         )
         span = self._sequence_length or mask.shape[1]
         return _each(lambda x: tf.reshape(x, [-1, span, *x.shape[1:]]), samples)
 
+    def _features(self, unroll: Unroll) -> tuple[Features, Features]:
+        """Those of each step's observation and of its next one, `[B T, F]`."""
+        seen, seen_next = unroll.trajectory.observation, unroll.next_time_step.observation
+        rows, length = unroll.trajectory.step_type.shape
+        features = self._encode(_flat(seen))
+        if not self._has_encoder:
+            return features, self._encode(_flat(seen_next))
+
+        def shifted() -> Features:
+            def then(now: tf.Tensor, last: tf.Tensor) -> tf.Tensor:
+                return tf.concat([tf.reshape(now, [rows, length, -1])[:, 1:], last[:, None]], 1)
+
+            last = self._encode(_each(lambda x: x[:, -1], seen_next))
+            return _flat(nest.map_structure(then, features, last))  # type: ignore[no-any-return]
+
+        # In a driver's unroll a step starts where the one before ended, which halves the work.
+        pairs = zip(nest.flatten(seen), nest.flatten(seen_next), strict=True)
+        chained = tf.reduce_all([tf.reduce_all(x[:, 1:] == y[:, :-1]) for x, y in pairs])
+        return features, tf.cond(chained, shifted, lambda: self._encode(_flat(seen_next)))
+
+    def _encode(self, observation: Nest, training: bool = False) -> Features:
+        return self._networks.encode(self._actor.visible(observation), training)
+
     def _forward(self, observation: Nest, state: Nest, training: bool = False) -> Nest:
-        features = self._networks.encode(self._actor.visible(observation), training)
-        return self._heads(observation, features, state, training)
+        return self._heads(observation, self._encode(observation, training), state, training)
 
     def _heads(self, observation: Nest, features: Features, state: Nest, training: bool) -> Nest:
         """The distribution's masked parameters, the values, and the next state."""
@@ -296,7 +346,7 @@ class PPOAgent(KerasAgent):
         self, batch: _Samples, clip_range: tf.Tensor, entropy_weight: tf.Tensor
     ) -> list[tf.Tensor]:
         """The metrics named in `_METRICS`; the first is minimised."""
-        features = self._networks.encode(self._actor.visible(_flat(batch.observation)), True)
+        features = self._encode(_flat(batch.observation), True)
         if self._recurrent:
             batch = batch._replace(state=self._states_before(batch, features[0]))
         batch = _flat(batch)

@@ -37,11 +37,14 @@ class ActorCritic:
         seed: int,
         encoder: Encoder | None = None,
         share_encoder: bool = True,
+        normalize_images: bool = False,
     ) -> None:
         seeds = spawn_seeds(seed, 5)
         visible_spec = observation_spec if splitter is None else splitter(observation_spec)[0]
         self._leaves = nest.structure(visible_spec).flatten_up_to
-        encoding = encoding_for(visible_spec, encoder, normalize_observations, seeds[4])
+        encoding = encoding_for(
+            visible_spec, encoder, normalize_observations, seeds[4], normalize_images
+        )
         critics = encoding if share_encoder else own_copy(encoding)
         self._encodings = [encoding] if critics is encoding else [encoding, critics]
 
@@ -90,6 +93,4 @@ class ActorCritic:
 
     def update_normalization(self, visible: Nest, mask: tf.Tensor) -> None:
         """Takes `[B]` observations into the running statistics, if there are any."""
-        encoding = self._encodings[0]
-        if encoding.normalization is not None:
-            encoding.normalization.update(encoding.raw_features(self._leaves(visible)), mask)
+        self._encodings[0].update_statistics(self._leaves(visible), mask)

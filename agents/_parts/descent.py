@@ -12,6 +12,7 @@ import tensorflow as tf
 from ..._runtime import check_flags, checked_number
 from ...policies._keras.layers import compute_dtypes
 from ..schedules import Schedule
+from .fused_adam import FusedAdam
 
 Optimizer = str | Callable[..., keras.optimizers.Optimizer]
 """A Keras optimiser's name, or what makes one from `learning_rate=`."""
@@ -81,7 +82,7 @@ class Descent:
 
 def _built(optimizer: Optimizer | None, rate: float, epsilon: float) -> keras.optimizers.Optimizer:
     if optimizer is None:
-        return keras.optimizers.Adam(rate, epsilon=epsilon)
+        return FusedAdam(rate, epsilon)
     if isinstance(optimizer, str):
         try:
             optimizer = type(keras.optimizers.get(optimizer))

@@ -4,7 +4,7 @@ import inspect
 import math
 import random
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Protocol
 
 import keras
@@ -13,7 +13,7 @@ import tensorflow as tf
 
 from ...policies._keras.actor import fitted, input_dtype
 from ...specs import ArraySpec, BoundedArraySpec, Leaf, Nest, array_spec, nest
-from .normalization import RunningNormalization
+from .normalization import PixelNormalization, RunningNormalization
 from .own_copy import OwnCopy
 
 MAX_ONE_HOT = 1024
@@ -31,8 +31,13 @@ class Encoder(Protocol):
     def __call__(self, observation: Nest, /) -> Leaf: ...
 
 
-def encoding_for(spec: Nest, encoder: Encoder | None, normalize: bool, seed: int) -> keras.Layer:
+def encoding_for(
+    spec: Nest, encoder: Encoder | None, normalize: bool, seed: int, normalize_images: bool = False
+) -> keras.Layer:
     """The layer that takes the observation's leaves to features: the user's, or a flat vector."""
+    images = [normalize_images and len(leaf.shape) > 1 for leaf in nest.flatten(spec)]
+    if normalize_images and (encoder is None or not any(images)):
+        raise ValueError("normalize_images needs an image in the observation, and an encoder.")
     if not nest.flatten(spec):
         raise ValueError("The observation holds nothing for a network to see but any mask.")
     if encoder is None:
@@ -40,23 +45,28 @@ def encoding_for(spec: Nest, encoder: Encoder | None, normalize: bool, seed: int
         return ObservationEncoder(nest.flatten(spec), normalize)
     if inspect.isclass(encoder) or not callable(encoder):
         raise TypeError(f"encoder must be a function, a layer or Cnn(), got {encoder!r}.")
+    leaves = nest.flatten(spec)
+    pixels = {i: PixelNormalization(x.shape) for i, x in enumerate(leaves) if images[i]}
+    seen = [
+        ArraySpec(x.shape, np.float32, x.name) if images[i] else x for i, x in enumerate(leaves)
+    ]
     generator = random.getstate()  # From which Keras draws the seeds that layers are not given.
     random.seed(seed)
     try:
-        model = _as_model(spec, encoder)
+        model = _as_model(nest.pack_as(spec, seen), encoder)
     finally:
         random.setstate(generator)
-    vectors = [x for x in nest.flatten(spec) if _is_vector(x)]
+    vectors = [x for x in leaves if _is_vector(x)]
     if normalize and not vectors:
         raise ValueError("normalize_observations finds no vector of floats beside this encoder.")
-    return UsersEncoder(nest.flatten(spec), model, ObservationEncoder(vectors, normalize))
+    return UsersEncoder(leaves, model, ObservationEncoder(vectors, normalize), pixels)
 
 
 def own_copy(encoding: keras.Layer) -> keras.Layer:
     """The same encoding with weights of its own, if it has any. Running statistics are shared."""
     if not isinstance(encoding, UsersEncoder):
         return encoding
-    return UsersEncoder(encoding.specs, OwnCopy(encoding.model), encoding.vectors)
+    return UsersEncoder(encoding.specs, OwnCopy(encoding.model), encoding.vectors, encoding.pixels)
 
 
 def _warn_of_images(spec: Nest) -> None:
@@ -100,26 +110,40 @@ class _Features(keras.layers.Layer):  # type: ignore[misc]
 
 
 class UsersEncoder(keras.layers.Layer):  # type: ignore[misc]
-    """Runs an `Encoder`'s model. If `vectors` normalises, vectors of floats go through it first."""
+    """Runs an `Encoder`'s model.
+
+    Args:
+        vectors: If it normalises, vectors of floats go through it first.
+        pixels: What images go through first, by their place among the leaves.
+    """
 
     def __init__(
-        self, specs: Sequence[ArraySpec], model: keras.Layer, vectors: "ObservationEncoder"
+        self,
+        specs: Sequence[ArraySpec],
+        model: keras.Layer,
+        vectors: "ObservationEncoder",
+        pixels: Mapping[int, PixelNormalization],
     ) -> None:
         super().__init__(dtype="float32")
         self.specs, self.vectors, self.model = tuple(specs), vectors, model
-        self.normalization = vectors.normalization
+        self.normalization, self.pixels = vectors.normalization, dict(pixels)
         self.built = True
 
-    def raw_features(self, leaves: Sequence[tf.Tensor]) -> tf.Tensor:
-        """What is normalised, before it is."""
-        pairs = zip(self.specs, leaves, strict=True)
-        return self.vectors.raw_features([leaf for spec, leaf in pairs if _is_vector(spec)])
+    def update_statistics(self, leaves: Sequence[tf.Tensor], mask: tf.Tensor) -> None:
+        """Takes in the rows of `[B]` observations where the mask is 1."""
+        self.vectors.update_statistics(self._vectors_among(leaves), mask)
+        for index, normalization in self.pixels.items():
+            normalization.update(leaves[index], mask)
+
+    def _vectors_among(self, leaves: Sequence[tf.Tensor]) -> list[tf.Tensor]:
+        return [leaf for spec, leaf in zip(self.specs, leaves, strict=True) if _is_vector(spec)]
 
     def call(self, leaves: Sequence[tf.Tensor], training: bool = False) -> tf.Tensor:
+        leaves = [self.pixels[i](x) if i in self.pixels else x for i, x in enumerate(leaves)]
         leaves = [tf.cast(x, tf.float32) if x.dtype in (tf.uint8, tf.bool) else x for x in leaves]
         if self.normalization is not None:
             vectors = {i: spec.shape for i, spec in enumerate(self.specs) if _is_vector(spec)}
-            standard = self.normalization(self.raw_features(leaves))
+            standard = self.vectors(self._vectors_among(leaves))
             parts = tf.split(standard, [*map(math.prod, vectors.values())], axis=1)
             for (index, shape), part in zip(vectors.items(), parts, strict=True):
                 leaves[index] = tf.reshape(part, [-1, *shape])
@@ -140,12 +164,16 @@ class ObservationEncoder(keras.layers.Layer):  # type: ignore[misc]
             self.normalization.build((sum(map(_width, self._specs)),))
         self.built = True
 
-    def raw_features(self, leaves: Sequence[tf.Tensor]) -> tf.Tensor:
-        """The features before normalisation."""
+    def update_statistics(self, leaves: Sequence[tf.Tensor], mask: tf.Tensor) -> None:
+        """If it normalises, takes in the rows of `[B]` observations where the mask is 1."""
+        if self.normalization is not None:
+            self.normalization.update(self._raw_features(leaves), mask)
+
+    def _raw_features(self, leaves: Sequence[tf.Tensor]) -> tf.Tensor:
         return tf.concat([_encode(s, x) for s, x in zip(self._specs, leaves, strict=True)], axis=1)
 
     def call(self, leaves: Sequence[tf.Tensor]) -> tf.Tensor:
-        features = self.raw_features(leaves)
+        features = self._raw_features(leaves)
         return features if self.normalization is None else self.normalization(features)
 
 

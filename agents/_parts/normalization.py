@@ -1,5 +1,7 @@
 """Running statistics that bring observations and rewards to a scale that networks learn well on."""
 
+import math
+
 import keras
 import tensorflow as tf
 
@@ -7,6 +9,7 @@ from ...trajectories import StepType, Trajectory
 
 _CLIP = 10.0
 _EPSILON = 1e-8
+_MOST_IMAGES = 128
 
 
 class RunningNormalization(keras.layers.Layer):  # type: ignore[misc]
@@ -22,8 +25,7 @@ class RunningNormalization(keras.layers.Layer):  # type: ignore[misc]
         self.variance = self.add_weight(features, "ones", trainable=False, name="variance")
 
     def call(self, features: tf.Tensor) -> tf.Tensor:
-        standard = (features - self.mean) * tf.math.rsqrt(self.variance + _EPSILON)
-        return tf.clip_by_value(standard, -_CLIP, _CLIP)
+        return _standardized(features, self.mean, self.variance)
 
     def update(self, features: tf.Tensor, mask: tf.Tensor) -> None:
         """Merges in the rows of `features` where the float `[B]` mask is 1 (Chan et al., 1979)."""
@@ -38,6 +40,37 @@ class RunningNormalization(keras.layers.Layer):  # type: ignore[misc]
         )
         self.mean.assign_add(share * shift)
         self.count.assign_add(added)
+
+
+class PixelNormalization(RunningNormalization):
+    """The same for each pixel of images `[B, ...]` of any dtype. Bytes are divided by 255 first."""
+
+    def __init__(self, shape: tuple[int, ...]) -> None:
+        super().__init__(dtype="float32", autocast=False)
+        self.build((math.prod(shape),))
+
+    def call(self, images: tf.Tensor) -> tf.Tensor:
+        return _standardized_images(images, self.mean.value, self.variance.value)
+
+    def update(self, images: tf.Tensor, mask: tf.Tensor) -> None:
+        """Pixels change slowly and are many, so it takes an even sample of the rows."""
+        stride = -(-images.shape[0] // _MOST_IMAGES)
+        super().update(_pixels(images[::stride]), mask[::stride])
+
+
+def _standardized(features: tf.Tensor, mean: tf.Tensor, variance: tf.Tensor) -> tf.Tensor:
+    return tf.clip_by_value((features - mean) * tf.math.rsqrt(variance + _EPSILON), -_CLIP, _CLIP)
+
+
+def _pixels(images: tf.Tensor) -> tf.Tensor:
+    flat = tf.cast(tf.reshape(images, [-1, math.prod(images.shape[1:])]), tf.float32)
+    return flat / 255 if images.dtype == tf.uint8 else flat
+
+
+@tf.function(jit_compile=True, autograph=False)  # type: ignore[untyped-decorator]
+def _standardized_images(images: tf.Tensor, mean: tf.Tensor, variance: tf.Tensor) -> tf.Tensor:
+    """XLA makes one pass over memory of these six."""
+    return tf.reshape(_standardized(_pixels(images), mean, variance), [-1, *images.shape[1:]])
 
 
 class RewardScaler:
