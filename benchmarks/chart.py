@@ -9,7 +9,6 @@ from matplotlib.patches import Patch
 from .report import Row, by_case, rounded
 
 COLOURS = {"Drivetrain": "#1f6fb2", "Peer": "#e08a2e", "Bare environment or baseline": "#9aa0a6"}
-_INSTALLED_BESIDE_US = "Gymnasium", "TF-Agents"
 
 
 def draw(rows: Sequence[Row], path: Path) -> None:
@@ -38,6 +37,6 @@ def draw(rows: Sequence[Row], path: Path) -> None:
 
 def _colour(row: Row) -> str:
     ours, peer, other = COLOURS.values()
-    if row.is_peer or row.contender.startswith(_INSTALLED_BESIDE_US):
+    if row.is_peer:
         return peer
     return ours if row.ratio is None or row.contender.startswith("Drivetrain") else other

@@ -20,6 +20,7 @@ from drivetrain.jobs._run_folder import checkpoints
 from drivetrain.specs import nest
 
 OFTEN = ["--gin_param=train.checkpoint_seconds = 0", "--gin_param=train.eval_episodes = 4"]
+SELDOM = ["--gin_param=train.checkpoint_seconds = 0.3"]  # A job does not overlap into a save.
 TIMINGS = dict.fromkeys(f"{x}_seconds" for x in ("train", "collect", "learn", "wait"))
 JOBS = {
     "ppo": ["ppo_pendulum", "--steps=30000"],
@@ -31,6 +32,7 @@ JOBS = {
         *("ppo_pendulum", "--steps=12000", "--num_workers=2"),
         "--env=benchmarks.stateful:pendulum",
     ],
+    "overlap": ["ppo_pendulum", "--steps=60000", "--num_workers=2", "--overlap"],
     "compiled": ["ppo_cartpole_compiled", "--steps=20000"],
 }
 
@@ -96,7 +98,7 @@ def main() -> int:
     options = parser.parse_args()
     failed = False
     for name in options.jobs:
-        job, rng = [*JOBS[name], *OFTEN], random.Random(name)
+        job, rng = [*JOBS[name], *OFTEN, *SELDOM * ("--overlap" in JOBS[name])], random.Random(name)
         with tempfile.TemporaryDirectory() as scratch:
             whole, killed = Path(scratch, "whole"), Path(scratch, "killed")
             finish(job, whole)

@@ -59,11 +59,11 @@ class Outcome:
     steps: int
 
 
-def learn(config: str, seed: int) -> Outcome:
+def learn(config: str, seed: int, overlap: bool) -> Outcome:
     """Trains with the config's own budget. A failed run scores minus infinity."""
     name, _, env = config.partition(":")
     try:
-        result = train(name, *[f"--env={env}"] * bool(env), seed=seed)
+        result = train(name, *[f"--env={env}"] * bool(env), *["--overlap"] * overlap, seed=seed)
     except TrainingError as error:
         print(error, file=sys.stderr)
         return Outcome(-math.inf, 0)
@@ -93,6 +93,7 @@ def main() -> int:
     add("configs", nargs="*", metavar="CONFIG[:ENV]", help=f"default: {' '.join(TARGETS)}")
     add("--seeds", type=int, help="default: as many as the target asks for, or 3")
     add("--jobs", type=int, default=1, help="runs at a time (default: 1)")
+    add("--overlap", action="store_true", help="train with overlap")
     args = parser.parse_args()
     if args.jobs < 1 or (args.seeds is not None and args.seeds < 1):
         parser.error("--seeds and --jobs must be positive")
@@ -101,7 +102,7 @@ def main() -> int:
         runs = {}
         for config in args.configs or TARGETS:
             seeds = args.seeds or (TARGETS[config].seeds if config in TARGETS else 3)
-            runs[config] = [pool.submit(learn, config, seed) for seed in range(seeds)]
+            runs[config] = [pool.submit(learn, config, seed, args.overlap) for seed in range(seeds)]
         try:
             rows = [summarise(c, [run.result() for run in runs[c]]) for c in runs]
         finally:

@@ -14,6 +14,8 @@ from typing import Any
 from .case import Case, Contender, Sample
 from .runner import Series
 
+_INSTALLED_BESIDE_US = "Gymnasium", "TF-Agents"
+
 
 @dataclass(frozen=True)
 class Row:
@@ -29,6 +31,7 @@ class Row:
     """
 
     case: str
+    title: str
     contender: str
     unit: str
     threads: int
@@ -45,7 +48,7 @@ class Row:
 
     @property
     def is_peer(self) -> bool:
-        return bool(self.pins)
+        return bool(self.pins) or self.contender.startswith(_INSTALLED_BESIDE_US)
 
     @property
     def is_bare(self) -> bool:
@@ -65,6 +68,7 @@ def summarise(case: Case, results: Sequence[Series], *, judge: bool) -> list[Row
         rows.append(
             Row(
                 case=case.name,
+                title=case.title,
                 contender=contender.name,
                 unit=case.unit,
                 threads=best.threads,
@@ -110,13 +114,14 @@ def by_case(rows: Iterable[Row]) -> dict[str, list[Row]]:
 
 
 def to_markdown(rows: Iterable[Row], machine: dict[str, str]) -> str:
-    table = markdown_table([_cells(row, case) for case in by_case(rows).values() for row in case])
+    cases = by_case(rows).values()
+    winners = markdown_table([_winner(case) for case in cases])
+    table = markdown_table([_cells(row) for case in cases for row in case])
     setting = ", ".join(f"{key} {value}" for key, value in machine.items())
     return (
-        f"{table}\n\nRate and time are medians at the best thread setting. Spread is "
+        f"{winners}\n\n{table}\n\nRate and time are medians at the best thread setting. Spread is "
         "the range over the median.\nCompile is the first call's extra time. Ratio is "
-        "the case's first rate over the row's; the next two columns\ngive it for the fastest "
-        f"peer and for the bare environment.\nMeasured on: {setting}."
+        f"the case's first rate over the row's.\nMeasured on: {setting}."
     )
 
 
@@ -146,13 +151,26 @@ def _read_row(fields: dict[str, Any]) -> Row:
     return Row(**fields, samples=samples)
 
 
-def _over_fastest(row: Row, others: Iterable[Row]) -> str:
-    """A ratio for a case's first row only."""
-    fastest = max((other.rate for other in others), default=None)
-    return f"{row.rate / fastest:.2f}" if fastest and row.ratio is None else ""
+def _winner(case: Sequence[Row]) -> dict[str, str]:
+    """The first contender against the fastest peer; without one, against the next that competes."""
+    first, *others = case
+    peers = sorted((row for row in others if row.is_peer), key=lambda row: -row.rate)
+    rival = (peers or sorted(others, key=lambda row: row.is_bare))[0]
+    winner, loser = (first, rival) if first.rate >= rival.rate else (rival, first)
+    bare = next((row for row in others if row.is_bare), None)
+    verdicts = {row.met for row in others} - {None}
+    return {
+        "Case": first.case,
+        "Work": first.title,
+        "Winner": f"**{winner.contender}**",
+        "By": f"**{winner.rate / loser.rate:.2f}×**",
+        "Over": loser.contender,
+        "Of the bare rate": f"{first.rate / bare.rate:.0%}" if bare else "",
+        "Target": "MISSED" if False in verdicts else "met" * bool(verdicts),
+    }
 
 
-def _cells(row: Row, case: Sequence[Row]) -> dict[str, str]:
+def _cells(row: Row) -> dict[str, str]:
     compiling = row.compile_seconds
     verdict = {True: ": met", False: ": MISSED", None: ""}[row.met]
     return {
@@ -164,8 +182,6 @@ def _cells(row: Row, case: Sequence[Row]) -> dict[str, str]:
         "Time": f"{rounded(row.seconds * 1000)} ms",
         "Compile": "" if compiling is None else f"{compiling:.2f} s",
         "Ratio": "" if row.ratio is None else f"{row.ratio:.2f}",
-        "To best peer": _over_fastest(row, (other for other in case if other.is_peer)),
-        "To bare": _over_fastest(row, (other for other in case if other.is_bare)),
         "Target": row.target + verdict,
         "Notes": ", ".join(f"{key} {value:.4g}" for key, value in row.notes.items()),
     }

@@ -17,6 +17,10 @@ __all__ = ["SpecError"]
 Conformer = Callable[[Nest], Nest]
 Method = TypeVar("Method", bound=Callable[..., Any])
 
+_FLOAT64 = np.dtype(np.float64)
+_SURELY_FITS = 1e70
+"""Numbers whose squares add up to less than this are finite, also as float32."""
+
 
 class SpecError(ValueError):
     """A value does not fit its spec. `row` is its row in a batch, where one is to blame."""
@@ -78,6 +82,9 @@ def _leaf_conformer(spec: ArraySpec, path: str, batch_size: int | None, finite: 
         exact = type(value) is np.ndarray and value.dtype is dtype and value.shape == shape
         if exact and (not finite or np.isfinite(value).all()):
             return value.copy()
+        is_double = type(value) is np.ndarray and value.dtype is _FLOAT64 and value.shape == shape
+        if is_double and dtype == np.float32 and np.vdot(value, value) < _SURELY_FITS:
+            return value.astype(dtype, order="C")  # As MuJoCo's observations are, for a network.
         return checked(value)
 
     def scalar(value: Leaf) -> Leaf:

@@ -23,10 +23,12 @@ from drivetrain import (
 )
 from drivetrain.agents._parts.descent import uses_xla
 from drivetrain.agents._parts.encoding import encoding_for
+from drivetrain.agents._parts.fused_adam import FusedAdam
 from drivetrain.agents._parts.own_copy import OwnCopy
+from drivetrain.specs import nest
 from drivetrain.trajectories.time_step import time_step_spec
 from tests.agents.pixels import lamps, learn, small_cnn
-from tests.fakes import assert_same
+from tests.fakes import assert_same, unroll
 
 TORSO = Mlp((8,), "relu")
 OFF_POLICY = {"batch_size": 32, "gradient_steps": 8, "learning_starts": 32, "replay_capacity": 999}
@@ -56,7 +58,10 @@ def score(env, agent):
     ("kind", "settings"),
     [
         ("ppo", {"share_encoder": False, "normalize_observations": True, "optimizer": "rmsprop"}),
-        ("ppo", {"actor_torso": Recurrent("lstm", 8, ()), "masked": True}),
+        (
+            "ppo",
+            {"actor_torso": Recurrent("lstm", 8, ()), "masked": True, "normalize_images": True},
+        ),
         ("dqn", {"masked": True, "optimizer": keras.optimizers.AdamW}),
         ("sac", {"learning_rate": LinearSchedule(1e-2, 5e-3)}),
     ],
@@ -257,3 +262,43 @@ def test_adapted_statistics_are_restored_and_cannot_change_under_the_update(kind
     layers[0].adapt(np.float32([[0, 0], [1, 1]]))
     with pytest.raises(ValueError, match="statistics have changed since the first update"):
         learn(env, agent, 1)
+
+
+def test_the_fused_adam_takes_keras_s_steps_with_its_variables():
+    rng, ends = np.random.default_rng(0), []
+    gradients = [[rng.normal(size=x).astype("f") for x in [(3, 2), ()]] for _ in range(5)]
+    for optimizer in FusedAdam(0.1, 1e-2), keras.optimizers.Adam(0.1, epsilon=1e-2):
+        layer = keras.layers.Dense(2, kernel_initializer="zeros", kernel_constraint="non_neg")
+        layer.build((1, 3))
+        variables = [layer.kernel, keras.Variable(np.float32(1))]
+        for step in gradients:
+            optimizer.apply([*map(keras.ops.convert_to_tensor, step)], variables)
+        ends.append([x.numpy() for x in (*variables, *optimizer.variables)])
+    for ours, theirs in zip(*ends, strict=True):
+        np.testing.assert_allclose(ours, theirs, rtol=1e-4, atol=1e-6, strict=True)
+
+
+def test_an_encoder_sees_each_pixel_standardised():
+    env = lamps()
+    seen = encoding_for(env.observation_spec(), lambda x: x["image"], False, 0, True)
+    images = np.zeros((4, 8, 8, 1), np.uint8) + np.uint8(87)
+    images[:, 0, 0, 0] = 0, 0, 255, 200
+    leaves = [keras.ops.array(images), keras.ops.zeros((4, 2))]
+    seen.update_statistics(leaves, keras.ops.array([1.0, 1, 1, 0]))
+    features = seen(leaves).numpy()
+    np.testing.assert_allclose(features[:3, 0], np.array([-1, -1, 2]) / np.sqrt(2), rtol=1e-4)
+    np.testing.assert_allclose(features[:, 1:], 0, atol=1e-2)
+    with pytest.raises(ValueError, match="normalize_images needs an image"):
+        build("ppo", encoder=None, normalize_images=True)
+
+
+def test_ppo_reuses_features_only_where_steps_follow_each_other():
+    env, agent = build("ppo", share_encoder=False)
+    chained = unroll(env, agent.collect_policy, 6)
+    for steps in chained, nest.map_structure(lambda x: x[:, ::2], chained):
+        steps = nest.map_structure(keras.ops.array, steps)
+        following = nest.map_structure(
+            lambda x: keras.ops.reshape(x, (-1, *x.shape[2:])), steps.next_time_step.observation
+        )
+        _, features = agent._features(steps)
+        np.testing.assert_allclose(features, agent._encode(following), atol=1e-5)

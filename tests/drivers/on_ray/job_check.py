@@ -58,3 +58,15 @@ def test_an_encoder_learns_what_it_would_without_ray(tmp_path, config):
     here = train(config, tmp_path / "here", 50, bindings=small)
     for ours, theirs in zip(*(nest.flatten(x["agent"]) for x in (on_ray, here)), strict=True):
         np.testing.assert_allclose(ours, theirs, atol=1e-4)
+
+
+def test_overlap_resumes_and_learns_what_it_would_without_ray(tmp_path):
+    ppo = ["PPOAgent.epochs = 1", "PPOAgent.jit_compile = False", "train.unroll_length = 8"]
+    for steps in 100, 180:
+        on_ray = train(
+            "ppo_cartpole", tmp_path / "ray", steps, "--gin_file=ray", "--overlap", bindings=ppo
+        )
+    here = train("ppo_cartpole", tmp_path / "here", 180, "--overlap", bindings=ppo)
+    for part in "agent", "held":
+        for ours, theirs in zip(*(nest.flatten(x[part]) for x in (on_ray, here)), strict=True):
+            np.testing.assert_allclose(ours, theirs, atol=1e-5)
