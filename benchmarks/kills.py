@@ -84,7 +84,8 @@ def differences(expected: Path, actual: Path) -> list[str]:
     def outcome(folder: Path) -> dict[str, Any]:
         result = json.loads((folder / "result.json").read_text(encoding="utf-8"))
         state: Any = checkpoints.load_newest(folder)
-        agent = [np.asarray(leaf).tobytes() for leaf in nest.flatten(state["agent"])]
+        learned = state["agent"], state.get("held", ())
+        agent = [np.asarray(leaf).tobytes() for leaf in nest.flatten(learned)]
         return {"result": result | TIMINGS, "log": read_log(folder), "agent": agent}
 
     one, other = outcome(expected), outcome(actual)

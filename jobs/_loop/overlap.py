@@ -12,7 +12,7 @@ import time
 import warnings
 from collections.abc import Callable, Mapping
 from concurrent import futures
-from typing import Any
+from typing import Any, TypeVar
 
 from ..._runtime.randomness import get_global_state, is_same_global_state
 from ...agents.agent import Agent
@@ -23,11 +23,13 @@ from .cycle import only_collects
 from .held_agent import HeldAgent
 from .stopwatch import Stopwatch
 
+T = TypeVar("T")
+
 _SHARES_GENERATORS = (
     "Collecting and learning take turns in spite of overlap: {}.train draws from np.random or "
-    "random, whose numbers would then depend on timing. Give it a generator of its own, such as "
-    "np.random.default_rng(seed)."
+    "random. Give it a generator of its own, such as np.random.default_rng(seed)."
 )
+_TOO_LATE = " It may have drawn beside collecting already, and then this run is not repeatable."
 
 
 class Overlap:
@@ -49,7 +51,8 @@ class Overlap:
         length: int,
         stopwatch: Stopwatch,
     ) -> None:
-        from ...policies._keras.held import HeldPolicy  # Not earlier: it loads TensorFlow.
+        from ...agents._parts.keras_agent import KerasAgent  # Not earlier: they load TensorFlow.
+        from ...policies._keras.held import HeldPolicy
 
         if not only_collects(source) or hasattr(source, "fused"):
             raise JobError(
@@ -59,7 +62,7 @@ class Overlap:
             )
         policy: Any = agent.collect_policy
         self.held: HeldPolicy | HeldAgent
-        if HeldPolicy.suits(policy):
+        if HeldPolicy.suits(policy, may_adapt=not isinstance(agent, KerasAgent)):
             self.held = policy = HeldPolicy(policy)
         else:
             actor = build_agent()
@@ -68,11 +71,12 @@ class Overlap:
             agent.policy_lag = 1
         source.prepare(policy, observers, length)
         self._name, self._stopwatch = type(agent).__name__, stopwatch
-        self._collect = stopwatch.timed("collect", source.collect)
+        self._collect: Callable[[], Unroll] = stopwatch.timed("collect", source.collect)
         self._train = stopwatch.timed("learn", agent.train)
         self._learner = futures.ThreadPoolExecutor(1, "drivetrain-learner")
         self._next: Unroll | None = None
-        self._has_trained = self._takes_turns = False
+        self._trains_alone = True  # At first it traces, which Keras cannot beside another thread.
+        self._has_overlapped = self._collecting_draws = self._training_draws = False
 
     @property
     def is_ahead(self) -> bool:
@@ -82,17 +86,24 @@ class Overlap:
     def take(self) -> Unroll:
         """The next unroll."""
         if self._next is None:
-            return self._waiting_for(self._collect)  # type: ignore[no-any-return]
-        unroll, self._next = self._next, None
-        return unroll
+            unroll, drew = _watched(self._stopwatch.timed("wait", self._collect))
+            self._collecting_draws |= drew
+            return unroll
+        ready, self._next = self._next, None
+        return ready
 
     def train(self, unroll: Unroll, progress: float, *, go_ahead: bool) -> Mapping[str, float]:
         """Trains on it. Only with `go_ahead` may another unroll be collected meanwhile."""
         self.held.catch_up()
-        # The first update is traced, which Keras cannot do while the model is in use.
-        if not (go_ahead and self._has_trained) or self._takes_turns:
+        if self._trains_alone or not go_ahead:
             return self._train_alone(unroll, progress)
-        update = self._learner.submit(self._train_and_tell_time, unroll, progress)
+        metrics, drew = _watched(lambda: self._train_and_collect(unroll, progress))
+        self._has_overlapped = True
+        self._trains_alone = drew and not self._collecting_draws  # To find out which one draws.
+        return metrics
+
+    def _train_and_collect(self, unroll: Unroll, progress: float) -> Mapping[str, float]:
+        update = self._learner.submit(lambda: (self._train(unroll, progress), time.perf_counter()))
         try:
             self._next = self._collect()
             collected_at = time.perf_counter()
@@ -103,17 +114,21 @@ class Overlap:
         return metrics
 
     def _train_alone(self, unroll: Unroll, progress: float) -> Mapping[str, float]:
-        before = get_global_state()
-        update = self._learner.submit(self._train, unroll, progress)
-        metrics: Mapping[str, float] = self._waiting_for(update.result)
-        if not (self._takes_turns or is_same_global_state(before, get_global_state())):
-            self._takes_turns = True
-            warnings.warn(_SHARES_GENERATORS.format(self._name), stacklevel=1)
-        self._has_trained = True
+        def train() -> Mapping[str, float]:
+            return self._learner.submit(self._train, unroll, progress).result()
+
+        metrics, drew = _watched(self._stopwatch.timed("wait", train))
+        if isinstance(self.held, HeldAgent):
+            self.held.require_untouched()
+        if drew and not self._training_draws:
+            self._training_draws = True
+            message = _SHARES_GENERATORS.format(self._name) + _TOO_LATE * self._has_overlapped
+            warnings.warn(message, stacklevel=1)
+        self._trains_alone = self._training_draws
         return metrics
 
-    def _train_and_tell_time(self, unroll: Unroll, progress: float) -> tuple[Any, float]:
-        return self._train(unroll, progress), time.perf_counter()
 
-    def _waiting_for(self, work: Callable[[], Any]) -> Any:
-        return self._stopwatch.timed("wait", work)()
+def _watched(work: Callable[[], T]) -> tuple[T, bool]:
+    """Its result, and whether `np.random` or `random` was drawn from meanwhile."""
+    before = get_global_state()
+    return work(), not is_same_global_state(before, get_global_state())

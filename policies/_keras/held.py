@@ -1,23 +1,30 @@
 """A `KerasPolicy` that stands still while its model trains."""
 
-from collections.abc import Sequence
 from typing import Any
 
-from ...specs import Array
+from ...specs import Nest
 from ..keras_policy import KerasPolicy
 
 
 class HeldPolicy(KerasPolicy):
-    """Acts as `original` would, with its random stream, but keeps its weights until `catch_up`."""
+    """Acts as `original` would, but shares no state with it. Only `catch_up` renews its weights."""
 
     def __init__(self, original: KerasPolicy) -> None:
         self.__setstate__(original.__getstate__())
+        self._noise = self._new_noise(None)
+        self.set_state(original.get_state())
         self.catch_up()
 
     @staticmethod
-    def suits(policy: Any) -> bool:
-        """Whether the snapshot of its weights is all that training can change about `policy`."""
-        return type(policy) is KerasPolicy and not (policy._seeds or policy._adaptable)
+    def suits(policy: Any, *, may_adapt: bool) -> bool:
+        """Whether weights are all that training changes about `policy`.
+
+        Args:
+            may_adapt: Whether training may `adapt` a `Normalization` layer.
+        """
+        return type(policy) is KerasPolicy and not (
+            policy._seeds or (may_adapt and policy._adaptable)
+        )
 
     def refresh(self) -> None:
         """Does nothing, so that drivers leave it as it is."""
@@ -26,10 +33,11 @@ class HeldPolicy(KerasPolicy):
         """Takes the model's present weights."""
         super().refresh()
 
-    def get_held(self) -> list[Array]:
-        """The weights that it acts on."""
-        return self._weights
+    def get_held(self) -> Nest:
+        """The weights that it acts on, and its random stream."""
+        return {"weights": self._weights, "stream": self.get_state()}
 
-    def set_held(self, weights: Sequence[Array]) -> None:
+    def set_held(self, state: Nest) -> None:
         """The inverse of `get_held`."""
-        self._act_on(list(weights))
+        self._act_on(list(state["weights"]))
+        self.set_state(state["stream"])

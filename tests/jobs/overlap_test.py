@@ -13,10 +13,12 @@ import pytest
 from benchmarks import kills
 from drivetrain import PolicyStep, PyCollector, train
 from drivetrain.jobs._commands import cli
+from drivetrain.jobs._loop.held_agent import _merged
 from drivetrain.jobs._loop.stop_signals import Stopped
 from drivetrain.jobs._run_folder.run_folder import read_log
 from drivetrain.jobs.errors import JobError
 from drivetrain.policies.py_policy import PyPolicy
+from drivetrain.specs import nest
 from tests.jobs.scripted import Digest, Paid
 
 PATIENCE = 30
@@ -97,7 +99,9 @@ def test_a_job_without_overlap_tells_its_times_but_keeps_them_out_of_the_log(tmp
 
 
 def test_a_user_s_policy_keeps_its_random_stream_through_pauses_workers_and_resumes(tmp_path):
-    run = functools.partial(job, agent=Digest, env="Pendulum-v1", eval_interval=40)
+    run = functools.partial(
+        job, agent=Digest, env="Pendulum-v1", eval_interval=40, schedule_steps=80
+    )
     actions = []
     run(tmp_path / "seen", observers=[lambda step: actions.append(step.action[0, 0])])
     assert len(set(actions)) == len(actions) == 40
@@ -155,7 +159,7 @@ def test_what_cannot_overlap_is_refused(tmp_path):
         built.append(Versioned(*specs, seed))
         return built[0]
 
-    with pytest.raises(JobError, match="the same collect_policy again"):
+    with pytest.raises(JobError, match="training the first has changed that too"):
         job(tmp_path, only_one)
     with pytest.raises(JobError, match="overlap must be True or False"):
         job(tmp_path, overlap="yes")
@@ -187,3 +191,43 @@ def test_our_agents_give_one_run_however_it_is_paused_and_continued(tmp_path, co
     run("parts", 100, "train.checkpoint_seconds = 0")
     run("parts", 200, "train.checkpoint_seconds = 0")
     assert kills.differences(tmp_path / "whole", tmp_path / "parts") == []
+
+
+def test_draws_that_begin_late_are_noticed_at_once(tmp_path):
+    class Late(Versioned):
+        def train(self, unroll, progress):
+            np.random.random(int(len(self.seen) >= 3))  # noqa: NPY002
+            assert len(self.seen) != 5 or caught
+            return super().train(unroll, progress)
+
+    with pytest.warns(UserWarning, match="Late.train draws .* not repeatable") as caught:
+        job(tmp_path, Late)
+
+
+def test_what_acting_and_training_change_is_merged():
+    before = {"q": {0: 1, 1: 1, 2: 1}, "streams": (0, 0), "both": 0}
+    acted = {"q": {0: 1, 1: 1, 3: 0, 4: 0}, "streams": (7, 0), "both": 1}
+    learned = {"q": {0: 5, 1: 1, 2: 1, 3: 6}, "streams": (0, 8), "both": 2}
+    with pytest.warns(UserWarning, match=r"change the agent's state\['both'\]") as caught:
+        merged = _merged(before, acted, learned, "state")
+    assert merged == {"q": {0: 5, 1: 1, 3: 6, 4: 0}, "streams": (7, 8), "both": 1}
+    assert len(caught) == 1
+
+
+def test_a_model_instance_and_actions_taken_in_train_leave_the_run_repeatable(tmp_path):
+    import keras
+
+    from drivetrain import PPOAgent
+
+    class Sampling(PPOAgent):
+        def train(self, unroll, progress):
+            self.collect_policy.action(nest.map_structure(lambda x: x[0], unroll.next_time_step))
+            return super().train(unroll, progress)
+
+    for name, seconds in ("paused", 0), ("flowing", 999):
+        keras.utils.set_random_seed(0)
+        layers = keras.layers.Normalization(mean=0.5, variance=2.0), keras.layers.Dense(4)
+        model = keras.Sequential([keras.Input((3,)), *layers])
+        agent = functools.partial(Sampling, encoder=model, epochs=1, jit_compile=False)
+        job(tmp_path / name, agent, env="Pendulum-v1", checkpoint_seconds=seconds)
+    assert kills.differences(tmp_path / "paused", tmp_path / "flowing") == []
