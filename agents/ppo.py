@@ -272,16 +272,17 @@ class PPOAgent(KerasAgent):
         )
         sample = trajectory.policy_info.get(UNSQUASHED_ACTION, trajectory.action)
         log_probability = trajectory.policy_info[LOG_PROBABILITY]
-        window = unroll.trajectory, *(tf.reshape(x, mask.shape) for x in (values, next_values))
+        now, then = (tf.reshape(x, mask.shape) for x in (values, next_values))
+        window, horizon = (unroll.trajectory, now, then), {"gamma": self._gamma, "lam": self._lam}
         if lags:  # The weights times the loss's ratio are the ratio to the recorded probability.
             recorded = log_probability
             log_probability = self._actor.distribution.log_probability(parameters, sample)
             log_weights = tf.where(mask > 0, tf.reshape(log_probability - recorded, mask.shape), 0)
             limits = {"max_rho": _MAX_WEIGHT, "max_c": _MAX_WEIGHT}
-            estimates = vtrace(*window, log_weights, gamma=self._gamma, lam=self._lam, **limits)
+            estimates = vtrace(*window, log_weights, **limits, **horizon)
             targets, advantages = _flat(estimates)
         else:
-            advantages = _flat(generalized_advantages(*window, gamma=self._gamma, lam=self._lam))
+            advantages = _flat(generalized_advantages(*window, **horizon))
             targets = values + advantages
         samples = _Samples(
             observation=trajectory.observation,

@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,16 +13,16 @@ class TrainingError(Exception):
     """The command failed. The message holds what it wrote to standard error."""
 
 
-def train(config: str, *flags: str, seed: int, guard: Path | None = None) -> dict[str, Any]:
+def train(config: str, *flags: str, seed: int, prefix: Sequence[str] = ()) -> dict[str, Any]:
     """Trains in a temporary folder, and returns `result.json` with the metrics as its "log".
 
-    A job that starts Ray needs a `guard`, the program to run it under.
+    `prefix` is a command to run it under, such as Ray's guard.
     """
     with tempfile.TemporaryDirectory() as folder:
         root_dir = Path(folder) / "run"
         arguments = ["train", config, f"--seed={seed}", f"--root_dir={root_dir}"]
         process = subprocess.run(
-            [*filter(None, [guard]), sys.executable, "-m", "drivetrain", *arguments, *flags],
+            [*prefix, sys.executable, "-m", "drivetrain", *arguments, *flags],
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,

@@ -3,6 +3,7 @@
 Times include building and compiling, and leave out imports and evaluation.
 """
 
+import functools
 import importlib
 import itertools
 import time
@@ -36,12 +37,14 @@ def enter_ours(case: Case, config: str, *bindings: str, name: str = "Drivetrain"
         return run
 
 
-def enter_peers(case: Case, build: Build, at_least: float, score: Score | None = None) -> None:
+def enter_peers(
+    case: Case, build: Build, at_least: float, score: Score | None = None, *, sbx: bool = True
+) -> None:
     """Enters Stable-Baselines3 and SBX, with one target for both."""
-    for name, peer, module in ("Stable-Baselines3", SB3, "stable_baselines3"), ("SBX", SBX, "sbx"):
-        case.contender(name, peer, at_least=at_least)(
-            lambda steps, module=module: _theirs(module, build, score, steps)
-        )
+    peers = [("Stable-Baselines3", SB3, "stable_baselines3"), *[("SBX", SBX, "sbx")] * sbx]
+    for name, peer, module in peers:
+        set_up = functools.partial(_theirs, module, build, score)
+        case.contender(name, peer, at_least=at_least)(set_up)
 
 
 def _theirs(module: str, build: Build, score: Score | None, steps: int) -> Run:

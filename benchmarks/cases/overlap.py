@@ -1,7 +1,6 @@
 """PPO with `overlap` and without, on environments that wait for as long as an update takes."""
 
 import functools
-from pathlib import Path
 from typing import Any
 
 from ..case import Case, Run, Sample
@@ -20,21 +19,23 @@ BINDINGS = (
 )
 
 
-def job(where: str, guard: Path | None, pause: float, steps: int, overlap: bool) -> dict[str, Any]:
+def job(
+    where: str, guard: tuple[str, ...], pause: float, steps: int, overlap: bool
+) -> dict[str, Any]:
     bindings = *BINDINGS, f"train.overlap = {overlap}", f"load.gym_kwargs = {{'seconds': {pause}}}"
     flags = [f"--gin_param={binding}" for binding in bindings]
-    return train("ppo_pendulum", where, f"--steps={steps}", *flags, seed=0, guard=guard)
+    return train("ppo_pendulum", where, f"--steps={steps}", *flags, seed=0, prefix=guard)
 
 
 @functools.cache
-def matching_pause(where: str, guard: Path | None) -> float:
+def matching_pause(where: str, guard: tuple[str, ...]) -> float:
     """From a short trial, less the unrolls that compile."""
     log = job(where, guard, FIRST_GUESS, TRIAL_UNROLLS * ROWS * LENGTH, True)["log"]
     learn, collect = (log[-1][x] - log[1][x] for x in ("learn_seconds", "collect_seconds"))
     return max(0, FIRST_GUESS + (learn - collect) / (len(log) - 2) / LENGTH)
 
 
-def contender(where: str, guard: Path | None, overlap: bool, steps: int) -> Run:
+def contender(where: str, guard: tuple[str, ...], overlap: bool, steps: int) -> Run:
     def run() -> Sample:
         result = job(where, guard, matching_pause(where, guard), steps, overlap)
         last = result["log"][-1]
@@ -44,7 +45,7 @@ def contender(where: str, guard: Path | None, overlap: bool, steps: int) -> Run:
     return run
 
 
-def comparison(name: str, title: str, where: str, guard: Path | None) -> Case:
+def comparison(name: str, title: str, where: str, guard: tuple[str, ...]) -> Case:
     case = Case(name, title, "steps", size=60_000, repeats=1, warm_up=False, threads=(1,))
     case.contender("Drivetrain, overlap")(functools.partial(contender, where, guard, True))
     case.contender("Drivetrain, in turn", at_least=1.7)(
@@ -53,5 +54,5 @@ def comparison(name: str, title: str, where: str, guard: Path | None) -> Case:
     return case
 
 
-WORKERS = comparison("overlap_workers", "PPO, waiting for two workers", "--num_workers=2", None)
-RAY = comparison("overlap_ray", "PPO, waiting for two Ray actors", "--gin_file=ray", GUARD)
+WORKERS = comparison("overlap_workers", "PPO, waiting for two workers", "--num_workers=2", ())
+RAY = comparison("overlap_ray", "PPO, waiting for two Ray actors", "--gin_file=ray", (str(GUARD),))

@@ -30,7 +30,6 @@ def their_hopper(library: Any, seed: int) -> Any:
 
 
 def their_pong(library: Any, seed: int) -> Any:
-    """SBX cannot share one CNN between actor and critic, as the others do."""
     settings = {"n_steps": 128, "batch_size": 256, "n_epochs": 4, "clip_range": 0.1}
     settings |= {"learning_rate": 2.5e-4, "ent_coef": 0.01}
     return library.PPO("CnnPolicy", their_games(seed), seed=seed, **settings)
@@ -125,5 +124,6 @@ enter_ours(
     *("PPOAgent.learning_rate = 2.5e-4", "PPOAgent.clip_range = 0.1", "PPOAgent.epochs = 4"),
     *("PPOAgent.entropy_coefficient = 0.01", "PPOAgent.anneal = False", *NO_SCORE),
 )
-enter_peers(PONG, their_pong, at_least=1.8)
+# SBX cannot share one CNN between actor and critic, so it cannot have equal settings.
+enter_peers(PONG, their_pong, at_least=1.8, sbx=False)
 PONG.contender("Bare environment")(bare_games)

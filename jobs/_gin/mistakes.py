@@ -135,6 +135,8 @@ def _wrong_type(value: Any, parameter: inspect.Parameter) -> str:
         return ""
     if any(type(value) in _PLAIN[option][0] for option in options):
         return ""
+    if bool in options and value in (0, 1):
+        return ""
     is_whole = int in options and type(value) is float and value.is_integer()
     if is_whole and parameter.name != "seed":  # Any other integer is a count.
         return ""

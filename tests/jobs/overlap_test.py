@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from benchmarks import kills
-from drivetrain import PolicyStep, PyCollector, train
+from drivetrain import DQNAgent, PolicyStep, PyCollector, load_run, train
 from drivetrain.jobs._commands import cli
 from drivetrain.jobs._loop.held_agent import _merged
 from drivetrain.jobs._loop.stop_signals import Stopped
@@ -163,6 +163,12 @@ def test_what_cannot_overlap_is_refused(tmp_path):
         job(tmp_path, only_one)
     with pytest.raises(JobError, match="overlap must be True or False"):
         job(tmp_path, overlap="yes")
+
+
+def test_a_run_whose_flags_were_given_as_numbers_loads(tmp_path):
+    settings = {"steps": 16, "num_envs": 1, "unroll_length": 8, "eval_episodes": 1}
+    train(tmp_path, env="CartPole-v1", agent=DQNAgent, overlap=1, checkpoint_replay=0, **settings)
+    assert "wait_seconds" in load_run(tmp_path).metrics[-1]
 
 
 @pytest.mark.parametrize(
