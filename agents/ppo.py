@@ -273,16 +273,16 @@ class PPOAgent(KerasAgent):
         sample = trajectory.policy_info.get(UNSQUASHED_ACTION, trajectory.action)
         log_probability = trajectory.policy_info[LOG_PROBABILITY]
         now, then = (tf.reshape(x, mask.shape) for x in (values, next_values))
-        window, horizon = (unroll.trajectory, now, then), {"gamma": self._gamma, "lam": self._lam}
+        window, gamma, lam = unroll.trajectory, self._gamma, self._lam
         if lags:  # The weights times the loss's ratio are the ratio to the recorded probability.
             recorded = log_probability
             log_probability = self._actor.distribution.log_probability(parameters, sample)
             log_weights = tf.where(mask > 0, tf.reshape(log_probability - recorded, mask.shape), 0)
             limits = {"max_rho": _MAX_WEIGHT, "max_c": _MAX_WEIGHT}
-            estimates = vtrace(*window, log_weights, **limits, **horizon)
+            estimates = vtrace(window, now, then, log_weights, gamma=gamma, lam=lam, **limits)
             targets, advantages = _flat(estimates)
         else:
-            advantages = _flat(generalized_advantages(*window, **horizon))
+            advantages = _flat(generalized_advantages(window, now, then, gamma=gamma, lam=lam))
             targets = values + advantages
         samples = _Samples(
             observation=trajectory.observation,
