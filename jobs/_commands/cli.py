@@ -64,6 +64,8 @@ _HELP_WORDS = "-h", "--help", "help"
 def main() -> NoReturn:
     """Runs the command line of this process, and exits."""
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    # TensorFlow leaves oneDNN off without AVX-512, where it too speeds up convolutions.
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     sys.path.append(str(Path.cwd()))  # So that `module:Id` and gin's `import` find local files.
     sys.exit(run(sys.argv[1:]))
 
