@@ -167,13 +167,14 @@ class ObservationEncoder(keras.layers.Layer):  # type: ignore[misc]
     def update_statistics(self, leaves: Sequence[tf.Tensor], mask: tf.Tensor) -> None:
         """If it normalises, takes in the rows of `[B]` observations where the mask is 1."""
         if self.normalization is not None:
-            self.normalization.update(self._raw_features(leaves), mask)
+            self.normalization.update(self.raw_features(leaves), mask)
 
-    def _raw_features(self, leaves: Sequence[tf.Tensor]) -> tf.Tensor:
+    def raw_features(self, leaves: Sequence[tf.Tensor]) -> tf.Tensor:
+        """The features before normalisation."""
         return tf.concat([_encode(s, x) for s, x in zip(self._specs, leaves, strict=True)], axis=1)
 
     def call(self, leaves: Sequence[tf.Tensor]) -> tf.Tensor:
-        features = self._raw_features(leaves)
+        features = self.raw_features(leaves)
         return features if self.normalization is None else self.normalization(features)
 
 

@@ -47,7 +47,7 @@ class RestartableBatch(PyEnvironmentBaseWrapper):
     @conforming
     def _step(self, action: Nest) -> TimeStep:
         env, lost = self._env, self._lost
-        if not lost.any():
+        if not np.count_nonzero(lost):  # Quicker than `any`.
             return env.step(action)
         if not lost.all() and env.can_step_rows:
             env.step_rows(action, ~lost)

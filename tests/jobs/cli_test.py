@@ -95,11 +95,11 @@ def test_a_run_learns_and_leaves_its_files(finished):
 def test_output_is_plain_lines_without_noise(finished):
     _, process = finished
     assert process.stderr == ""
-    first, *lines, summary = process.stdout.splitlines()
+    first, *lines, times, summary = process.stdout.splitlines()
     assert first == "Preparing to train ppo_cartpole..."
     assert len(lines) == 10
     assert all(line.startswith("CartPole-v1 ") and " steps/s " in line for line in lines)
-    assert summary.startswith("Mean return")
+    assert times.startswith("Time: ") and summary.startswith("Mean return")
 
 
 def test_the_operative_config_repeats_the_run_and_another_seed_does_not(finished, tmp_path):
