@@ -99,7 +99,8 @@ def test_output_is_plain_lines_without_noise(finished):
     assert first == "Preparing to train ppo_cartpole..."
     assert len(lines) == 10
     assert all(line.startswith("CartPole-v1 ") and " steps/s " in line for line in lines)
-    assert times.startswith("Time: ") and summary.startswith("Mean return")
+    assert times.startswith("Time: ")
+    assert summary.startswith("Mean return")
 
 
 def test_the_operative_config_repeats_the_run_and_another_seed_does_not(finished, tmp_path):
