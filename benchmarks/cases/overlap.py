@@ -8,12 +8,13 @@ from ..train_command import train
 from ..whole_runs import NO_SCORE
 from .ray import GUARD
 
-ROWS, LENGTH = 2, 256
-FIRST_GUESS = 0.001
-TRIAL_UNROLLS = 8
+ROWS, LENGTH = 2, 32
+"""A step must last milliseconds to be mostly waiting. A shorter one competes with the learner."""
+FIRST_GUESS = 0.005
+TRIAL_UNROLLS = 24
 BINDINGS = (
     *(f"train.num_envs = {ROWS}", f"train.unroll_length = {LENGTH}", *NO_SCORE),
-    *("Mlp.hidden_sizes = (256, 256)", "PPOAgent.epochs = 20", "PPOAgent.minibatch_size = 64"),
+    *("Mlp.hidden_sizes = (256, 256)", "PPOAgent.epochs = 160", "PPOAgent.minibatch_size = 64"),
     *("train.env = 'benchmarks.waiting:Waiting-v0'", "train.eval_interval = 1e9"),
     "train.log_interval = 1",
 )
@@ -37,16 +38,19 @@ def matching_pause(where: str, guard: tuple[str, ...]) -> float:
 
 def contender(where: str, guard: tuple[str, ...], overlap: bool, steps: int) -> Run:
     def run() -> Sample:
-        result = job(where, guard, matching_pause(where, guard), steps, overlap)
+        pause = matching_pause(where, guard)
+        result = job(where, guard, pause, steps, overlap)
         last = result["log"][-1]
         notes = {f"{x} s": last[f"{x}_seconds"] for x in ("collect", "learn") if overlap}
-        return Sample(result["env_steps"], result["train_seconds"], notes)
+        return Sample(
+            result["env_steps"], result["train_seconds"], notes | {"pause ms": 1e3 * pause}
+        )
 
     return run
 
 
 def comparison(name: str, title: str, where: str, guard: tuple[str, ...]) -> Case:
-    case = Case(name, title, "steps", size=60_000, repeats=1, warm_up=False, threads=(1,))
+    case = Case(name, title, "steps", size=18_000, repeats=1, warm_up=False, threads=(1,))
     case.contender("Drivetrain, overlap")(functools.partial(contender, where, guard, True))
     case.contender("Drivetrain, in turn", at_least=1.7)(
         functools.partial(contender, where, guard, False)
