@@ -35,6 +35,8 @@ __all__ = ["PPOAgent"]
 T = TypeVar("T")
 
 _METRICS = "loss", "policy_loss", "value_loss", "entropy", "approx_kl", "clip_fraction"
+_MAX_LOG_RATIO = 20.0
+"""An older policy's action may start so improbable that its ratio would overflow."""
 _MAX_WEIGHT = 2.0
 """Where V-trace truncates. At its usual 1, a lag of one update would shorten every trace."""
 
@@ -354,7 +356,7 @@ class PPOAgent(KerasAgent):
         distribution, mask = self._actor.distribution, batch.mask
         parameters, values, _ = self._heads(batch.observation, features, batch.state, True)
         log_ratio = distribution.log_probability(parameters, batch.sample) - batch.log_probability
-        log_ratio = tf.where(mask > 0, log_ratio, 0.0)
+        log_ratio = tf.where(mask > 0, tf.minimum(log_ratio, _MAX_LOG_RATIO), 0.0)
         ratio = tf.exp(log_ratio)
         clipped = tf.clip_by_value(ratio, 1 - clip_range, 1 + clip_range)
         advantage = masked_normalize(batch.advantage, mask)

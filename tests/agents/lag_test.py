@@ -26,3 +26,7 @@ def test_steps_are_weighed_by_their_recorded_probabilities_and_not_clipped_for_t
         lagging = first_step(1, np.log(weight))
         assert lagging["clip_fraction"] == 0
         assert lagging["value_loss"] == pytest.approx(truncated**2 * fresh["value_loss"], 1e-4)
+
+
+def test_a_ratio_beyond_float32_leaves_the_update_finite():
+    assert np.isfinite([*first_step(0, 200).values()]).all()
