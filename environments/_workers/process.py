@@ -177,3 +177,12 @@ def _disown_workers() -> None:
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_disown_workers)
+
+
+def let_workers_preempt() -> None:
+    """Undoes `main._wake_politely`, by which a worker waits milliseconds behind a busy thread."""
+    if sys.platform == "linux":
+        for worker in list(_RUNNING):
+            with contextlib.suppress(OSError):
+                policy, priority = os.sched_getscheduler(0), os.sched_getparam(0)
+                os.sched_setscheduler(worker.process_id, policy, priority)

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from drivetrain.environments import suite_gymnasium
+from drivetrain.environments._workers.process import let_workers_preempt
 from drivetrain.environments.batched_py_environment import BatchedPyEnvironment
 from drivetrain.environments.parallel_py_environment import ParallelPyEnvironment, WorkerError
 from drivetrain.policies.random_py_policy import RandomPyPolicy
@@ -155,3 +156,13 @@ def test_workers_share_the_cores_out():
         one, other = (os.sched_getaffinity(int(pid)) for pid in env.get_info()["pid"])
     assert one | other == cores
     assert not one & other or len(cores) == 1
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux has SCHED_BATCH.")
+def test_workers_can_be_told_to_wake_at_once():
+    with ParallelPyEnvironment([Faulty] * 2, num_workers=2) as env:
+        env.reset()
+        pids = [int(pid) for pid in env.get_info()["pid"]]
+        assert {*map(os.sched_getscheduler, pids)} == {os.SCHED_BATCH}
+        let_workers_preempt()
+        assert {*map(os.sched_getscheduler, pids)} == {os.SCHED_OTHER}
