@@ -10,7 +10,6 @@ import faulthandler
 import os
 import pickle
 import signal
-import sys
 import traceback
 import warnings
 from collections.abc import Mapping
@@ -174,21 +173,12 @@ def _picklable(info: Nest) -> Nest:
     return info
 
 
-def _wake_politely() -> None:
-    """Keeps a waking worker from taking the parent's core before it has woken the others."""
-    if sys.platform == "linux":
-        with contextlib.suppress(OSError):
-            if os.sched_getscheduler(0) == os.SCHED_OTHER:
-                os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
-
-
 def main(channel: int, memory: int, last_words: int) -> None:
     """Serves requests until the parent hangs up. The arguments are file descriptors."""
     for descriptor in (channel, memory, last_words):
         os.set_inheritable(descriptor, False)
     faulthandler.enable(last_words)
     faulthandler.register(signal.SIGUSR2, last_words, chain=True)
-    _wake_politely()
     connection = Connection(channel)
     with contextlib.closing(Rows(memory)) as rows, contextlib.suppress(EOFError, OSError):
         while True:

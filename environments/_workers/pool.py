@@ -1,6 +1,5 @@
 """The workers of one batch and the memory that they share."""
 
-import contextlib
 import itertools
 import os
 import sys
@@ -10,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from .._core.fixed_specs import check_same_specs
+from . import scheduling
 from .pickling import Pickled, dumps
 from .process import WORKER_VARIABLE, WorkerError, WorkerProcess
 from .process_setup import ProcessSetup
@@ -105,12 +105,8 @@ class WorkerPool:
     def _spawn(self, number: int) -> WorkerProcess:
         memory = self._memory.fileno()
         worker = WorkerProcess(number, self._rows[number], memory, self._path, self._folder)
-        if sys.platform == "linux":
-            # Linux tends to wake workers on one core, and a step is over before it spreads them.
-            cores = sorted(os.sched_getaffinity(0))
-            if len(cores) >= len(self._rows):
-                with contextlib.suppress(OSError):
-                    os.sched_setaffinity(worker.process_id, cores[number :: len(self._rows)])
+        scheduling.give_cores(worker.process_id, number, len(self._rows))
+        scheduling.set_preempts(worker.process_id, False)
         return worker
 
     def _build(self, worker: WorkerProcess) -> None:

@@ -11,9 +11,10 @@ import subprocess
 import sys
 import time
 import weakref
+from collections.abc import Iterator
 from typing import Any
 
-from . import main
+from . import main, scheduling
 from .shared_batch import nameless_file
 
 WORKER_VARIABLE = "DRIVETRAIN_WORKER"
@@ -179,10 +180,13 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_disown_workers)
 
 
-def let_workers_preempt() -> None:
-    """Undoes `main._wake_politely`, by which a worker waits milliseconds behind a busy thread."""
-    if sys.platform == "linux":
+@contextlib.contextmanager
+def workers_preempting() -> Iterator[None]:
+    """Meanwhile, no worker waits for a core behind a busy thread of this process."""
+    for worker in list(_RUNNING):
+        scheduling.set_preempts(worker.process_id, True)
+    try:
+        yield
+    finally:
         for worker in list(_RUNNING):
-            with contextlib.suppress(OSError):
-                policy, priority = os.sched_getscheduler(0), os.sched_getparam(0)
-                os.sched_setscheduler(worker.process_id, policy, priority)
+            scheduling.set_preempts(worker.process_id, False)

@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 
 from ..._runtime.randomness import get_global_state, is_same_global_state
 from ...agents.agent import Agent
-from ...environments._workers.process import let_workers_preempt
+from ...environments._workers.process import workers_preempting
 from ...trajectories import Unroll
 from ..errors import JobError
 from ..experience_source import ObserverLists
@@ -104,10 +104,10 @@ class Overlap:
         return metrics
 
     def _train_and_collect(self, unroll: Unroll, progress: float) -> Mapping[str, float]:
-        let_workers_preempt()  # Each time, since a worker may have been replaced.
         update = self._learner.submit(lambda: (self._train(unroll, progress), time.perf_counter()))
         try:
-            self._next = self._collect()
+            with workers_preempting():
+                self._next = self._collect()
             collected_at = time.perf_counter()
         finally:
             futures.wait([update])

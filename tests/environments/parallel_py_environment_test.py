@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from drivetrain.environments import suite_gymnasium
-from drivetrain.environments._workers.process import let_workers_preempt
+from drivetrain.environments._workers.process import workers_preempting
 from drivetrain.environments.batched_py_environment import BatchedPyEnvironment
 from drivetrain.environments.parallel_py_environment import ParallelPyEnvironment, WorkerError
 from drivetrain.policies.random_py_policy import RandomPyPolicy
@@ -164,5 +164,6 @@ def test_workers_can_be_told_to_wake_at_once():
         env.reset()
         pids = [int(pid) for pid in env.get_info()["pid"]]
         assert {*map(os.sched_getscheduler, pids)} == {os.SCHED_BATCH}
-        let_workers_preempt()
-        assert {*map(os.sched_getscheduler, pids)} == {os.SCHED_OTHER}
+        with workers_preempting():
+            assert {*map(os.sched_getscheduler, pids)} == {os.SCHED_OTHER}
+        assert {*map(os.sched_getscheduler, pids)} == {os.SCHED_BATCH}

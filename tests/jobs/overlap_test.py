@@ -4,6 +4,7 @@ import functools
 import itertools
 import os
 import signal
+import sys
 import threading
 
 import gin
@@ -89,6 +90,20 @@ def test_collecting_and_learning_really_run_side_by_side(tmp_path):
     assert last["version"] == 6
     for name in "collect_seconds", "learn_seconds", "wait_seconds":
         assert 0 < last[name] < last["train_seconds"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux has SCHED_BATCH.")
+def test_workers_preempt_only_while_the_learner_runs_beside_them(tmp_path):
+    class PaidToPreempt(Paid):
+        def step(self, action):
+            return super().step(os.sched_getscheduler(0) == os.SCHED_OTHER)
+
+    class Agent(Versioned):
+        def train(self, unroll, progress):
+            return {"preempted": unroll.trajectory.reward.mean()}
+
+    log = job(tmp_path, Agent, env=PaidToPreempt, num_workers=2, eval_interval=50)
+    assert column(log, "preempted") == [0, 0, 1, 1, 1, 0, 1, 1]
 
 
 def test_a_job_without_overlap_tells_its_times_but_keeps_them_out_of_the_log(tmp_path, capsys):
