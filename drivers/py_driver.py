@@ -118,7 +118,7 @@ class PyDriver:
         on_info = [*self.info_observers, *observing("infos", self.observers)]
         rows = self._batch_size or 1
         count: Callable[[Any], int] = np.count_nonzero if env.batched else bool
-        end_on_boundary = self._end_episode_on_boundary
+        counts_episodes, end_on_boundary = episodes_left < math.inf, self._end_episode_on_boundary
 
         time_step = self._time_steps.conform(time_step)
         if isinstance(env, ForeignPyEnvironment):
@@ -157,9 +157,10 @@ class PyDriver:
             steps = count(next_type)  # FIRST is 0.
             state = policy.restart(next_state, next_type == _FIRST) if steps < rows else next_state
             time_step = next_time_step
-            ended = count(next_type == _LAST)
             steps_left -= steps
-            episodes_left -= at_last if end_on_boundary else ended
             iterations_left -= 1
-            at_last = ended
+            if counts_episodes:
+                ended = count(next_type == _LAST)
+                episodes_left -= at_last if end_on_boundary else ended
+                at_last = ended
         return time_step, state

@@ -74,7 +74,8 @@ def _stack_leaves(steps: Sequence[Leaf], batched: bool) -> Array:
     arrays = [*map(np.asarray, steps)]
     first = arrays[0]
     if (
-        first.nbytes * len(steps) < _CACHE_BYTES
+        len(first) == 1
+        or first.nbytes * len(steps) < _CACHE_BYTES
         or first.dtype.kind not in "biuf"
         or any(x.dtype != first.dtype or x.shape != first.shape for x in arrays)
     ):

@@ -32,8 +32,8 @@ def row_seeds(seed: int | Sequence[int], batch_size: int) -> list[int]:
 
 
 def some(rows: Leaf) -> bool:
-    """`rows.any()`, but quick for a scalar."""
-    return bool(rows.any() if rows.ndim else rows)
+    """`rows.any()`, but quicker."""
+    return bool(np.count_nonzero(rows) if rows.ndim else rows)
 
 
 def every(rows: Leaf) -> bool:

@@ -54,7 +54,7 @@ class AgentRows(FixedBatch):
         discount = (~(ended & games.observation["terminated"])).astype(np.float32)
         seen = games.observation["seen"]
         if some(over := games.is_last()):  # A lost game repeats what those who had left saw last.
-            seen = self._spaces.blanked(seen, np.expand_dims(over, -1) & ~acted)
+            seen = self._spaces.blanked(seen, over[..., None] & ~acted)
         rows = TimeStep(step_type, games.reward * acted, discount, seen)
         if self._outer:
             rows = nest.map_structure(lambda x: x.reshape(self._size, *x.shape[2:]), rows)
@@ -102,5 +102,5 @@ def agent_rows_in(env: PyEnvironment) -> AgentRows | None:
 
 
 def _acting(games: TimeStep) -> Array:
-    goes_on = np.expand_dims(games.step_type != StepType.LAST, -1)
-    return np.asarray(games.observation["playing"] & goes_on)
+    acting: Array = games.observation["playing"] & (games.step_type != StepType.LAST)[..., None]
+    return acting

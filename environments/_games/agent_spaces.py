@@ -71,7 +71,7 @@ class AgentSpaces:
         leaves = [blank.copy() for blank in self._blanks]
         for row in rows.nonzero()[0].tolist():
             if (agent := self.agents[row]) in observations:
-                parts = nest.flatten(self._conformers[row](observations[agent]))
+                parts = self._structure.flatten_up_to(self._conformers[row](observations[agent]))
             else:
                 parts = [leaf[row] for leaf in nest.flatten(self._own(before))]
             for leaf, part in zip(leaves, parts, strict=True):

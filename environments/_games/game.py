@@ -3,6 +3,7 @@
 Batches, workers and checkpoints handle it as they do any other. `AgentRows` then shows its agents.
 """
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -97,9 +98,11 @@ class Game(FixedSpecs):
         rewards = np.zeros(len(self._agents), np.float32)
         for row in rows:
             reward = by_agent.get(agent := self._agents[row], 0.0)
-            if reward is None or np.size(reward) != 1 or not np.isfinite(reward):
+            if not isinstance(reward, float) and np.size(reward) == 1:
+                reward = np.asarray(reward).item()
+            if not (isinstance(reward, int | float) and math.isfinite(reward)):
                 raise SpecError(f"reward of {agent!r}", "one finite number", repr(reward))
-            rewards[row : row + 1] = reward
+            rewards[row] = reward
         return rewards
 
     def get_info(self) -> Nest:

@@ -6,6 +6,7 @@ import numpy as np
 
 from ...specs import Nest, conforming, nest
 from ...trajectories import TimeStep
+from .._core.rows import some
 from .._core.seeding import seed_from, try_seed
 from ..py_environment import PyEnvironment
 from ..wrappers.base import PyEnvironmentBaseWrapper
@@ -47,7 +48,7 @@ class RestartableBatch(PyEnvironmentBaseWrapper):
     @conforming
     def _step(self, action: Nest) -> TimeStep:
         env, lost = self._env, self._lost
-        if not np.count_nonzero(lost):  # Quicker than `any`.
+        if not some(lost):
             return env.step(action)
         if not lost.all() and env.can_step_rows:
             env.step_rows(action, ~lost)

@@ -9,7 +9,6 @@ import numpy as np
 from ...specs import Array, ArraySpec, Nest, conformer, nest
 from ...specs._faults import ChoiceCheck
 from ...trajectories import PolicyStep, TimeStep
-from ...trajectories.policy_step import LOG_PROBABILITY
 from ..action_masks import require_a_choice
 from ..py_policy import PyPolicy
 from .programs import Program
@@ -17,7 +16,6 @@ from .programs import Program
 Stepper = Callable[[TimeStep, Nest, Array | None], PolicyStep]
 """Given a time step, the policy's state, and noise `[B, N]` unless the policy is greedy."""
 
-_PLAIN_STEP = nest.structure(PolicyStep(0, (), {LOG_PROBABILITY: 0}))
 _record = tuple.__new__  # Builds a named tuple in a third of its constructor's time.
 
 
@@ -60,12 +58,13 @@ def build_stepper(
             require_a_choice(readers[results.num_leaves](), time_step.step_type)
         return cast(PolicyStep, results.unflatten([read() for read in leaf_readers]))
 
-    if masked or results != _PLAIN_STEP:
+    read_action, no_state, read_info = results.unflatten(leaf_readers)
+    if masked or no_state != () or not all(map(callable, [read_action, *read_info.values()])):
         return step
-    read_action, read_log_probability = leaf_readers
+    info_readers = list(read_info.items())
 
     def plain_step(time_step: TimeStep, state: Nest, noise: Array | None) -> PolicyStep:
-        """`step` for one discrete action, without a recurrent state or a mask."""
+        """`step` for an action that is one array, without a recurrent state or a mask."""
         write_observation(time_step.observation)
         if noise is not None:
             noise_input[...] = noise
@@ -74,7 +73,10 @@ def build_stepper(
         except Exception:
             check_choices(time_step.observation)
             raise
-        return _record(PolicyStep, (read_action(), (), {LOG_PROBABILITY: read_log_probability()}))
+        info = {}
+        for name, read in info_readers:  # Quicker than a comprehension.
+            info[name] = read()
+        return _record(PolicyStep, (read_action(), (), info))
 
     return plain_step
 
