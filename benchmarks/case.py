@@ -64,6 +64,7 @@ class Case:
       warm_up: Whether to time a first call apart, as compilation.
       sample_seconds: A sample repeats its run until this much time has passed.
       threads: The thread settings to try, if not one and all cores.
+      is_contest: False if it only shows how Drivetrain scales, and so has no winner.
     """
 
     name: str
@@ -74,6 +75,7 @@ class Case:
     warm_up: bool = True
     sample_seconds: float = 0.3
     threads: tuple[int, ...] = ()
+    is_contest: bool = True
     contenders: dict[str, Contender] = field(default_factory=dict)
 
     def contender(

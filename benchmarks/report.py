@@ -15,6 +15,8 @@ from .case import Case, Contender, Sample
 from .runner import Series
 
 _INSTALLED_BESIDE_US = "Gymnasium", "TF-Agents"
+_LEVEL = 1.1
+"""A smaller lead is within the noise."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,7 @@ class Row:
     notes: dict[str, float]
     samples: dict[int, list[Sample]]
     pins: list[str]
+    is_contest: bool = True
 
     @property
     def is_peer(self) -> bool:
@@ -85,6 +88,7 @@ def summarise(case: Case, results: Sequence[Series], *, judge: bool) -> list[Row
                 },
                 samples={series.threads: series.samples for series in settings},
                 pins=peer.requirements.read_text().split() if peer else [],
+                is_contest=case.is_contest,
             )
         )
     return rows
@@ -115,11 +119,12 @@ def by_case(rows: Iterable[Row]) -> dict[str, list[Row]]:
 
 def to_markdown(rows: Iterable[Row], machine: dict[str, str]) -> str:
     cases = by_case(rows).values()
-    winners = markdown_table([_winner(case) for case in cases])
-    table = markdown_table([_cells(row) for case in cases for row in case])
+    winners = [_winner(case) for case in cases if case[0].is_contest]
+    details = [_cells(row) for case in cases for row in case]
+    tables = "\n\n".join(markdown_table(records) for records in (winners, details) if records)
     setting = ", ".join(f"{key} {value}" for key, value in machine.items())
     return (
-        f"{winners}\n\n{table}\n\nRate and time are medians at the best thread setting. Spread is "
+        f"{tables}\n\nRate and time are medians at the best thread setting. Spread is "
         "the range over the median.\nCompile is the first call's extra time. Ratio is "
         f"the case's first rate over the row's.\nMeasured on: {setting}."
     )
@@ -158,21 +163,25 @@ def _winner(case: Sequence[Row]) -> dict[str, str]:
     rival = (peers or sorted(others, key=lambda row: row.is_bare))[0]
     winner, loser = (first, rival) if first.rate >= rival.rate else (rival, first)
     bare = next((row for row in others if row.is_bare), None)
-    verdicts = {row.met for row in others} - {None}
+    lead = winner.rate / loser.rate
+    missed = [f"{x.contender} {_target(x)}" for x in others if x.met is False and x is not rival]
     return {
         "Case": first.case,
         "Work": first.title,
-        "Winner": f"**{winner.contender}**",
-        "By": f"**{winner.rate / loser.rate:.2f}×**",
+        "Winner": f"**{winner.contender}**" if lead >= _LEVEL else f"level: {winner.contender}",
+        "By": f"**{lead:.2f}×**" if lead >= _LEVEL else f"{lead:.2f}×",
         "Over": loser.contender,
         "Of the bare rate": f"{first.rate / bare.rate:.0%}" if bare else "",
-        "Target": "MISSED" if False in verdicts else "met" * bool(verdicts),
+        "Target": "; ".join(filter(None, [_target(rival), *missed])),
     }
+
+
+def _target(row: Row) -> str:
+    return row.target + {True: ": met", False: ": MISSED", None: ""}[row.met]
 
 
 def _cells(row: Row) -> dict[str, str]:
     compiling = row.compile_seconds
-    verdict = {True: ": met", False: ": MISSED", None: ""}[row.met]
     return {
         "Case": row.case if row.ratio is None else "",
         "Contender": row.contender,
@@ -182,7 +191,7 @@ def _cells(row: Row) -> dict[str, str]:
         "Time": f"{rounded(row.seconds * 1000)} ms",
         "Compile": "" if compiling is None else f"{compiling:.2f} s",
         "Ratio": "" if row.ratio is None else f"{row.ratio:.2f}",
-        "Target": row.target + verdict,
+        "Target": _target(row),
         "Notes": ", ".join(f"{key} {value:.4g}" for key, value in row.notes.items()),
     }
 

@@ -1,13 +1,16 @@
 """Contenders that train from start to end, with a new seed for each repeat.
 
-Times include building and compiling, and leave out imports and evaluation.
+Times include building and compiling, and leave out imports and evaluation. Each run has a new
+process, so that none finds anything compiled.
 """
 
 import functools
 import importlib
 import itertools
+import multiprocessing
 import time
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from typing import Any
 
 from .case import Case, Run, Sample
@@ -48,15 +51,21 @@ def enter_peers(
 
 
 def _theirs(module: str, build: Build, score: Score | None, steps: int) -> Run:
-    import torch
-
-    library, seeds = importlib.import_module(module), itertools.count()
-    torch.optim.Adam([torch.zeros(1)])  # The first optimiser imports much of PyTorch.
+    seeds = itertools.count()
 
     def run() -> Sample:
-        seed, start = next(seeds), time.perf_counter()
-        model = build(library, seed).learn(steps)
-        seconds = time.perf_counter() - start
-        return Sample(model.num_timesteps, seconds, {"return": score(model, seed)} if score else {})
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+            return process.submit(_their_run, module, build, score, steps, next(seeds)).result()
 
     return run
+
+
+def _their_run(module: str, build: Build, score: Score | None, steps: int, seed: int) -> Sample:
+    import torch
+
+    library = importlib.import_module(module)
+    torch.optim.Adam([torch.zeros(1)])  # The first optimiser imports much of PyTorch.
+    start = time.perf_counter()
+    model = build(library, seed).learn(steps)
+    seconds = time.perf_counter() - start
+    return Sample(model.num_timesteps, seconds, {"return": score(model, seed)} if score else {})

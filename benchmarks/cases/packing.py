@@ -33,7 +33,13 @@ def episodes(count: int) -> Any:
     )
 
 
-PACK = Case("pack", "pack_episodes, 10,000 episodes into rows of 256", "steps", size=10_000)
+PACK = Case(
+    "pack",
+    "pack_episodes, 10,000 episodes into rows of 256",
+    "steps",
+    size=10_000,
+    is_contest=False,
+)
 
 
 @PACK.contender("Drivetrain, 10x the episodes", scale=10, at_most=1.25)

@@ -68,7 +68,13 @@ SLOW.contender("Drivetrain, two Ray actors")(functools.partial(on_ray, 2, *slow)
 SLOW.contender("Drivetrain, one Ray actor", at_least=1.6)(functools.partial(on_ray, 1, *slow))
 SLOW.contender("Bare loop in two processes")(bare_processes)
 
-COST = Case("ray_cost", "The learner's cost for each Ray actor of 8 free rows", "steps", size=64)
+COST = Case(
+    "ray_cost",
+    "The learner's cost for each Ray actor of 8 free rows",
+    "steps",
+    size=64,
+    is_contest=False,
+)
 for count in (8, 2):
     COST.contender(f"Drivetrain, {count} Ray actors")(
         functools.partial(on_ray, count, 8 * count, 0)
