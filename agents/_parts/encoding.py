@@ -35,9 +35,11 @@ def encoding_for(
     spec: Nest, encoder: Encoder | None, normalize: bool, seed: int, normalize_images: bool = False
 ) -> keras.Layer:
     """The layer that takes the observation's leaves to features: the user's, or a flat vector."""
-    images = [normalize_images and len(leaf.shape) > 1 for leaf in nest.flatten(spec)]
+    images = [normalize_images and _is_image(leaf) for leaf in nest.flatten(spec)]
     if normalize_images and (encoder is None or not any(images)):
-        raise ValueError("normalize_images needs an image in the observation, and an encoder.")
+        raise ValueError(
+            "normalize_images needs an image of uint8, bool or floats, and an encoder."
+        )
     if not nest.flatten(spec):
         raise ValueError("The observation holds nothing for a network to see but any mask.")
     if encoder is None:
@@ -46,7 +48,7 @@ def encoding_for(
     if inspect.isclass(encoder) or not callable(encoder):
         raise TypeError(f"encoder must be a function, a layer or Cnn(), got {encoder!r}.")
     leaves = nest.flatten(spec)
-    pixels = {i: PixelNormalization(x.shape) for i, x in enumerate(leaves) if images[i]}
+    pixels = {i: PixelNormalization(x) for i, x in enumerate(leaves) if images[i]}
     seen = [
         ArraySpec(x.shape, np.float32, x.name) if images[i] else x for i, x in enumerate(leaves)
     ]
@@ -83,6 +85,12 @@ def _warn_of_images(spec: Nest) -> None:
 
 def _is_vector(spec: ArraySpec) -> bool:
     return len(spec.shape) <= 1 and array_spec.is_continuous(spec)
+
+
+def _is_image(spec: ArraySpec) -> bool:
+    """Other integers may be ids."""
+    has_pixels = spec.dtype in (np.uint8, np.bool_) or array_spec.is_continuous(spec)
+    return len(spec.shape) > 1 and has_pixels
 
 
 def _as_model(spec: Nest, encoder: Encoder) -> keras.Model:

@@ -3,8 +3,10 @@
 import math
 
 import keras
+import numpy as np
 import tensorflow as tf
 
+from ...specs import ArraySpec, BoundedArraySpec
 from ...trajectories import StepType, Trajectory
 
 _CLIP = 10.0
@@ -43,34 +45,37 @@ class RunningNormalization(keras.layers.Layer):  # type: ignore[misc]
 
 
 class PixelNormalization(RunningNormalization):
-    """The same for each pixel of images `[B, ...]` of any dtype. Bytes are divided by 255 first."""
+    """The same for each pixel of images `[B, ...]`. Values up to 255 are divided by that first."""
 
-    def __init__(self, shape: tuple[int, ...]) -> None:
+    def __init__(self, spec: ArraySpec) -> None:
         super().__init__(dtype="float32", autocast=False)
-        self.build((math.prod(shape),))
+        self._scale = 255 if np.max(BoundedArraySpec.from_spec(spec).maximum) == 255 else 1
+        self.build((math.prod(spec.shape),))
 
     def call(self, images: tf.Tensor) -> tf.Tensor:
-        return _standardized_images(images, self.mean.value, self.variance.value)
+        return _standardized_images(images, self._scale, self.mean.value, self.variance.value)
 
     def update(self, images: tf.Tensor, mask: tf.Tensor) -> None:
         """Pixels change slowly and are many, so it takes an even sample of the rows."""
         stride = -(-images.shape[0] // _MOST_IMAGES)
-        super().update(_pixels(images[::stride]), mask[::stride])
+        super().update(_pixels(images[::stride], self._scale), mask[::stride])
 
 
 def _standardized(features: tf.Tensor, mean: tf.Tensor, variance: tf.Tensor) -> tf.Tensor:
     return tf.clip_by_value((features - mean) * tf.math.rsqrt(variance + _EPSILON), -_CLIP, _CLIP)
 
 
-def _pixels(images: tf.Tensor) -> tf.Tensor:
-    flat = tf.cast(tf.reshape(images, [-1, math.prod(images.shape[1:])]), tf.float32)
-    return flat / 255 if images.dtype == tf.uint8 else flat
+def _pixels(images: tf.Tensor, scale: int) -> tf.Tensor:
+    return tf.cast(tf.reshape(images, [-1, math.prod(images.shape[1:])]), tf.float32) / scale
 
 
 @tf.function(jit_compile=True, autograph=False)  # type: ignore[untyped-decorator]
-def _standardized_images(images: tf.Tensor, mean: tf.Tensor, variance: tf.Tensor) -> tf.Tensor:
+def _standardized_images(
+    images: tf.Tensor, scale: int, mean: tf.Tensor, variance: tf.Tensor
+) -> tf.Tensor:
     """XLA makes one pass over memory of these six."""
-    return tf.reshape(_standardized(_pixels(images), mean, variance), [-1, *images.shape[1:]])
+    standard = _standardized(_pixels(images, scale), mean, variance)
+    return tf.reshape(standard, [-1, *images.shape[1:]])
 
 
 class RewardScaler:

@@ -1,6 +1,7 @@
 """Encoders, users' layers, optimisers and schedules, in all three agents."""
 
 import functools
+import operator
 import warnings
 
 import keras
@@ -292,13 +293,29 @@ def test_an_encoder_sees_each_pixel_standardised():
         build("ppo", encoder=None, normalize_images=True)
 
 
+def test_normalize_images_scales_floats_by_their_spec_and_leaves_ids_alone():
+    spec = {
+        "ids": BoundedArraySpec((2, 2), np.int32, 0, 99),
+        "image": BoundedArraySpec((2, 2), np.float32, 0, 255),
+    }
+    leaves = [keras.ops.array(np.full((1, 2, 2), 51, x)) for x in (np.int32, np.float32)]
+    for name, expected in ("ids", 51), ("image", 0.2):
+        seen = encoding_for(spec, operator.itemgetter(name), False, 0, True)
+        np.testing.assert_allclose(seen(leaves), np.full((1, 4), expected), rtol=1e-5)
+
+
 def test_ppo_reuses_features_only_where_steps_follow_each_other():
     env, agent = build("ppo", share_encoder=False)
     chained = unroll(env, agent.collect_policy, 6)
-    for steps in chained, nest.map_structure(lambda x: x[:, ::2], chained):
+    rows, encode, encoded = env.batch_size, agent._encode, []
+    agent._encode = lambda seen: encoded.append(len(seen["image"])) or encode(seen)
+    skipping = nest.map_structure(lambda x: x[:, ::2], chained)
+    for steps, counts in (chained, [6 * rows, rows]), (skipping, [3 * rows, 3 * rows]):
+        encoded.clear()
         steps = nest.map_structure(keras.ops.array, steps)
         following = nest.map_structure(
             lambda x: keras.ops.reshape(x, (-1, *x.shape[2:])), steps.next_time_step.observation
         )
         _, features = agent._features(steps)
-        np.testing.assert_allclose(features, agent._encode(following), atol=1e-5)
+        np.testing.assert_allclose(features, encode(following), atol=1e-5)
+        assert encoded == counts
