@@ -1,4 +1,4 @@
-"""How much of the machine this process may use."""
+"""What this process may use of the machine."""
 
 import contextlib
 import math
@@ -21,3 +21,8 @@ def count_cores() -> int:
             if quota > 0:
                 cores = min(cores, math.ceil(quota / period))
     return cores
+
+
+def onednn_setting() -> str:
+    """Whether TensorFlow is told to use oneDNN's kernels, which round differently."""
+    return os.environ.get("TF_ENABLE_ONEDNN_OPTS", "unset")

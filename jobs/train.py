@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from .._runtime import check_flags, checked_count, checked_number, configurable, spawn_seeds
+from .._runtime.machine import onednn_setting
 from .._runtime.registration import given_by_gin
 from ..agents.agent import AgentFactory
 from ._gin import config_files, python_settings, run_settings
@@ -150,7 +151,7 @@ def train(
                 trainer = Trainer(source, learner, watching, length, seconds, overlap_with)
             config_files.warn_of_idle_bindings()
             header = {"settings": settings, "plan": plan._asdict(), "env_name": title}
-            header["module_folders"] = _module_folders()
+            header |= {"module_folders": _module_folders(), "onednn": onednn_setting()}
             job = Job(
                 trainer=trainer,
                 plan=plan,

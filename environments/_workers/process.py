@@ -182,7 +182,7 @@ if hasattr(os, "register_at_fork"):
 
 @contextlib.contextmanager
 def workers_preempting() -> Iterator[None]:
-    """Meanwhile, no worker waits for a core behind a busy thread of this process."""
+    """Meanwhile, a worker's main thread takes a core from a busy thread as soon as it wakes."""
     for worker in list(_RUNNING):
         scheduling.set_preempts(worker.process_id, True)
     try:

@@ -10,6 +10,7 @@ import time
 import warnings
 from collections.abc import Callable, Iterator
 
+from ..._runtime.machine import onednn_setting
 from ..._runtime.output import forgiving_output
 from ...environments._recovery.job_rows import Trained
 from ...replay_buffers._storage.lending import lending
@@ -24,6 +25,10 @@ from .stop_signals import Stopped, StopSignals
 from .trainer import Trainer
 
 _WITHOUT_REPLAY = "The run goes on with empty replay, so not exactly: checkpoint_replay was False."
+_ROUNDS_DIFFERENTLY = (
+    "The run may not go on bit for bit: TF_ENABLE_ONEDNN_OPTS was {} and is now {}. The drivetrain "
+    "command sets it to 1 unless you set it."
+)
 
 
 @dataclasses.dataclass
@@ -54,6 +59,9 @@ class Job:
         lacks_replay = assembly.may_lack_replay(self.trainer.agent) and not saved["agent"]["replay"]
         if lacks_replay and self.trainer.env_steps:
             warnings.warn(_WITHOUT_REPLAY, stacklevel=2)
+        now = onednn_setting()
+        if (before := saved.get("onednn", now)) != now:
+            warnings.warn(_ROUNDS_DIFFERENTLY.format(before, now), stacklevel=2)
         print(f"Continuing from step {self.trainer.env_steps:,}.", flush=True)
 
     def run(self, title: str) -> signal.Signals | None:

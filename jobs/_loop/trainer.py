@@ -41,7 +41,7 @@ class Trainer:
         seconds: float,
         overlap_with: Callable[[], Agent] | None = None,
     ) -> None:
-        self.seconds, self.stopwatch = seconds, Stopwatch()
+        start, self.stopwatch = time.perf_counter(), Stopwatch()
         self.source, self.agent, self._observers = source, agent, observers
         self._overlap: Overlap | None = None
         if overlap_with is None:
@@ -56,6 +56,7 @@ class Trainer:
         # Replay may bring up a bad observation long after its unroll.
         self._replays, self._suspect = hasattr(agent, "replay"), ""
         warn_of_unused_mask(source.env, agent)
+        self.seconds = seconds + time.perf_counter() - start
 
     @property
     def env_steps(self) -> int:

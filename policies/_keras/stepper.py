@@ -58,7 +58,7 @@ def build_stepper(
             require_a_choice(readers[results.num_leaves](), time_step.step_type)
         return cast(PolicyStep, results.unflatten([read() for read in leaf_readers]))
 
-    read_action, no_state, read_info = results.unflatten(leaf_readers)
+    read_action, no_state, read_info = cast(PolicyStep, results.unflatten(leaf_readers))
     if masked or no_state != () or not all(map(callable, [read_action, *read_info.values()])):
         return step
     info_readers = list(read_info.items())

@@ -6,6 +6,7 @@ import os
 import signal
 import sys
 import threading
+import time
 
 import gin
 import numpy as np
@@ -93,7 +94,7 @@ def test_collecting_and_learning_really_run_side_by_side(tmp_path):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="Only Linux has SCHED_BATCH.")
-def test_workers_preempt_only_while_the_learner_runs_beside_them(tmp_path):
+def test_workers_preempt_only_in_unrolls_that_overlap(tmp_path):
     class PaidToPreempt(Paid):
         def step(self, action):
             return super().step(os.sched_getscheduler(0) == os.SCHED_OTHER)
@@ -111,6 +112,17 @@ def test_a_job_without_overlap_tells_its_times_but_keeps_them_out_of_the_log(tmp
     assert column(log, "version") == [*range(8)]
     assert [name for name in log[-1] if "seconds" in name] == ["train_seconds"]
     assert "s collecting, " in capsys.readouterr().out
+
+
+def test_the_first_reset_counts_as_training_time(tmp_path, monkeypatch):
+    resets, clock = [], time.perf_counter
+
+    class Source(PyCollector):
+        def prepare(self, *arguments):
+            resets.append(super().prepare(*arguments))
+
+    monkeypatch.setattr(time, "perf_counter", lambda: clock() + 1000 * len(resets))
+    assert job(tmp_path, collector=Source)[0]["train_seconds"] > 1000
 
 
 def test_a_user_s_policy_keeps_its_random_stream_through_pauses_workers_and_resumes(tmp_path):

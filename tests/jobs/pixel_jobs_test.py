@@ -71,6 +71,13 @@ def test_replay_can_be_left_out_of_checkpoints(tmp_path, capsys):
     assert "goes on with empty replay, so not exactly" in capsys.readouterr().err
 
 
+def test_a_run_warns_if_onednn_is_set_differently_when_it_continues(tmp_path, capsys, monkeypatch):
+    for steps, setting, warns in (40, "0", False), (80, "0", False), (120, "1", True):
+        monkeypatch.setenv("TF_ENABLE_ONEDNN_OPTS", setting)
+        train("dqn_cartpole", tmp_path, steps, SHORT)
+        assert ("TF_ENABLE_ONEDNN_OPTS was 0 and is now 1" in capsys.readouterr().err) == warns
+
+
 def test_an_encoder_that_is_not_called_is_explained(tmp_path, capsys):
     flag = "--gin_param=PPOAgent.encoder = @Cnn"
     assert run("train", "ppo_minatar", "--root_dir", tmp_path, flag) == 1
