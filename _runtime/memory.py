@@ -1,9 +1,12 @@
-"""How much memory there is, and the refusal of a size that cannot fit in it."""
+"""How much memory there is, whether a size fits in it, and keeping some at hand."""
 
 import contextlib
+import functools
 import math
 import os
 from pathlib import Path
+
+import numpy as np
 
 _CONTAINER_LIMITS = (
     Path("/sys/fs/cgroup/memory.max"),
@@ -29,3 +32,13 @@ def require_memory(what: str, needed: int) -> None:
             f"{what} needs at least {needed // 10**9:,} GB, "
             f"but there is {limit / 1e9:,.1f} GB of memory."
         )
+
+
+@functools.cache
+def keep_freed_memory() -> None:
+    """Lets glibc keep up to 32 MiB of one unroll's memory for the next, which spares page faults.
+
+    It gives back whatever exceeds twice the largest block freed so far (M_MMAP_THRESHOLD in
+    mallopt(3)), so this frees one large block, untouched. Other allocators take no notice.
+    """
+    np.empty(2**24, np.uint8)

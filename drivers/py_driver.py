@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._runtime import configurable
+from .._runtime.memory import keep_freed_memory
 from ..environments._core.infos import copy_info
 from ..environments._core.pass_through import ForeignPyEnvironment, as_py_environment
 from ..environments._core.time_step_guard import TimeStepGuard
@@ -94,6 +95,7 @@ class PyDriver:
             policy state with which to continue.
         """
         length = checked_length("length", length, self._env)
+        keep_freed_memory()
         recorder = UnrollRecorder()
         time_step, policy_state = self._loop(
             time_step, policy_state, recorder.add, math.inf, math.inf, length

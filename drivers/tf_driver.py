@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 import tensorflow as tf
 
 from .._runtime import configurable
+from .._runtime.memory import keep_freed_memory
 from .._runtime.xla import XlaFunction
 from ..environments.tf_environment import TFEnvironment
 from ..observers._plugins import Observer
@@ -87,6 +88,7 @@ class TFDriver:
     ) -> tuple[Unroll, TimeStep, Nest]:
         """Steps every row exactly `length` times; see `PyDriver.unroll`. Each length is traced."""
         length = checked_length("length", length, self.env)
+        keep_freed_memory()
         unroll, time_step, state = self._unroll(*self._inputs(time_step, policy_state), length)
         return unroll, in_turn(self.env, time_step), state
 

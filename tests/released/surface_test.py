@@ -15,7 +15,6 @@ HERE = Path(__file__).parent
 
 REMOVED = {
     "environments.unsaved_state": "checksums warn_of_differences",
-    "specs.heap": "keep_freed_memory",
     "trajectories.episode_streams": "EpisodePlaces",
 }
 """Internal names whose job nothing does any more, by their module."""
