@@ -9,7 +9,7 @@ from ..whole_runs import NO_SCORE
 from .ray import GUARD
 
 ROWS, LENGTH = 2, 32
-"""A step must last milliseconds to be mostly waiting. A shorter one competes with the learner."""
+"""Few steps to an update, so that the matching pause is milliseconds and a step mostly waits."""
 FIRST_GUESS = 0.005
 TRIAL_UNROLLS = 24
 BINDINGS = (
