@@ -51,7 +51,10 @@ class FunctionRunner(FunctionProgram):
             return with_weights(function, inputs, variables, weights)
 
         specs = [tf.TensorSpec(array.shape, array.dtype) for array in example]
-        traced = tf.function(call).get_concrete_function(*specs)
+        try:
+            traced = tf.function(call, autograph=False).get_concrete_function(*specs)
+        except TypeError:  # Only Python that branches on a tensor needs AutoGraph, which is slow.
+            traced = tf.function(call).get_concrete_function(*specs)
         module = tf.Module()
         module.function, module.snapshot = traced, list(snapshot)
         module.captured = list(traced.variables)

@@ -181,6 +181,18 @@ def test_a_model_that_does_not_convert_falls_back():
         KerasPolicy(VECTOR, THREE_WAYS, model, backend="litert").action(batch(4))
 
 
+def test_a_splitter_may_branch_on_a_tensor():
+    def splitter(observation):
+        if observation[0, 0] > 0:
+            return observation, tf.ones_like(observation) * [1, 0, 0]
+        return observation, tf.ones_like(observation) * [0, 0, 1]
+
+    policy = KerasPolicy(
+        VECTOR, THREE_WAYS, constant([0.0] * 3), observation_and_action_constraint_splitter=splitter
+    )
+    assert [policy.action(ts.restart(np.full(3, x, "f"))).action for x in (1, -1)] == [0, 2]
+
+
 def test_bad_models_and_observations_are_refused():
     with pytest.raises(ValueError, match=r"returns 2 numbers.*needs 3: one logit for each value"):
         KerasPolicy(VECTOR, THREE_WAYS, constant([0.0, 0.0]))
