@@ -8,14 +8,9 @@ licenses(["notice"])
 
 py_library(
     name = "root",
-    srcs = [
-        "__init__.py",
-        "_legacy_imports.py",
-        "_moved.py",
-    ],
+    srcs = ["__init__.py"],
     data = [
         "__init__.pyi",
-        "_moved.toml",
         "py.typed",
     ],
 )
@@ -298,6 +293,8 @@ pytest_test(
         "benchmarks/*.py",
         "examples/**",
         "tests/jobs/run_version_*/**",
+        "tests/released/environments_*.py",
+        "tests/released/runs_8e8ff2e/**",
     ]),
 )
 
@@ -328,7 +325,7 @@ pytest_test(
     srcs = glob(["tests/released/**/*_test.py"]),
     data = glob([
         "benchmarks/*.py",
-        "tests/released/*.txt",
+        "tests/released/environments_*.py",
         "tests/released/runs_*/**",
     ]),
 )

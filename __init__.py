@@ -3,11 +3,7 @@
 Each name in `__init__.pyi` is imported on first use, so this loads no TensorFlow.
 """
 
-import sys
-
 import lazy_loader
-
-from . import _legacy_imports, _moved
 
 __version__ = "0.1.0"
 __getattr__, _, _names = lazy_loader.attach_stub(__name__, __file__)
@@ -17,7 +13,3 @@ __all__ = [name for name in _names if "agents" not in name.lower()]
 
 def __dir__() -> list[str]:
     return [*globals(), *__all__]
-
-
-sys.meta_path.append(_moved.Importer())
-sys.meta_path.insert(0, _legacy_imports.Finder())

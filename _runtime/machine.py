@@ -1,8 +1,10 @@
 """What this process may use of the machine."""
 
 import contextlib
+import itertools
 import math
 import os
+import platform
 from pathlib import Path
 
 _CGROUP = Path("/sys/fs/cgroup")
@@ -26,3 +28,13 @@ def count_cores() -> int:
 def onednn_setting() -> str:
     """Whether TensorFlow is told to use oneDNN's kernels, which round differently."""
     return os.environ.get("TF_ENABLE_ONEDNN_OPTS", "unset")
+
+
+def processor() -> str:
+    """The kind of processor, which settles how sums are rounded."""
+    with contextlib.suppress(OSError), Path("/proc/cpuinfo").open(encoding="utf-8") as lines:
+        first = itertools.takewhile(str.strip, lines)
+        fields = {name.strip(): x.strip() for name, _, x in (y.partition(":") for y in first)}
+        names = "model name", "cpu family", "model", "CPU part"
+        return " ".join([platform.machine(), *(fields[x] for x in names if x in fields)])
+    return f"{platform.machine()} {platform.processor()}"

@@ -102,8 +102,9 @@ class DQNAgent(KerasAgent):
         spec = array_spec.as_array_specs(action_spec)
         if not suits_dqn(spec):
             raise ValueError(f"DQN needs one discrete action, got {spec}. {advice_on(spec)}")
-        self.anneals, self._double = anneal, double
-        self._learning_rate = scheduled("learning_rate", learning_rate)
+        self._double = double
+        self._learning_rate = scheduled("learning_rate", learning_rate, anneal)
+        self.schedules = {"learning_rate": self._learning_rate}
         self._target_update_period = checked_count("target_update_period", target_update_period)
         self._huber_delta = checked_number("huber_delta", huber_delta, 0, math.inf)
         self._final_epsilon = checked_number("final_epsilon", final_epsilon, 0, 1)
@@ -160,8 +161,7 @@ class DQNAgent(KerasAgent):
         self._before_update()
         epsilon = self._epsilon(unroll, progress)
         self._exploration.epsilon.assign(epsilon)
-        remaining = max(0.0, 1 - progress) if self.anneals else 1
-        self._descent.optimizer.learning_rate = self._learning_rate(progress) * remaining
+        self._descent.optimizer.learning_rate = self._learning_rate(progress)
         metrics = self._learner.train(unroll, progress)
         self._after_update()
         return metrics | {"epsilon": epsilon}

@@ -10,7 +10,6 @@ from typing import Any
 import keras
 import numpy as np
 
-from .._moved import serve_old_names
 from .._runtime import checked_count, configurable, spawn_seeds
 from .._runtime.arguments import MAX_COUNT
 from .._runtime.memory import require_memory
@@ -36,6 +35,8 @@ class Mlp(RemembersArguments):
     def __init__(self, hidden_sizes: Sequence[int] = (64, 64), activation: str = "tanh") -> None:
         self._hidden_sizes = _sizes("hidden_sizes", hidden_sizes)
         try:
+            if isinstance(activation, dict):  # Keras would import the module that it names.
+                raise ValueError
             self._activation = keras.activations.get(activation)
         except ValueError:
             raise ValueError(
@@ -175,6 +176,3 @@ def _sizes(name: str, sizes: Sequence[int]) -> list[int]:
     if not isinstance(sizes, tuple | list):
         raise TypeError(f"{name} must be a tuple such as (64, 64) or (64,), got {sizes!r}.")
     return [checked_count(name, size, maximum=MAX_COUNT) for size in sizes]
-
-
-serve_old_names(__name__)

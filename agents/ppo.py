@@ -129,15 +129,17 @@ class PPOAgent(KerasAgent):
         check_flags(normalize_observations=normalize_observations, share_encoder=share_encoder)
         check_flags(normalize_images=normalize_images)
         check_scalar_reward("PPO", time_step_spec.reward)
-        self.anneals, self._clip_rewards = anneal, clip_rewards
-        self._learning_rate = scheduled("learning_rate", learning_rate)
-        self._clip_range = scheduled("clip_range", clip_range)
+        self._clip_rewards = clip_rewards
+        self.schedules = {
+            "learning_rate": scheduled("learning_rate", learning_rate, anneal),
+            "clip_range": scheduled("clip_range", clip_range, anneal),
+            "entropy_coefficient": scheduled("entropy_coefficient", entropy_coefficient),
+        }
         self._gamma = checked_number("gamma", gamma, 0, 1)
         self._lam = checked_number("lam", lam, 0, 1)
         self._epochs = checked_count("epochs", epochs, maximum=MAX_COUNT)
         self._minibatch_size = checked_count("minibatch_size", minibatch_size)
         self._value_coefficient = checked_number("value_coefficient", value_coefficient, 0)
-        self._entropy_coefficient = scheduled("entropy_coefficient", entropy_coefficient)
         self._rewards_entropy = bool(entropy_coefficient)
         self._target_kl = None if target_kl is None else checked_number("target_kl", target_kl, 0)
         if sequence_length is not None:
@@ -164,7 +166,7 @@ class PPOAgent(KerasAgent):
         self._sequence_length = sequence_length if self._recurrent else 1
         self._descent = Descent(
             optimizer,
-            self._learning_rate(0.0),
+            self.schedules["learning_rate"](0.0),
             self._networks.parts,
             [variable for variable in self._networks.variables if variable.trainable],
             epsilon=1e-5,
@@ -188,13 +190,11 @@ class PPOAgent(KerasAgent):
         self._before_update()
         if len(self._returns_so_far) != rows:
             self._returns_so_far = np.zeros(rows, np.float32)
-        remaining = np.float32(max(0.0, 1 - progress) if self.anneals else 1)
         span = self._sequence_length or length
         if length % span:
             raise ValueError(f"sequence_length {span} must divide the unroll's length, {length}.")
         minibatches = self._draw_minibatches(rows * length // span, self._minibatch_size // span)
-        rate, clip_range = self._learning_rate(progress), self._clip_range(progress)
-        settings = rate * remaining, clip_range * remaining, self._entropy_coefficient(progress)
+        settings = [schedule(progress) for schedule in self.schedules.values()]
         return minibatches, np.array(settings, np.float32), self._returns_so_far
 
     def update(self, unroll: Unroll, plan: Nest) -> Nest:

@@ -73,6 +73,7 @@ class SACAgent(KerasAgent):
         jit_compile: JitCompile = True,
     ) -> None:
         self._learning_rate = scheduled("learning_rate", learning_rate)
+        self.schedules = {"learning_rate": self._learning_rate}
         checked_number("initial_temperature", initial_temperature, 1e-30)
         check_scalar_reward("SAC", time_step_spec.reward)
         spec = _bounded_floats(array_spec.as_array_specs(action_spec))

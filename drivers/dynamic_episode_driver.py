@@ -6,12 +6,15 @@ from typing import Any
 import tensorflow as tf
 
 from .._runtime import configurable
+from .._runtime.tf_agents_imports import allow_tf_agents_imports
 from ..observers._plugins import Observer
 from ..specs import Leaf, Nest
 from ..trajectories import TimeStep
 from ._dynamic import DynamicDriver, checked_budget
 
 __all__ = ["DynamicEpisodeDriver"]
+
+allow_tf_agents_imports()
 
 
 @configurable

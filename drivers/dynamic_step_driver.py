@@ -4,12 +4,15 @@ from collections.abc import Sequence
 from typing import Any
 
 from .._runtime import configurable
+from .._runtime.tf_agents_imports import allow_tf_agents_imports
 from ..observers._plugins import Observer
 from ..specs import Leaf, Nest
 from ..trajectories import TimeStep
 from ._dynamic import DynamicDriver, checked_budget
 
 __all__ = ["DynamicStepDriver"]
+
+allow_tf_agents_imports()
 
 
 @configurable

@@ -17,6 +17,7 @@ from ._core.infos import stack_infos
 from ._core.pass_through import as_py_environment
 from ._core.rows import check_row_mask, row_seeds
 from ._gymnasium.batch_stepper import BatchStepper
+from ._recovery.rows_together import rows_together
 from .py_environment import PyEnvironment
 
 __all__ = ["BatchedPyEnvironment"]
@@ -148,13 +149,15 @@ class BatchedPyEnvironment(FixedBatch):
 
     @conforming
     def get_state(self) -> Nest:
-        return [env.snapshot() for env in self._envs]
+        with rows_together():
+            return [env.snapshot() for env in self._envs]
 
     def set_state(self, state: Nest) -> None:
         if len(state) != self.batch_size:
             raise ValueError(f"The state has {len(state)} rows and the batch {self.batch_size}.")
-        for env, snapshot in zip(self._envs, state, strict=True):
-            env.restore(snapshot)
+        with rows_together():
+            for env, snapshot in zip(self._envs, state, strict=True):
+                env.restore(snapshot)
         self._find_step_functions()
         self._current_time_step = None
         if all(snapshot["time_step"] for snapshot in state):

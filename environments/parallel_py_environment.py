@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from .._runtime import checked_count, configurable
+from .._runtime import checked_count, configurable, exactness
 from .._runtime.arguments import check_flags
 from .._runtime.machine import count_cores
 from ..specs import Array, Nest, SpecError, conformer, conforming
@@ -167,8 +167,7 @@ class ParallelPyEnvironment(FixedBatch):
         if all(snapshot["time_step"] for snapshot in state):
             time_step = self._current_time_step = self._pool.shared.time_step.read()
             self._lost.load(state, time_step)
-        for message in dict.fromkeys(message for reply in replies for message in reply):
-            warnings.warn(message, stacklevel=2)
+        exactness.repeat(warning for reply in replies for warning in reply)
 
     def close(self) -> None:
         """Closes the environments and ends the workers, by force if that takes over 10 s."""

@@ -7,12 +7,15 @@ import gymnasium
 
 from .._runtime import checked_count
 from .._runtime.registration import configurable_as
+from .._runtime.tf_agents_imports import allow_tf_agents_imports
 from ._gymnasium import families
 from .gym_wrapper import GymWrapper
 from .py_environment import PyEnvironment
 from .wrappers import TimeLimit
 
 __all__ = ["load", "load_gym", "wrap_env", "wrap_gym"]
+
+allow_tf_agents_imports()
 
 Wrappers = Sequence[Callable[[Any], Any]]
 

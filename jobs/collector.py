@@ -1,34 +1,20 @@
 """The source of experience that steps Python environments, and the base of others like it."""
 
 import abc
-from collections.abc import Mapping
-from typing import Any, Protocol, cast
+from typing import Any, cast
 
-from .._moved import serve_old_names
 from .._runtime import configurable
-from ..agents.agent import Agent
 from ..drivers.py_driver import PyDriver
 from ..environments._recovery.restartable_batch import RestartableBatch
 from ..policies.py_policy import PyPolicy
 from ..specs import Nest
 from ..trajectories import Unroll
-from ._loop.cycle import AsCollector
-from .experience_source import Batch as Batch, Loader, ObserverLists, Source
+from .experience_source import Loader, ObserverLists
 
-__all__ = ["Collector", "DriverSource", "PyCollector"]
-
-
-class Collector(Source, Protocol):
-    """A source that trains the agent itself. An `ExperienceSource` is simpler, and preferred."""
-
-    def start(self, agent: Agent, observers: ObserverLists, length: int) -> None:
-        """In place of `prepare`."""
-
-    def advance(self, progress: float) -> tuple[Unroll, Mapping[str, float]]:
-        """Collects an unroll and trains on it. Returns it, as arrays, and the agent's metrics."""
+__all__ = ["DriverSource", "PyCollector"]
 
 
-class DriverSource(AsCollector, abc.ABC):
+class DriverSource(abc.ABC):
     """An `ExperienceSource` that has a driver unroll `env`."""
 
     env: Any
@@ -65,7 +51,13 @@ class PyCollector(DriverSource):
 
     def _new_driver(self, policy: PyPolicy, observers: ObserverLists) -> PyDriver:
         on_trajectory, on_transition, on_info = observers
-        return PyDriver(self.env, policy, on_trajectory, on_transition, on_info, None, None, True)
-
-
-serve_old_names(__name__)
+        return PyDriver(
+            self.env,
+            policy,
+            on_trajectory,
+            transition_observers=on_transition,
+            info_observers=on_info,
+            max_steps=None,
+            max_episodes=None,
+            end_episode_on_boundary=True,
+        )

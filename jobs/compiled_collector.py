@@ -17,7 +17,6 @@ from ..policies.py_policy import PyPolicy
 from ..policies.tf_keras_policy import TFKerasPolicy
 from ..specs import Nest, nest
 from ..trajectories import Unroll
-from ._loop.cycle import AsCollector
 from .errors import JobError, blamed_on
 from .experience_source import Loader, ObserverLists
 
@@ -25,7 +24,7 @@ __all__ = ["CompiledCollector", "GraphAgent"]
 
 
 @configurable
-class CompiledCollector(AsCollector):
+class CompiledCollector:
     """Collects with a `TFDriver`. A job lets a `GraphAgent`, such as PPO, learn in the same call.
 
     The job's observers get each unroll's steps afterwards.

@@ -18,21 +18,25 @@ ObserverLists = Sequence[Sequence[Observer]]
 """Those of trajectories, of transitions and of infos."""
 
 
-class Batch(Protocol):
-    """What a job asks of the environments, whichever driver steps them."""
-
-    @property
-    def batch_size(self) -> int | None: ...
+class HasSpecs(Protocol):
+    """What an agent is built from."""
 
     def time_step_spec(self) -> TimeStep: ...
 
     def action_spec(self) -> Nest: ...
 
+
+class Batch(HasSpecs, Protocol):
+    """What a job asks of the environments, whichever driver steps them."""
+
+    @property
+    def batch_size(self) -> int | None: ...
+
     def close(self) -> None: ...
 
 
-class Source(Protocol):
-    """A driver with its environments.
+class ExperienceSource(Protocol):
+    """A driver with its environments. It only collects, and never sees the agent.
 
     A job builds it as `collector(env_name, load, num_envs, seed)`, and then the agent from the
     specs of its `env`. Row i is seeded `seed + i`.
@@ -42,18 +46,14 @@ class Source(Protocol):
     def env(self) -> Batch:
         """The job closes it."""
 
-    def get_state(self) -> Nest:
-        """The environments in mid-episode, and the policy's state."""
-
-    def set_state(self, state: Nest) -> None:
-        """Continues from a result of `get_state`. The agent's state is set before it."""
-
-
-class ExperienceSource(Source, Protocol):
-    """A source that only collects, and never sees the agent."""
-
     def prepare(self, policy: PyPolicy, observers: ObserverLists, length: int) -> None:
         """Takes the policy, the observers and an unroll's length, and starts the episodes."""
 
     def collect(self) -> Unroll:
         """The next `[B, T]` steps, as arrays, taken with the policy's present weights."""
+
+    def get_state(self) -> Nest:
+        """The environments in mid-episode, and the policy's state."""
+
+    def set_state(self, state: Nest) -> None:
+        """Continues from a result of `get_state`. The agent's state is set before it."""

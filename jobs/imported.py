@@ -3,7 +3,7 @@
 import functools
 import pkgutil
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 from .._runtime import configurable
 from .errors import JobError
@@ -13,6 +13,23 @@ __all__ = ["imported"]
 
 class NotImportableError(JobError):
     """A setting names an object that this process cannot find."""
+
+
+class UntrustedError(NotImportableError):
+    """A run names code from outside Drivetrain, and has been opened without `trust_code`."""
+
+    def __init__(self, name: object) -> None:
+        super().__init__(f"it names {name!r}.")
+
+
+class Untrusted:
+    """Is bound in place of such code, and raises once it is needed."""
+
+    def __init__(self, name: object) -> None:
+        self._name = name
+
+    def __deepcopy__(self, memo: object) -> NoReturn:  # Gin evaluates a binding by copying it.
+        raise UntrustedError(self._name)
 
 
 @configurable
@@ -25,7 +42,7 @@ def imported(
         _name_: In angle brackets, it describes an object that no import gives, such as a lambda.
         _args_: Positional arguments. All other bindings are keyword arguments.
         _call_: Whether to call it now.
-        _uses_: What tells it from another of its name, when settings are compared.
+        _uses_: A checksum of data that is too large to write down, for comparing settings.
     """
     try:
         target = pkgutil.resolve_name(_name_)

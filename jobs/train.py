@@ -1,21 +1,24 @@
 """The training job."""
 
 import contextlib
+import dataclasses
 import functools
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from .._runtime import check_flags, checked_count, checked_number, configurable, spawn_seeds
-from .._runtime.machine import onednn_setting
+from .._runtime import configurable, spawn_seeds, tf_randomness
 from .._runtime.registration import given_by_gin
-from ..agents.agent import AgentFactory
+from ..agents.agent import Agent, AgentFactory
+from ..specs import Array, Nest
 from ._gin import config_files, python_settings, run_settings
+from ._identity.exactness import Exactness
+from ._identity.identity import Identity, summary_of
+from ._identity.stored_specs import StoredSpecs
 from ._loop import assembly, sizes
+from ._loop.config import TRAIN, JobConfig, Role
 from ._loop.environment_names import Maker, title_of
 from ._loop.evaluator import Evaluator
 from ._loop.first_weights import FirstWeights
@@ -28,14 +31,11 @@ from ._loop.stop_signals import Stopped
 from ._loop.trainer import Trainer
 from ._run_folder import checkpoints
 from ._run_folder.run_folder import RunFolder, read_log, read_result
-from .collector import Collector, PyCollector
-from .errors import blamed_on
+from .collector import PyCollector
+from .errors import JobError, blamed_on, require_members
 from .experience_source import ExperienceSource, Loader
 
 __all__ = ["train"]
-
-_COUNTS = "steps", "num_envs", "unroll_length", "eval_episodes", "eval_max_episode_steps"
-_INTERVALS = "schedule_steps", "eval_interval", "log_interval"
 
 
 @configurable
@@ -49,7 +49,7 @@ def train(
     num_envs: int = 8,
     num_workers: int = 0,
     env_wrappers: Sequence[Wrapper] = (),
-    collector: Callable[[str, Loader, int, int], ExperienceSource | Collector] | None = None,
+    collector: Callable[[str, Loader, int, int], ExperienceSource] | None = None,
     unroll_length: int = 128,
     observers: Sequence[Source] = (),
     transition_observers: Sequence[Source] = (),
@@ -64,6 +64,7 @@ def train(
     callbacks: Sequence[Callback] = (),
     init_from: str | Path | None = None,
     overlap: bool = False,
+    allow_inexact_resume: bool = False,
 ) -> dict[str, Any]:
     """Trains an agent, writes the run's files, and returns the contents of `result.json`.
 
@@ -97,97 +98,146 @@ def train(
             weights and normalisers.
         overlap: Whether the next unroll is collected while the agent trains on the last. The
             collecting policy is then always one update old.
+        allow_inexact_resume: Whether a stored run goes on although its code, its behaviour or its
+            state differs. Its result then says that it is not exact.
     """
-    arguments = dict(locals())
-    counts = _checked_counts(arguments)
-    steps, seed, num_envs = counts["steps"], counts["seed"], counts["num_envs"]
-    episodes, num_workers = counts["eval_episodes"], counts["num_workers"]
-    title, path, answering = title_of(env), Path(root_dir), JobCallbacks(callbacks)
-    arguments |= counts | {"init_from": init_from and str(init_from)}
-    for name in "root_dir", *given_by_gin(run_settings.TRAIN):
-        arguments.pop(name, None)
-    sources = [resolve(some) for some in (observers, transition_observers, info_observers)]
-    env_seed, agent_seed, global_seed, observer_seed = spawn_seeds(seed, 4)
-    first = None if init_from is None or checkpoints.exist(path) else FirstWeights(init_from)
-    load = JobLoader(env, env_wrappers, num_workers, first.trained if first else None)
-    assembly.seed_libraries(global_seed)
-
+    config = JobConfig(
+        env=env,
+        agent=agent,
+        steps=steps,
+        seed=seed,
+        num_envs=num_envs,
+        num_workers=num_workers,
+        env_wrappers=env_wrappers,
+        collector=collector,
+        unroll_length=unroll_length,
+        observers=observers,
+        transition_observers=transition_observers,
+        info_observers=info_observers,
+        schedule_steps=schedule_steps,
+        eval_episodes=eval_episodes,
+        eval_max_episode_steps=eval_max_episode_steps,
+        eval_interval=eval_interval,
+        log_interval=log_interval,
+        checkpoint_seconds=checkpoint_seconds,
+        checkpoint_replay=checkpoint_replay,
+        callbacks=callbacks,
+        init_from=init_from,
+        overlap=overlap,
+        allow_inexact_resume=allow_inexact_resume,
+    )
+    if sys.platform == "win32":
+        raise JobError("Jobs need Linux or macOS, to lock a run's folder. On Windows, use WSL.")
     with contextlib.ExitStack() as stack:
-        start = time.perf_counter()
-        source = (collector or PyCollector)(title, load, num_envs, env_seed)
-        stack.callback(source.env.close)
-        sizes.check_unroll(counts["unroll_length"], source.env)
-        build_agent = functools.partial(assembly.build_agent, agent, source.env, agent_seed)
-        learner = build_agent()
-        if first:
-            first.give_to(learner)
-        seconds = time.perf_counter() - start
-        eval_seed = env_seed + (source.env.batch_size or 1)  # The first that no training row has.
-        rows, limit = min(num_envs, episodes), counts["eval_max_episode_steps"]
-        evaluator = Evaluator(env, env_wrappers, num_workers, rows, eval_seed, limit)
-        evaluator.check()
-        passed, further = python_settings.of_job(arguments, learner)
-        plain = counts | ({"env": env} if isinstance(env, str) else {})
-        settings = run_settings.current(plain, passed, further)
+        return _run(Path(root_dir), config, given_by_gin(TRAIN), stack)
 
-        folder = stack.enter_context(RunFolder(path))
-        plan, stopped_by = Plan.of(steps, **{name: counts[name] for name in _INTERVALS}), None
-        if (saved := checkpoints.load_newest(path)) is None:
-            folder.require_unused()
+
+def _run(
+    path: Path, config: JobConfig, from_gin: Collection[str], stack: contextlib.ExitStack
+) -> dict[str, Any]:
+    """Builds the parts, so that a mistake shows before any file is made, and then runs the job."""
+    title, callbacks = title_of(config.env), JobCallbacks(config.callbacks)
+    observers = [resolve(some) for some in config.with_role(Role.WATCHES)]
+    env_seed, agent_seed, global_seed, observer_seed = spawn_seeds(config.seed, 4)
+    is_new = not checkpoints.exist(path)
+    first = FirstWeights(config.init_from) if is_new and config.init_from is not None else None
+    load = JobLoader(
+        config.env, config.env_wrappers, config.num_workers, first.statistics if first else None
+    )
+    if is_new and callable(config.agent):
+        assembly.require_seed(config.agent)
+    tf_randomness.seed_libraries(global_seed)
+    examined, graph_draws = load.examine(), tf_randomness.GraphDraws()
+    if fault := examined.get("fault"):
+        raise JobError(fault)
+
+    start = time.perf_counter()
+    source = (config.collector or PyCollector)(title, load, config.num_envs, env_seed)
+    stack.callback(source.env.close)
+    require_members(source, "an ExperienceSource", "prepare collect get_state set_state")
+    sizes.check_unroll(config.unroll_length, source.env)
+    build_agent = functools.partial(assembly.build_agent, config.agent, source.env, agent_seed)
+    agent = build_agent()
+    seconds = time.perf_counter() - start
+    parts = [*config.with_role(Role.FIXED), *python_settings.arguments_of(agent).values()]
+    identity = Identity.of(examined, parts, agent, assembly.state_without_replay(agent))
+    if first:
+        first.give_to(agent)
+    evaluator = Evaluator.of(config, env_seed + (source.env.batch_size or 1))
+    evaluator.check()
+    passed, further = python_settings.of_job(config, from_gin, agent)
+    settings = run_settings.current(config, passed, further)
+
+    folder = stack.enter_context(RunFolder(path))
+    exactness = Exactness(path, identity, is_lenient=config.allow_inexact_resume)
+    plan, stopped_by = Plan.of(config), None
+    if (saved := checkpoints.load_newest(path)) is None:
+        folder.require_unused()
+    else:
+        run_settings.require_same(saved["settings"], settings, path)
+        with checkpoints.restoring(path):
+            exactness.check_task(saved, functools.partial(_rebuilt, agent, saved, build_agent))
+        folder.require_log(saved["log_bytes"])
+        before = Plan(**saved["plan"])
+        plan = before.continued(config.steps, config.schedule_steps, saved["env_steps"], agent)
+        if plan.steps <= before.steps and run_settings.have_same_callbacks(
+            saved["settings"], settings
+        ):
+            stopped_by = saved["stopped_by"]
+        if (stopped_by or saved["env_steps"] >= plan.steps) and (result := read_result(path)):
+            print(f"{path} has finished. A larger --steps would extend it.")
+            return result
+
+    policy, resumes = agent.collect_policy, saved is not None
+    with JobObservers(observers, policy, path, observer_seed, resumes=resumes) as watching:
+        with blamed_on("Cannot start collecting"):
+            overlap_with = build_agent if config.overlap else None
+            trainer = Trainer(source, agent, watching, config.unroll_length, seconds, overlap_with)
+        config_files.warn_of_idle_bindings()
+        header = {
+            "env_name": title,
+            "settings": settings,
+            "plan": plan._asdict(),
+            "identity": dataclasses.asdict(identity),
+            "specs": StoredSpecs.of(source.env).as_data(),
+            "policy_config": run_settings.as_gin_file([*passed, *further]) if further else None,
+            "module_folders": _module_folders(),
+        }
+        job = Job(
+            config=config,
+            trainer=trainer,
+            plan=plan,
+            folder=folder,
+            score=lambda statistics: evaluator.score(
+                agent.policy, config.eval_episodes, statistics
+            ),
+            callbacks=callbacks,
+            header=header,
+            exactness=exactness,
+            foresee=functools.partial(exactness.foresee, load=load, seed=env_seed),
+            graph_draws=graph_draws,
+            stopped_by=stopped_by,
+        )
+        if saved is None:
+            job.save()  # Before any other file, so that a folder with files can continue.
         else:
-            run_settings.require_same(saved["settings"], settings, path)
-            folder.require_log(saved["log_bytes"])
-            before = Plan(**saved["plan"])
-            plan = before.continued(steps, counts["schedule_steps"], saved["env_steps"], learner)
-            same_end = run_settings.have_same_callbacks(saved["settings"], settings)
-            stopped_by = saved.get("stopped_by") if same_end and steps <= before.steps else None
-            if (stopped_by or saved["env_steps"] >= steps) and (result := read_result(path)):
-                print(f"{path} has finished. A larger --steps would extend it.")
-                return result
-
-        with JobObservers(sources, learner.collect_policy, path, observer_seed) as watching:
-            with blamed_on("Cannot start collecting"):
-                length, overlap_with = counts["unroll_length"], build_agent if overlap else None
-                trainer = Trainer(source, learner, watching, length, seconds, overlap_with)
-            config_files.warn_of_idle_bindings()
-            header = {"settings": settings, "plan": plan._asdict(), "env_name": title}
-            header |= {"module_folders": _module_folders(), "onednn": onednn_setting()}
-            job = Job(
-                trainer=trainer,
-                plan=plan,
-                folder=folder,
-                score=lambda trained: evaluator.score(learner.policy, episodes, trained),
-                callbacks=answering,
-                header=header,
-                checkpoint_seconds=checkpoint_seconds,
-                checkpoint_replay=checkpoint_replay,
-                stopped_by=stopped_by,
-            )
-            if saved is None:
-                job.save()  # Before any other file, so that a folder with files can continue.
-            else:
-                job.restore(saved)
-            folder.begin(run_settings.as_gin_file(passed), saved["log_bytes"] if saved else 0)
-            del saved, first
-            stop = job.run(title)
-        about = {"env": title, "seed": seed, "eval_episodes": episodes}
-        result = folder.finish(about, checkpoints.best_line(path, read_log(path)), job.stopped_by)
-        if stop:  # Or else a script would go on to its next run.
-            raise Stopped(f"Stopped on {stop.name}, after {path} had finished.", stop)
-        return result
+            job.restore(saved)
+        folder.begin(run_settings.as_gin_file(passed), saved["log_bytes"] if saved else 0)
+        del saved, first
+        stop = job.run(title)
+    about = {"env": title, "seed": config.seed, "eval_episodes": config.eval_episodes}
+    about |= {"exact": not exactness.reasons, "inexact_because": exactness.reasons}
+    result = folder.finish(about, checkpoints.best_line(path, read_log(path)), job.stopped_by)
+    if stop:  # Or else a script would go on to its next run.
+        raise Stopped(f"Stopped on {stop.name}, after {path} had finished.", stop)
+    return result
 
 
-def _checked_counts(arguments: dict[str, Any]) -> dict[str, Any]:
-    """Checks the plain arguments, and returns the counts among them as integers."""
-    with blamed_on(run_settings.TRAIN):
-        counts: dict[str, Any] = {name: checked_count(name, arguments[name]) for name in _COUNTS}
-        counts |= {x: checked_count(x, arguments[x], 0) for x in ("seed", "num_workers")}
-        for name in _INTERVALS:
-            counts[name] = None if arguments[name] is None else checked_count(name, arguments[name])
-        sizes.check_counts(counts["num_envs"], counts["num_workers"], counts["eval_episodes"])
-        check_flags(checkpoint_replay=arguments["checkpoint_replay"], overlap=arguments["overlap"])
-        checked_number("checkpoint_seconds", arguments["checkpoint_seconds"], 0, np.inf)
-    return counts
+def _rebuilt(agent: Agent, saved: Nest, build: Callable[[], Agent]) -> tuple[Array, Array]:
+    """Summaries of the weights of the restored agent, and of one that is built after that."""
+    agent.set_state(saved["agent"])
+    restored, rebuilt = (summary_of(assembly.state_without_replay(x)) for x in (agent, build()))
+    return restored, rebuilt
 
 
 def _module_folders() -> list[str]:

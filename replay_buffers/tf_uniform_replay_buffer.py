@@ -6,12 +6,15 @@ import numpy as np
 import tensorflow as tf
 
 from .._runtime import checked_count, configurable, spawn_seeds
+from .._runtime.tf_agents_imports import allow_tf_agents_imports
 from ..specs import Leaf, Nest, nest
 from ..specs._tf_rows import assign_all
 from ._storage.table import Table
 from ._storage.table_datasets import in_order, without_lists
 
 __all__ = ["BufferInfo", "TFUniformReplayBuffer"]
+
+allow_tf_agents_imports()
 
 
 class BufferInfo(NamedTuple):

@@ -19,8 +19,7 @@ class Import(NamedTuple):
 
 def folder_of(module):
     """`drivetrain.specs.array_spec` gives `specs`, and what the root always loads `__init__`."""
-    inside = module.removesuffix("._moved").removesuffix("._legacy_imports")
-    return [*inside.split("."), "__init__"][1]
+    return [*module.split("."), "__init__"][1]
 
 
 def modules(root):

@@ -54,12 +54,15 @@ def test_the_version_is_printed(capsys):
     assert capsys.readouterr().out == f"drivetrain {drivetrain.__version__}\n"
 
 
-def test_an_old_path_gives_the_same_module_with_its_old_names():
-    old = importlib.import_module("drivetrain.environments.successor")
-    new = importlib.import_module("drivetrain.environments._recovery.restartable_batch")
-    assert old is new
-    assert old.Successor is new.RestartableBatch
-    assert not hasattr(old, "Resumable")
+def test_other_packages_import_as_ever_until_a_path_of_tf_agents_is_used():
+    python("""if True:
+        import sys
+        from drivetrain import PyDriver, load, load_run, train
+        ours = lambda: [x for x in sys.meta_path if type(x).__module__.startswith("drivetrain")]
+        assert not ours()
+        from drivetrain.environments import suite_gym
+        assert ours()
+    """)
 
 
 def test_a_checkpoint_that_names_a_moved_module_gives_its_class(tmp_path, monkeypatch):

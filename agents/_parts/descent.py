@@ -21,8 +21,8 @@ JitCompile = bool | Literal["always"]
 _log = logging.getLogger(__name__)
 
 
-def scheduled(name: str, setting: Schedule) -> Callable[[float], float]:
-    """A setting as a function of progress, whose values are checked."""
+def scheduled(name: str, setting: Schedule, anneal: bool = False) -> Callable[[float], float]:
+    """A setting as a function of progress, whose values are checked. `anneal` fades it to 0."""
     if inspect.isclass(setting) or isinstance(
         setting, keras.optimizers.schedules.LearningRateSchedule
     ):
@@ -32,9 +32,8 @@ def scheduled(name: str, setting: Schedule) -> Callable[[float], float]:
         )
 
     def at(progress: float) -> float:
-        return checked_number(
-            name, setting(progress) if callable(setting) else setting, 0, math.inf
-        )
+        value = setting(progress) if callable(setting) else setting
+        return checked_number(name, value, 0, math.inf) * (max(0.0, 1 - progress) if anneal else 1)
 
     at(0.0)
     return at

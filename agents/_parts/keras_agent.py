@@ -1,7 +1,8 @@
 """What our agents share: two policies of one model, and variables that make up the state."""
 
 import abc
-from collections.abc import Callable, Sequence
+import types
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import keras
@@ -33,10 +34,12 @@ class KerasAgent(RemembersArguments, abc.ABC):
     Attributes:
         policy: The greedy policy.
         collect_policy: The one that samples.
-        anneals: Whether the learning rate falls to 0 as the job's schedules end.
+        schedules: Each setting that follows the progress, as a function of that.
+        training_arguments: Those of the constructor that the greedy policy does not depend on.
     """
 
-    anneals = False
+    schedules: Mapping[str, Callable[[float], float]] = types.MappingProxyType({})
+    training_arguments = "optimizer", "learning_rate", "clip_range", "entropy_coefficient"
     _seeds: Sequence[keras.Variable] = ()
     _generator: np.random.Generator  # A subclass that needs one sets it, and it is saved.
 

@@ -1,13 +1,12 @@
 """The program of a Ray actor: it holds some rows of a batch and unrolls a policy in them."""
 
 import sys
-import warnings
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import gin
 
-from ..._runtime import randomness, spawn_seeds
+from ..._runtime import exactness, randomness, spawn_seeds
 from ...environments._adapt import adapt
 from ...environments._recovery.restartable_batch import RestartableBatch
 from ...environments._workers.pickling import Pickled
@@ -96,14 +95,14 @@ class RayActor:
         state = {"env": self._env.get_state(), "policy": policy, "seed": self._seed}
         return state | {"global_generators": randomness.get_global_state()}
 
-    def set_state(self, state: Nest) -> list[str]:
+    def set_state(self, state: Nest) -> exactness.Warned:
         """Continues from `get_state`, and returns any warnings for the learner to show."""
-        with warnings.catch_warnings(record=True, action="always") as caught:
+        with exactness.gathered() as warned:
             self._env.set_state(nest.copy(state["env"]))
-        if "global_generators" in state:  # Checkpoint format 1 lacks them.
+        if "global_generators" in state:
             randomness.set_global_state(state["global_generators"])
         self._driver, self._saved_policy, self._seed = None, state["policy"], int(state["seed"])
-        return [str(warning.message) for warning in caught or ()]
+        return warned
 
     def close(self) -> None:
         self._env.close()

@@ -12,7 +12,14 @@ from typing import Any
 
 import numpy as np
 
-from ..._runtime import Closeable, checked_count, checked_number, configurable, spawn_seeds
+from ..._runtime import (
+    Closeable,
+    checked_count,
+    checked_number,
+    configurable,
+    exactness,
+    spawn_seeds,
+)
 from ...environments._workers.pickling import Pickled
 from ...environments._workers.process_setup import ProcessSetup
 from ...environments.parallel_py_environment import WorkerError
@@ -131,8 +138,7 @@ class RayBatch(Closeable):
             )
         self._time_step, self.restarts = time_step, int(state["restarts"])
         answers = self._ask("set_state", [(actor,) for actor in state["actors"]])
-        for message in dict.fromkeys(itertools.chain(*answers)):
-            warnings.warn(message, stacklevel=2)
+        exactness.repeat(itertools.chain(*answers))
 
     def close(self) -> None:
         """Closes the environments and ends the actors, and Ray if it was started for them."""

@@ -67,7 +67,7 @@ class BatchStepper:
                         and type(observation) is ndarray
                         and observation.dtype is dtype
                         and observation.shape == shape
-                        and len(taken) < stepper.attention_at
+                        and len(taken) < stepper.next_limit_check_step
                     ):
                         data, good_reward = observation.tobytes(), reward
                         stepper.latest = reward, data

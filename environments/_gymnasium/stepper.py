@@ -34,9 +34,10 @@ class GymnasiumStepper:
         running: Whether an episode has started and not ended.
         latest: The latest time step, or the reward and observation bytes of one that is MID.
         actions: Those of this episode.
-        attention_at: With this many `actions`, a step has to go through `note`.
+        next_limit_check_step: From this many `actions` on, each step goes through `note`.
         is_backed: Whether its owner saves the environment's attributes too. If so, an episode is
             played again only for the sake of what those miss, and may go differently.
+        plays_again: False if the environment saves itself, so that a reset is enough.
         strayed_to: Where it then led, if not to the saved time step.
     """
 
@@ -48,8 +49,8 @@ class GymnasiumStepper:
         self.latest: TimeStep | tuple[float, bytes] | None = None
         self._log = ActionLog()
         self.actions = self._log.actions
-        self.attention_at: float = 0
-        self.is_backed = False
+        self.next_limit_check_step: float = 0
+        self.is_backed, self.plays_again = False, True
         self.strayed_to: TimeStep | None = None
         self.inner, self._time_limits = _without_counters(env)
         self._env, self._core = env, env.unwrapped
@@ -89,7 +90,7 @@ class GymnasiumStepper:
         self._max_steps = math.inf
         for limit in self._time_limits:
             self._max_steps = min(self._max_steps, limit._max_episode_steps)
-        self.attention_at = min(self._max_steps, MAX_REPLAY_STEPS + 1)
+        self.next_limit_check_step = min(self._max_steps, MAX_REPLAY_STEPS + 1)
         self.running = True
         reward = _ZERO if type(self._no_reward) is np.float32 else self._reward(self._no_reward)
         time_step = self.latest = _record(TimeStep, (_FIRST, reward, _ONE, observation))
@@ -132,7 +133,7 @@ class GymnasiumStepper:
 
     def note(self, observation: Nest, reward: Nest, terminated: bool, truncated: bool) -> TimeStep:
         """Makes the latest time step from a result of `inner.step`."""
-        if len(self.actions) >= self.attention_at:
+        if len(self.actions) >= self.next_limit_check_step:
             truncated = self._count_steps() or truncated
         if reward is self._float_reward:  # Rewards are often constants, and casting is slow.
             reward = self._cast_reward
@@ -153,13 +154,13 @@ class GymnasiumStepper:
         """Drops the actions of an episode too long to play again. Returns whether time is up."""
         self._log.trim()
         steps_left = self._max_steps - self._log.dropped
-        self.attention_at = min(steps_left, MAX_REPLAY_STEPS + 1)
+        self.next_limit_check_step = min(steps_left, MAX_REPLAY_STEPS + 1)
         return len(self.actions) >= steps_left
 
     def get_state(self) -> Nest:
         """How the episode was seeded, its actions so far, and where they led."""
         steps, generator = self._log.dropped + len(self.actions), self._episode_generator
-        if self.is_backed and steps > MAX_REPLAY_STEPS:
+        if self.is_backed and (steps > MAX_REPLAY_STEPS or not self.plays_again):
             episode = episode_so_far([], self.time_step, 0)
         else:
             episode = self._log.saved(self.time_step, self._action)
@@ -184,9 +185,9 @@ class GymnasiumStepper:
                 play_again(state, self.reset, self.step)
                 self.strayed_to = None
             except Exception:  # Other chances may even make an action illegal.
-                self.strayed_to = self.time_step
+                self.strayed_to = self.time_step if self.plays_again else None
             self.latest = TimeStep(*state["reached"])
-            self.running, self.attention_at = not self.latest.is_last(), 0
+            self.running, self.next_limit_check_step = not self.latest.is_last(), 0
             self._episode_seed, self._episode_generator = seed, generator
             self._log.restore(state, state["steps"])
         else:

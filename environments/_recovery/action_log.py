@@ -83,5 +83,5 @@ def play_again(
     if not nest.equal(reached, episode["reached"]):
         raise ValueError(
             "Playing the saved episode again reached another time step: the environment has "
-            "randomness or state besides its np_random, or whatever its seed() sets."
+            "randomness that its seed does not fix, or state that it shares or that was not saved."
         )

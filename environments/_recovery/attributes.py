@@ -1,218 +1,240 @@
 """Saves what the layers of an environment remember, as the changes since they were built."""
 
 import collections
+import contextlib
+import functools
 import weakref
-import zlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple, Self
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
-from ...specs import Nest, nest
+from ..._runtime.exactness import (
+    ChangeWarning,
+    InexactWarning,
+    LostStateWarning,
+    RegroupedWarning,
+    Warned,
+)
+from ...specs import Nest
 from . import layers, objects
-from .objects import ATOMS, ITEMS
-from .references import Decoder, Encoder, holds_floats
+from .built_objects import ABSENT, BuiltObjects, layer_of, place_of
+from .checksums import checksum
+from .objects import ITEMS
+from .references import Decoder, Encoder, this_process
+from .rows_together import Rows
 
-_MAX_COPIED_BYTES = 2**20  # Of a larger array, such as a dataset, only a checksum is kept.
-_NUMBERS = frozenset(kind for kind in ATOMS if issubclass(kind, int | float | np.number))
-_ABSENT = {"absent": True}
-_NOTHING: Nest = {"changes": {}, "table": [], "unsaved": {}, "unchanged": {}, "statistics": {}}
-_FOLLOWERS: collections.Counter[int] = collections.Counter()  # Of each object, by its `id`.
-INEXACT = "The run goes on, but perhaps not exactly"
+NOTHING: Nest = {
+    "changes": {},
+    "declared": {},
+    "table": [],
+    "unsaved": {},
+    "unchanged": {},
+    "shared": (),
+    "layers": {},
+    "process": 0,
+}
+"""A state that says nothing about the layers. Setting it leaves them as they are."""
 
-
-class _Original(NamedTuple):
-    """An object as it was built. `mark` stands for the raw data of one that holds such."""
-
-    value: Any
-    layer: str
-    fields: dict[str, Any]
-    mark: object
+_ABSENT_NODE: Nest = {"absent": True}
+_LAYERS: weakref.WeakValueDictionary[int, object] = weakref.WeakValueDictionary()
+"""Those of all rows in this process, by their `id`."""
 
 
 class Attributes:
-    """Follows the plain data in some layers: numbers, text, arrays, generators, containers, and
+    """Saves the plain data in some layers: numbers, text, arrays, generators, containers, and
     objects of those. What was there from the start is restored in place, and only if it changed.
+
+    A layer with `get_state` and `set_state` is saved by those instead.
 
     Args:
         stack: All layers of an environment that has just been built, outermost first.
         followed: Those to save.
+        own_only: See `BuiltObjects`.
 
     Attributes:
-        is_opaque: Whether they were built with an object that hides state, such as a simulator.
+        built: The objects that they were built with.
+        made: The newer objects in the latest state. While they are held, their ids stay unique.
     """
 
-    def __init__(self, stack: Sequence[Any], followed: Sequence[Any]) -> None:
-        self.is_opaque = False
-        self._known = layers.named(list(stack))
-        self._paths = {id(layer): name for name, layer in self._known.items()}
-        self._packages = {"gymnasium", "argparse", *(objects.package_of(type(x)) for x in followed)}
-        self._packages.discard("drivetrain")
-        self._originals: dict[str, _Original] = {}
-        self._trusted = {self._paths[id(x)] for x in followed if layers.saves_itself(x)}
-        self._wrappers = [
-            self._paths[id(x)] for x in followed if not (x is stack[-1] or layers.is_ours(x))
-        ]
-        for layer in reversed(followed):
-            self._follow(self._paths[id(layer)], layer)
-        self._sums = self._checksums({path: x.fields for path, x in self._originals.items()})
-        if held := [id(x.value) for path, x in self._originals.items() if not _is_global(path)]:
-            _FOLLOWERS.update(held)
-            weakref.finalize(self, _unfollow, held)
+    def __init__(
+        self, stack: Sequence[Any], followed: Sequence[Any], *, own_only: bool = False
+    ) -> None:
+        declaring = [layer for layer in followed if layers.declares_state(layer)]
+        if own_only:  # A `PyEnvironment`'s state includes that of the layers within.
+            declaring = [layer for layer in declaring if not layers.is_py_environment(layer)]
+        self.built = BuiltObjects(stack, followed, declaring, own_only=own_only)
+        self.made: dict[int, object] = {}
+        self._stack = stack
+        self._layers = {self.built.paths[id(layer)]: layer for layer in followed}
+        self._declaring = {self.built.paths[id(layer)]: layer for layer in declaring}
+        for layer in followed:
+            with contextlib.suppress(TypeError):  # It has slots, and no weak references.
+                _LAYERS[id(layer)] = layer
 
-    @classmethod
-    def of_wrappers(cls, batch: Any) -> Self:
-        """Follows the wrappers around a batch, and not the batch within."""
-        stack = layers.layers_of(batch)
-        return cls(stack, layers.left_out_of_state(stack[:-1]))
-
-    def _follow(self, name: str, layer: Any) -> None:
-        waiting = collections.deque([(name, layer, layers.fields_of_layer(layer))])
-        while waiting:
-            path, value, fields = waiting.popleft()
-            mark = _mark(value, fields)
-            if isinstance(fields.get(ITEMS), np.ndarray):
-                fields = {ITEMS: value.copy() if value.nbytes <= _MAX_COPIED_BYTES else None}
-            self._originals[path] = _Original(value, name, fields, mark)
-            leads = {} if mark is not None else fields | {"__class__": type(value)}
-            if isinstance(value, dict):  # By key, since their order may follow the hash seed.
-                leads = {f"[{k!r}]": x for k, x in dict.items(value) if type(k) is str} | leads
-            for place, child in _children(path, leads):
-                if id(child) not in self._paths:
-                    self._paths[id(child)], self._known[place] = place, child
-                    own = objects.fields_of(child, self._packages)
-                    is_hidden = own is None and not objects.is_constant(child)
-                    if (is_hidden or objects.is_emulator(child)) and name not in self._trusted:
-                        self.is_opaque = True
-                    if own is not None:
-                        waiting.append((place, child, own))
-
-    def _checksums(self, fields: Mapping[str, Iterable[str]]) -> collections.Counter[str]:
-        """By layer, of the numbers that some fields, given by path, were built with."""
-        sums: collections.Counter[str] = collections.Counter()
-        for path, names in fields.items():
-            if original := self._originals.get(path):
-                known = original.fields.keys() & names
-                sums[original.layer] += sum(_checksum(original, name) for name in known)
-        return sums
-
-    def get_state(self) -> Nest:
+    def get_state(self, rows: Rows | None = None, *, has_started: bool = True) -> Nest:
         """A dict of:
 
-        changes, table  the fields that differ from the start, by path, as an `Encoder` gives them
-        unsaved         those among them that have been given an opaque value
-        unchanged       for each layer, a checksum of the other fields
-        statistics      for each wrapper in which floats changed, one of what its changes replaced
+        changes    the fields that differ from the start, by path, as an `Encoder` gives them
+        declared   likewise the result of each layer's own `get_state`
+        table      the encoder's
+        unsaved    a checksum of each changed value that is opaque, by its place
+        unchanged  for each layer, checksums of the other fields' tables and single numbers
+        shared     the paths in `changes` that an earlier one of the `rows` has too
+        layers     the `id` of each layer, and `process` the one in which that holds
+
+        `shared` and a checksum are `None` where they are not known.
+        Before the environment `has_started`, a layer's `get_state` may fail.
         """
-        if not self._originals:
-            return _NOTHING
-        encoder = Encoder(self._paths, self._packages)
+        if not self._layers:
+            return NOTHING
+        built, rows = self.built, rows or Rows()
+        elsewhere = collections.ChainMap(rows.objects, _LAYERS)
+        encoder = Encoder(built.known, built.paths, built.packages, elsewhere)
         changes: dict[str, dict[str, Nest]] = {}
-        unsaved: dict[str, list[str]] = {}
-        for path, original in self._originals.items():
-            for field, value in self._changed_fields(path, original):
+        declared: dict[str, Nest] = {}
+        unsaved = built.opaque_changes()
+        changed = [(path, ITEMS) for path in unsaved]
+        for path, field, value, _ in built.changes():
+            changed.append((path, field))
+            try:
+                if value is ABSENT:
+                    node = _ABSENT_NODE
+                elif objects.holds_raw_data(built.known[path]):
+                    node = value.copy() if isinstance(value, np.ndarray) else value
+                else:
+                    node = encoder.encode(value)
+                changes.setdefault(path, {})[field] = node
+            except TypeError:
+                unsaved[place_of(path, field)] = checksum(value, built.paths)
+        for name, layer in self._declaring.items():
+            with contextlib.suppress(*[] if has_started else [Exception]):
+                value = layer.get_state()
                 try:
-                    is_raw = original.mark is not None or value is _ABSENT
-                    node = _copied(value) if is_raw else encoder.encode(value)
-                    changes.setdefault(path, {})[field] = node
+                    declared[name] = encoder.encode(value)
                 except TypeError:
-                    if original.layer not in self._trusted:
-                        unsaved.setdefault(path, []).append(field)
-        replaced = self._checksums(changes)
-        learners = [x for x in self._wrappers if holds_floats(_within(x, changes), encoder.table)]
+                    unsaved[f"{name}.get_state()"] = checksum(value, built.paths)
+        self.made = encoder.made
+        rows.objects |= encoder.made
         return {
             "changes": changes,
+            "declared": declared,
             "table": encoder.table,
             "unsaved": unsaved,
-            "unchanged": dict(self._sums - replaced - self._checksums(unsaved)),
-            "statistics": {name: replaced[name] for name in learners},
+            "unchanged": self._unchanged(changed),
+            "shared": self._shared(changes, rows),
+            "layers": {name: id(layer) for name, layer in self._layers.items()},
+            "process": this_process(),
         }
 
-    def _changed_fields(self, path: str, original: _Original) -> list[tuple[str, Any]]:
-        value, layer, before, mark = original
-        is_layer = path == layer
-        now = (
-            layers.fields_of_layer(value)
-            if is_layer
-            else objects.fields_of(value, self._packages) or {}
-        )
-        if mark is not None:
-            return [] if _mark(value, now) == mark else [(ITEMS, now[ITEMS])]
-        changed = [
-            (name, x)
-            for name, x in now.items()
-            if x is not (old := before.get(name, _ABSENT)) and not _same(x, old)
-        ]
-        return changed + [(name, _ABSENT) for name in before.keys() - now.keys()]
+    def _shared(self, changes: dict[str, Nest], rows: Rows) -> tuple[str, ...]:
+        keys = {path: id(self.built.known[path]) for path in changes if path in self.built.known}
+        shared = tuple(path for path, key in keys.items() if key in rows.changed)
+        rows.changed.update(keys.values())
+        return shared
 
-    def set_state(self, state: Nest) -> list[str]:
-        """Goes back to a `get_state`, and names the layers that were built with other numbers."""
-        changes, unsaved = state["changes"], state["unsaved"]
-        for path, original in self._originals.items():
-            for field, _ in self._changed_fields(path, original):
-                if field not in changes.get(path, ()) and field not in unsaved.get(path, ()):
-                    _undo(original, field)
-        self._apply(changes, state["table"])
-        unchanged = self._sums - self._checksums(changes) - self._checksums(unsaved)
-        return [name for name, total in state["unchanged"].items() if unchanged[name] != total]
+    @functools.cached_property
+    def _numbers(self) -> tuple[dict[Any, tuple[bool, int]], dict[str, list[int]]]:
+        """`built.numbers()`, and for each layer the sums of its single numbers and its tables."""
+        numbers, totals = self.built.numbers(), {name: [0, 0] for name in self._layers}
+        for (path, _), (is_table, number) in numbers.items():
+            totals[layer_of(path)][is_table] += number
+        return numbers, totals
 
-    def set_shared(self, state: Nest) -> None:
-        """Sets only what other environments may add to, and so playing one again leaves behind."""
-        changes = {
-            path: fields
-            for path, fields in state["changes"].items()
-            if _is_global(path) or _FOLLOWERS[id(self._known.get(path))] > 1
-        }
-        self._apply(changes, state["table"])
+    def _unchanged(self, changed: Sequence[tuple[str, str]]) -> dict[str, tuple[int, ...]]:
+        numbers, totals = self._numbers
+        left = {name: list(sums) for name, sums in totals.items()}
+        for key in numbers.keys() & changed:
+            is_table, number = numbers[key]
+            left[layer_of(key[0])][is_table] -= number
+        return {name: tuple(x % 2**32 for x in sums) for name, sums in left.items()}
 
-    def _apply(self, changes: dict[str, Nest], table: list[Nest]) -> None:
-        decoder = Decoder(table, self._known)
-        for path, fields in changes.items():
-            if path not in self._originals:
-                raise ValueError(f"The environment no longer has {path}.")
-            value, _, _, mark = self._originals[path]
-            for field, node in fields.items():
-                _write(value, field, node if mark is not None else decoder.decode(node))
+    def introduce(self, state: Nest, rows: Rows) -> None:
+        """Lets the other `rows` find these layers, to which their states may refer."""
+        for name, key in state["layers"].items():
+            rows.objects[state["process"], key] = self._layers.get(name)
 
-    def take_statistics(self, state: Nest, *, freeze: bool = True) -> list[str]:
-        """Takes what wrappers have learned from another environment's `get_state`.
+    def set_state(
+        self, state: Nest, rows: Rows | None = None, *, reuses: bool = False
+    ) -> list[str]:
+        """Goes back to a `get_state`, and says why for each place that it has had to leave out.
 
-        It leaves alone those that have been given other starting values here, and names them.
+        See `Decoder` for `reuses`.
         """
-        starts, differing = self._checksums(state["changes"]), []
-        for name in state["statistics"].keys() & self._wrappers:
-            changes = _within(name, state["changes"])
-            if state["statistics"][name] != starts[name] or changes.keys() - self._originals.keys():
-                differing.append(name)
-                continue
-            self._apply(changes, state["table"])
-            if freeze and hasattr(type(self._known[name]), "update_running_mean"):  # Gymnasium's.
-                self._known[name].update_running_mean = False
-        return sorted(differing)
+        built, changes, failures = self.built, state["changes"], []
+        known = built.known
+        if undeclared := self._declaring.keys() & changes.keys() - state["declared"].keys():
+            # These layers were saved by their attributes, before they had a `get_state`.
+            known = BuiltObjects(self._stack, [self._layers[x] for x in undeclared]).known | known
+        for change in list(built.changes()) if state["process"] else ():
+            is_saved = change.field in changes.get(change.path, ())
+            if not (is_saved or place_of(*change[:2]) in state["unsaved"]):
+                built.undo(change)
+        made = (rows or Rows()).objects
+        decoder = Decoder(state, known, built.paths, built.packages, made, reuses=reuses)
+        for path, fields in changes.items():
+            for field, node in fields.items():
+                try:
+                    self._write(decoder, path, field, node)
+                except (LookupError, ValueError) as error:
+                    failures.append(f"{place_of(path, field)} cannot be restored. {error}")
+        for name, node in state["declared"].items():
+            if name in self._declaring:
+                self._declaring[name].set_state(decoder.decode(node))
+            else:
+                failures.append(f"{name} was saved by its get_state, and has no set_state now.")
+        return failures
 
-    def rewind_generators(self) -> None:
-        """Takes back all draws, since other environments may share a generator."""
-        for original in self._originals.values():
-            if isinstance(original.value, objects.GENERATORS):
-                _undo(original, ITEMS)
+    def _write(self, decoder: Decoder, path: str, field: str, node: Nest) -> None:
+        target = decoder.decode({"known": path})
+        if objects.holds_raw_data(target):
+            objects.write(target, field, node)
+        elif type(node) is dict and node == _ABSENT_NODE:
+            objects.delete(target, field)
+        else:
+            fields = objects.fields_of(target, self.built.packages) or objects.attributes_of(target)
+            objects.write(target, field, decoder.decode(node, fields.get(field)))
+
+    def differences(self, state: Nest, rows: Rows, *, has_replayed: bool = True) -> Warned:
+        """How the layers differ from a `state` that they have been set to.
+
+        Args:
+            has_replayed: False if playing again went another way, which may be the only cause.
+        """
+        if not state["process"]:
+            return []
+        now, found = self.get_state(has_started=False), Warned()
+        shared = set(self._shared(state["changes"], rows))
+        if state["shared"] is not None and (regrouped := shared ^ set(state["shared"])):
+            found.append((RegroupedWarning, _REGROUPED.format(_shown(min(regrouped)))))
+        for place, total in state["unsaved"].items():
+            if place not in now["unsaved"] or total not in (None, now["unsaved"][place]):
+                kind = LostStateWarning if has_replayed or _is_global(place) else ChangeWarning
+                found.append((kind, _UNSAVED.format(_shown(place), layer_of(place))))
+        changed = [(path, field) for path, fields in state["changes"].items() for field in fields]
+        changed += [key for x in state["unsaved"] for key in ((x, ITEMS), x.rpartition(".")[::2])]
+        for name, sums in self._unchanged(changed).items():
+            numbers, tables = state["unchanged"].get(name, sums)
+            if tables != sums[1]:
+                found.append((ChangeWarning, _OTHER_TABLES.format(name)))
+            elif numbers != sums[0]:
+                found.append((InexactWarning, _OTHER_NUMBERS.format(name)))
+        return found
 
 
-def doubts(state: Nest, differing: Sequence[str]) -> list[str]:
-    """Warnings for a `state` that has been set, with the `differing` layers that this named."""
-    reasons = [
-        f"{name} was built with other numbers than when the run was saved. Its code or its data "
-        "has changed, or its constructor draws from a generator that has no seed."
-        for name in differing
-    ]
-    unsaved = [_place(path, x) for path, fields in state["unsaved"].items() for x in fields]
-    reasons += [f"{place} holds more than plain data, and was not saved." for place in unsaved]
-    return [f"{INEXACT}: {reason}" for reason in reasons]
-
-
-def _within(layer: str, changes: dict[str, Nest]) -> dict[str, Nest]:
-    """A layer's own changes, and not those of its class or module."""
-    inside = [path for path in changes if path == layer or path.startswith(f"{layer}.")]
-    return {path: changes[path] for path in inside if not _is_global(path)}
+_REGROUPED = (
+    "The rows in one process share {}, and they were saved with another num_workers. "
+    "Use that number again."
+)
+_UNSAVED = (
+    "{} has changed, holds more than plain data, and is not rebuilt by playing the episode again. "
+    "To save it, give {} a get_state and a set_state."
+)
+_OTHER_TABLES = "{} was built with other arrays or tables than when the run was saved."
+_OTHER_NUMBERS = (
+    "The run goes on, but perhaps not exactly: {} was built with other numbers than when it was "
+    "saved, such as the time or a draw from a generator that has no seed."
+)
 
 
 def _is_global(path: str) -> bool:
@@ -220,72 +242,5 @@ def _is_global(path: str) -> bool:
     return ".__class__" in path
 
 
-def _unfollow(ids: list[int]) -> None:
-    for key in ids:
-        _FOLLOWERS[key] -= 1
-        if not _FOLLOWERS[key]:
-            del _FOLLOWERS[key]
-
-
-def _undo(original: _Original, field: str) -> None:
-    value = original.fields.get(field, _ABSENT)
-    if value is not None or original.mark is None:  # A large array has no copy to go back to.
-        _write(original.value, field, value)
-
-
-def _place(path: str, field: str) -> str:
-    return path if field == ITEMS else f"{path}.{field}"
-
-
-def _children(path: str, fields: dict[str, Any]) -> Iterator[tuple[str, Any]]:
-    """The objects in some fields, and in their tuples."""
-    waiting = [(_place(path, name), x) for name, x in fields.items() if type(x) not in ATOMS]
-    for place, value in waiting:
-        if not isinstance(value, tuple | frozenset):
-            yield place, value
-        elif not ATOMS.issuperset(map(type, value)):
-            waiting += [(f"{place}[{i}]", x) for i, x in enumerate(value) if type(x) not in ATOMS]
-
-
-def _mark(value: Any, fields: dict[str, Any]) -> object:
-    """What changes when raw data does; `None` for an object without."""
-    if not objects.holds_raw_data(value):
-        return None
-    if isinstance(value, np.ndarray):
-        if value.nbytes <= _MAX_COPIED_BYTES:
-            return value.tobytes()
-        return zlib.crc32(np.ascontiguousarray(value).view(np.uint8).data)
-    return [x.tobytes() if isinstance(x, np.ndarray) else x for x in nest.flatten(fields[ITEMS])]
-
-
-def _checksum(original: _Original, field: str) -> int:
-    """Of the numbers that a field was built with. Text is left out: it may name a scratch file."""
-    value = original.fields[field]
-    if isinstance(original.value, np.ndarray) and original.mark is not None:
-        return (
-            zlib.crc32(original.mark) if isinstance(original.mark, bytes) else hash(original.mark)
-        )
-    if type(value) is tuple and original.mark is None:
-        value = [x for x in value if type(x) in _NUMBERS]
-    elif type(value) not in _NUMBERS or field == "_np_random_seed":
-        return 0
-    return zlib.crc32(f"{field}{value}".encode())
-
-
-def _same(one: Any, other: Any) -> bool:
-    if one is other or type(one) is not type(other):
-        return one is other
-    if type(one) is tuple:
-        return len(one) == len(other) and all(map(_same, one, other))
-    return type(one) in ATOMS and bool(one == other)
-
-
-def _copied(value: Any) -> Any:
-    return value.copy() if isinstance(value, np.ndarray) else value
-
-
-def _write(target: Any, field: str, value: Any) -> None:
-    if not (type(value) is dict and value.keys() == _ABSENT.keys()):
-        objects.write(target, field, value)
-    elif field in objects.attributes_of(target):
-        delattr(target, field)
+def _shown(path: str) -> str:
+    return path.replace(".__class__", "").replace(".[", "[")

@@ -1,6 +1,6 @@
-"""Makes a job's environments resumable, and hands what their wrappers learn to evaluation."""
+"""Reaches the rows of a job's environments, and hands their wrappers' statistics on."""
 
-import warnings
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, Self
 
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
@@ -12,26 +12,35 @@ from ..batched_py_environment import BatchedPyEnvironment
 from ..parallel_py_environment import ParallelPyEnvironment
 from ..py_environment import PyEnvironment
 from . import layers
-from .attributes import Attributes
-from .resumable import ResumableEnvironment
+from .restartable_batch import SavedWrappers
+from .statistics import give_statistics, is_part_of_policy
 
 
-def make_resumable(env: PyEnvironment, seed: int) -> PyEnvironment:
-    """One environment in a `ResumableEnvironment`, or a batch with the rows that it shows so."""
+def wrap_rows(env: PyEnvironment, wrap: Callable[[PyEnvironment, int], Any]) -> PyEnvironment:
+    """`wrap(env, 0)` for one environment; or a batch, with `wrap(row, i)` for the rows it shows."""
     if not env.batched:
-        return ResumableEnvironment(env, seed)
+        wrapped: PyEnvironment = wrap(env, 0)
+        return wrapped
     if (agents := agent_rows_in(env)) and not agents.games.batched:
-        agents.games = ResumableEnvironment(agents.games, seed)
-    rows = _rows_of(env)
-    rows[:] = [ResumableEnvironment(row, seed + number) for number, row in enumerate(rows)]
+        agents.games = wrap(agents.games, 0)
+    rows = rows_of(env)
+    rows[:] = [wrap(row, number) for number, row in enumerate(rows)]
     if rows:
         layers.layers_of(env)[-1]._find_step_functions()
     return env
 
 
-def _rows_of(env: PyEnvironment) -> list[Any]:
+def rows_of(env: PyEnvironment) -> list[Any]:
+    """The rows of a batch, if they are separate environments in this process."""
     core = layers.layers_of(env)[-1]
     return core.envs if type(core) in (BatchedPyEnvironment, SyncRows) else []
+
+
+def stacks_of(env: PyEnvironment) -> list[list[Any]]:
+    """The layers of `env`, and for a batch those of its first row or game too, if it shows them."""
+    stack = layers.layers_of(env)
+    inner = [agents.games] if (agents := agent_rows_in(env)) else rows_of(env)[:1]
+    return [stack, *(x for row in inner for x in stacks_of(row))]
 
 
 def hides_rows(env: PyEnvironment) -> bool:
@@ -40,71 +49,62 @@ def hides_rows(env: PyEnvironment) -> bool:
     core = getattr(core, "gym", core)
     if isinstance(core, SyncVectorEnv):
         wrappers = [x for row in core.envs for x in layers.layers_of(row)[:-1]]
-        return not _rows_of(env) and any(map(layers.may_learn, wrappers))
+        may_learn = (is_part_of_policy(x) or not layers.is_bundled(x) for x in wrappers)
+        return not rows_of(env) and any(may_learn)
     return isinstance(core, AsyncVectorEnv | ParallelPyEnvironment)
 
 
-class Trained(NamedTuple):
-    """The saved attributes of a job's training environments, where they hold statistics.
+def saved_parts(state: Nest) -> Iterator[tuple[bool, Nest]]:
+    """The states of all rows and batches in that of a source of experience, whatever its layout.
+
+    Each comes with whether it is a `ResumableEnvironment`'s, and not a `RestartableBatch`'s.
+    """
+    match state:
+        case {"seed": _, "episode": _, "time_step": _}:
+            yield True, state
+        case {"seed": _, "lost": _, "env": inner}:
+            yield False, state
+            yield from saved_parts(inner)
+        case dict():
+            for part in state.values():
+                yield from saved_parts(part)
+        case list() | tuple():
+            for part in state:
+                yield from saved_parts(part)
+
+
+class Statistics(NamedTuple):
+    """What the wrappers that are part of a job's policy have learned, by their names.
 
     Attributes:
-        batch: Of the wrappers around the batch; or `None`.
-        rows: Of each row; or none at all.
-        is_unknown: Whether they are from checkpoint format 1, which holds no attributes.
-        is_quiet: Whether another process warns of what cannot be handed over.
-        is_for_training: Whether a new run starts from them, and not an evaluation.
+        batch: That of the wrappers around the batch.
+        rows: That of each row's wrappers; empty if none has any.
     """
 
     batch: Nest = None
     rows: tuple[Nest, ...] = ()
-    is_unknown: bool = False
-    is_quiet: bool = False
-    is_for_training: bool = False
 
     @classmethod
     def found_in(cls, state: Nest) -> Self:
-        """From the state of a source of experience, whatever its layout."""
-        batches, rows, waiting, is_unknown = [], [], [state], False
-        while waiting:
-            match waiting.pop():
-                case {"attributes": {"statistics": _} as attributes, "episode": _}:
-                    rows.append(attributes)
-                case {"attributes": {"statistics": _} as attributes, "env": inner}:
-                    batches.append(attributes)
-                    waiting.append(inner)
-                case {"env": _, "lost": _}:
-                    is_unknown = True
-                case dict() as fields:
-                    waiting += reversed(fields.values())
-                case list() | tuple() as items:
-                    waiting += reversed(items)
-        batch = next((x for x in batches if x["statistics"]), None)
-        return cls(batch, tuple(x for x in rows if x["statistics"]), is_unknown)
+        """From the state of a source of experience."""
+        found = [(is_row, x["statistics"]) for is_row, x in saved_parts(state) if x["statistics"]]
+        batch = next((statistics for is_row, statistics in found if not is_row), None)
+        return cls(batch, tuple(statistics for is_row, statistics in found if is_row))
 
     @property
-    def learners(self) -> list[str]:
-        """The names of the wrappers that have statistics."""
-        return sorted({name for x in (self.batch, *self.rows) if x for name in x["statistics"]})
+    def wrappers(self) -> list[str]:
+        """The names of those that have statistics."""
+        return sorted({name for x in (self.batch, *self.rows) for name in x or ()})
 
     def for_row(self, row: int) -> Self:
         """No more than that row needs."""
-        return self._replace(rows=(self._row(row),) if self.rows else ())
+        return self._replace(rows=(self.rows[row % len(self.rows)],) if self.rows else ())
 
-    def _row(self, row: int) -> Nest:
-        return self.rows[row % len(self.rows)] if self.rows else None
-
-    def give_to(self, env: PyEnvironment, first_row: int) -> None:
-        """Hands the statistics to a result of `make_resumable`. Row i gets training row i's."""
-        refused = Attributes.of_wrappers(env).take_statistics(self.batch) if self.batch else []
-        rows: list[Any] = _rows_of(env) if env.batched else [env]
-        for number, row in enumerate(rows, first_row):
-            take = row.start_from if self.is_for_training else row.serve_evaluation
-            refused += take(self._row(number))
-        remedy = "it starts from other values there. Build it alike in both, from a fixed seed."
-        if self.is_unknown:
-            refused = [type(x).__name__ for x in layers.layers_of(env)[:-1] if layers.may_learn(x)]
-            remedy = "the checkpoint is too old to hold that. Train the run further, or afresh."
-        for name in () if self.is_quiet else dict.fromkeys(refused):
-            taker = "The new run" if self.is_for_training else "Evaluation"
-            message = f"{taker} does not get what {name} learned in training, as {remedy}"
-            warnings.warn(message, stacklevel=1)
+    def give_to(self, env: PyEnvironment, first_row: int, *, freeze: bool) -> None:
+        """Hands them to a new environment or batch. Row i gets those of training row i."""
+        if self.batch and env.batched:
+            SavedWrappers.of(env)  # So that checkpoints hold these statistics as changes.
+            give_statistics(layers.layers_of(env), self.batch, freeze=freeze)
+        for number, row in enumerate(rows_of(env) if env.batched else [env], first_row):
+            for own in self.for_row(number).rows:
+                give_statistics(layers.layers_of(row), own, freeze=freeze)

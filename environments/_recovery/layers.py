@@ -1,14 +1,16 @@
 """The objects that an environment is made of: its wrappers, of any library, and its core."""
 
+import inspect
 from collections import Counter
 from typing import Any
 
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
+from ..._runtime.user_code import package_of
 from . import objects
 
 _LINKS = "_stepper", "_env", "env", "_old"
-_CACHES = frozenset({"_time_step_guard", "_safe_step", "_conform_action", "_wrapped_env"})
+_CACHES = "_time_step_guard", "_safe_step", "_conform_action", "_wrapped_env", "_saved_wrappers"
 _ADDED_BY_MAKE = OrderEnforcing, PassiveEnvChecker, TimeLimit
 _FRAMEWORKS = "drivetrain.", "tf_agents."
 # What our layers remember. Checkpoints hold these names where a core has no `get_state`.
@@ -35,7 +37,7 @@ def _can_step(value: Any) -> bool:
 
 def is_ours(layer: object) -> bool:
     """Whether Drivetrain defines its class."""
-    return objects.package_of(type(layer)) == "drivetrain"
+    return package_of(type(layer)) == "drivetrain"
 
 
 def named(layers: list[Any]) -> dict[str, Any]:
@@ -50,31 +52,52 @@ def named(layers: list[Any]) -> dict[str, Any]:
 
 def is_bundled(layer: object) -> bool:
     """Whether it is from a library that is known to leave the global generators alone."""
-    return objects.package_of(type(layer)) in ("drivetrain", "gymnasium", "ale_py")
+    return package_of(type(layer)) in ("drivetrain", "gymnasium", "ale_py")
 
 
-def may_learn(wrapper: object) -> bool:
-    """Whether it is one of Gymnasium's normalisers, or of an unknown kind."""
-    return hasattr(type(wrapper), "update_running_mean") or not is_bundled(wrapper)
-
-
-def saves_itself(layer: object) -> bool:
-    """Whether it is a `PyEnvironment` to which a user has given a `get_state`."""
+def has_own_state(layer: object) -> bool:
+    """Whether a user has given it a `get_state`, and a `set_state` that takes the result."""
     kind = type(layer)
-    module = getattr(getattr(kind, "get_state", None), "__module__", _FRAMEWORKS[0])
-    return hasattr(kind, "time_step_spec") and not module.startswith(_FRAMEWORKS)
+    module = getattr(getattr(kind, "get_state", None), "__module__", None) or _FRAMEWORKS[0]
+    if module.startswith(_FRAMEWORKS):
+        return False
+    try:  # MuJoCo's environments have a `set_state(qpos, qvel)`.
+        inspect.signature(getattr(kind, "set_state", None)).bind(layer, None)  # type: ignore[arg-type]
+    except TypeError:
+        return False
+    return True
+
+
+def is_py_environment(layer: object) -> bool:
+    """Whether it is ours or TF-Agents', so that a snapshot of the outermost layer includes it."""
+    return hasattr(type(layer), "time_step_spec")
+
+
+def declares_state(layer: Any) -> bool:
+    """Whether its own `get_state` works, unlike that of a wrapper around a layer without one."""
+    if not has_own_state(layer):
+        return False
+    try:
+        if is_py_environment(layer):
+            layer.get_state()
+    except NotImplementedError:
+        return False
+    except (AttributeError, ValueError):  # It has a state, but not before its first reset.
+        pass
+    return True
 
 
 def left_out_of_state(layers: list[Any]) -> list[Any]:
-    """Those whose attributes a working `get_state` of the outermost may not hold."""
+    """Those that a working `get_state` of the outermost does not save."""
     if all(is_ours(layer) or _forgets_episodes(layer) for layer in layers):
         return []
     left_out = []
     for layer in layers:
+        saves_itself = is_py_environment(layer) and has_own_state(layer)
         is_wrapper = hasattr(type(layer), "wrapped_env")
-        if (saves_itself(layer) and not is_wrapper) or hasattr(type(layer), "_saves_core"):
+        if (saves_itself and not is_wrapper) or hasattr(type(layer), "_saves_core"):
             break
-        if not is_ours(layer):
+        if not (is_ours(layer) or saves_itself):
             left_out.append(layer)
     return left_out
 
@@ -85,13 +108,12 @@ def _forgets_episodes(layer: object) -> bool:
     return kind.__module__.startswith("gymnasium.envs.") or kind in _ADDED_BY_MAKE
 
 
-def fields_of_layer(layer: Any) -> dict[str, Any]:
+def attributes_of_layer(layer: Any) -> dict[str, Any]:
     """Its attributes, and its class for the sake of what that holds."""
     fields = objects.attributes_of(layer)
     if is_ours(layer):
         names = (*_OUR_STATE, "_observation") if "_old" in fields else _OUR_STATE
         return {name: fields[name] for name in names if name in fields}
-    for name in _CACHES & fields.keys():
-        del fields[name]
-    fields["__class__"] = type(layer)
-    return fields
+    for name in _CACHES:
+        fields.pop(name, None)
+    return fields | {"__class__": type(layer)}

@@ -1,21 +1,21 @@
 """Reads and writes the objects that hold plain data, one level at a time and without pickle.
 
 An object's *fields* are its attributes, and under the name `ITEMS` whatever else it contains. A
-user's function has its defaults and the variables that it uses from its closure and its module, a
-user's class has its bases, and a method has its function and the object that it is bound to.
+user's function has its defaults and the variables that it uses from its closure and from users'
+modules, a user's class has its bases, and a method has its function and the object that it is
+bound to. An object whose fields cannot be read is *opaque*.
 """
 
+import array
 import collections
 import contextlib
-import datetime
 import enum
 import functools
+import importlib
 import logging
-import pathlib
 import random
 import re
 import sys
-import sysconfig
 import types
 from collections.abc import Collection
 from typing import Any
@@ -23,9 +23,11 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from ..._moved import current_name
 from ..._runtime import randomness
+from ..._runtime.user_code import is_users_module, package_of
+from ...policies.py_policy import PyPolicy
 from ...specs import ArraySpec, nest
+from . import values
 
 ITEMS = "[]"
 ATOMS = frozenset(
@@ -36,11 +38,11 @@ GENERATORS = np.random.Generator, np.random.RandomState, random.Random
 _CONSTANTS = (
     *(type, types.ModuleType, types.FunctionType, types.BuiltinFunctionType, types.MethodType),
     *(functools.partial, property, staticmethod, classmethod, functools.cached_property, np.ufunc),
-    *(enum.Enum, range, slice, complex, pathlib.PurePath, datetime.date, datetime.timedelta),
-    *(logging.Logger, random.SystemRandom, np.dtype, ArraySpec, nest.Structure),
+    *(enum.Enum, logging.Logger, random.SystemRandom, np.dtype, ArraySpec, nest.Structure),
     *(np.finfo, np.iinfo, re.Pattern, types.GenericAlias),
     *(gymnasium.envs.registration.EnvSpec, types.MemberDescriptorType),
 )
+_BUFFERS = bytearray, array.array
 _CONTAINERS = collections.OrderedDict, collections.defaultdict, dict, list, set, collections.deque
 _PARTS: dict[type, tuple[str, ...]] = {
     types.MethodType: ("__self__", "__func__"),
@@ -52,24 +54,17 @@ _PARTS: dict[type, tuple[str, ...]] = {
     classmethod: ("__func__",),
 }
 _FUNCTION_PARTS = "__closure__", "__defaults__", "__kwdefaults__", "__dict__"
-_GLOBAL_GENERATORS = np.random.mtrand._rand, vars(random)["_inst"]  # A job saves these itself.
-_LIBRARIES = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
+_GLOBAL_GENERATORS = np.random.mtrand._rand, vars(random)["_inst"]
 
 
-def package_of(kind: type) -> str:
-    """The top-level package that defines a class."""
-    return kind.__module__.partition(".")[0]
-
-
-def _is_users(module: str) -> bool:
-    file = getattr(sys.modules.get(module), "__file__", None)
-    is_ours = str(module).startswith("drivetrain.")
-    return module == "__main__" or not (file is None or is_ours or file.startswith(_LIBRARIES))
+def is_global_generator(value: object) -> bool:
+    """Whether it is behind `np.random` or `random`. A job saves those itself."""
+    return any(value is generator for generator in _GLOBAL_GENERATORS)
 
 
 def is_constant(value: object) -> bool:
     """Whether it has no state that an episode could change."""
-    return isinstance(value, _CONSTANTS)
+    return isinstance(value, _CONSTANTS) or values.name_of(type(value)) is not None
 
 
 def is_emulator(value: object) -> bool:
@@ -77,48 +72,93 @@ def is_emulator(value: object) -> bool:
     return type(value).__name__ == "ALEInterface"
 
 
+def _is_our_policy(value: object) -> bool:
+    return isinstance(value, PyPolicy) and package_of(type(value)) == "drivetrain"
+
+
 def holds_raw_data(value: object) -> bool:
     """Whether its `ITEMS` are numbers in bulk, which refer to no other object."""
     if isinstance(value, np.ndarray):
-        return not value.dtype.hasobject
-    return isinstance(value, GENERATORS) or is_emulator(value)
+        return type(value) is np.ndarray and not value.dtype.hasobject
+    if type(value) in (*_BUFFERS, np.random.SeedSequence):
+        return True
+    return isinstance(value, GENERATORS) or is_emulator(value) or _is_our_policy(value)
+
+
+def _raw_data(value: Any) -> Any:
+    if isinstance(value, np.ndarray):
+        return value
+    if isinstance(value, _BUFFERS):
+        return bytes(value)
+    if isinstance(value, np.random.SeedSequence):
+        return value.state
+    if isinstance(value, np.random.Generator):  # Its seed sequence settles what it spawns.
+        sequence = getattr(value.bit_generator.seed_seq, "state", None)
+        return {**value.bit_generator.state, "seed_sequence": sequence}
+    if isinstance(value, GENERATORS):
+        return randomness.any_generator_state(value)
+    if is_emulator(value):
+        return value.cloneState(include_rng=True).serialize()
+    return value.get_state()
 
 
 def fields_of(value: Any, packages: Collection[str]) -> dict[str, Any] | None:
     """`None` if it is constant or opaque. Only `packages` and users' code are looked into."""
     kind: type = type(value)
-    if kind is np.ndarray:
-        return {ITEMS: tuple(value.flat) if value.dtype.hasobject else value}
     if kind is types.CellType:
         with contextlib.suppress(ValueError):  # It is empty.
             return {"cell_contents": value.cell_contents}
         return {}
-    if kind is types.FunctionType and _is_users(value.__module__):
-        used = [name for name in _names_in(value.__code__) if name in value.__globals__]
-        parts = {name: x for name in _FUNCTION_PARTS if (x := getattr(value, name))}
-        return parts | {name: value.__globals__[name] for name in used}
-    if isinstance(value, type) and _is_users(value.__module__):
+    if kind is types.FunctionType and is_users_module(value.__module__):
+        return own_parts_of(value) | _variables_used_by(value)
+    if isinstance(value, type) and is_users_module(value.__module__):
         return _fields_of_class(value)
-    if kind in _PARTS and not any(getattr(value, "__self__", 0) is x for x in _GLOBAL_GENERATORS):
+    if kind in _PARTS and not is_global_generator(getattr(value, "__self__", None)):
         return {name: getattr(value, name) for name in _PARTS[kind]}
     if is_constant(value):
         return None
-    if isinstance(value, GENERATORS):
-        return {ITEMS: randomness.any_generator_state(value)}
-    if is_emulator(value):
-        return {ITEMS: value.cloneState(include_rng=True).serialize()}
+    if holds_raw_data(value):
+        return {ITEMS: _raw_data(value)}
+    if kind is np.ndarray:
+        return {ITEMS: tuple(value.flat)} if value.dtype == object else None
     if isinstance(value, gymnasium.Space):
         return {"_np_random": value._np_random, "spaces": vars(value).get("spaces")}
     base = _base_of(kind)
-    if base is object and not (package_of(kind) in packages or _is_users(kind.__module__)):
+    if base is object and not (package_of(kind) in packages or is_users_module(kind.__module__)):
         return None
     return None if base is None else attributes_of(value) | _contents(value)
 
 
-def _names_in(code: types.CodeType) -> list[str]:
-    """Those in its comprehensions and inner functions too."""
+def own_parts_of(function: Any) -> dict[str, Any]:
+    """The closure, the defaults and the attributes of a function, as far as it has them."""
+    return {name: x for name in _FUNCTION_PARTS if (x := getattr(function, name))}
+
+
+def _variables_used_by(function: Any) -> dict[str, Any]:
+    """Those of its own module by their names, and those of other modules as `module.name`."""
+    names = _names_in(function.__code__)
+    used = {name: function.__globals__[name] for name in names if name in function.__globals__}
+    imported = {name: sys.modules[name] for name in names if name in sys.modules}
+    modules, seen = list((imported | used).items()), set()
+    for prefix, module in modules:
+        if isinstance(module, types.ModuleType) and module not in seen:
+            seen.add(module)
+            if is_users_module(module.__name__):
+                found = {f"{prefix}.{x}": vars(module)[x] for x in names if x in vars(module)}
+                used |= found
+                modules += found.items()
+    return used
+
+
+def codes_in(code: types.CodeType) -> list[types.CodeType]:
+    """A function's code, and that of the comprehensions and functions within it."""
     inner = [x for x in code.co_consts if isinstance(x, types.CodeType)]
-    return [*code.co_names, *(name for x in inner for name in _names_in(x))]
+    return [code, *(found for x in inner for found in codes_in(x))]
+
+
+@functools.lru_cache(maxsize=4096)
+def _names_in(code: types.CodeType) -> list[str]:
+    return list(dict.fromkeys(name for x in codes_in(code) for name in x.co_names))
 
 
 def _fields_of_class(kind: type) -> dict[str, Any]:
@@ -171,18 +211,14 @@ def _slots(kind: type) -> list[str]:
 def write(target: Any, name: str, value: Any) -> None:
     """Sets a field, past any `__setattr__`."""
     if isinstance(target, types.FunctionType) and name not in _FUNCTION_PARTS:
-        target.__globals__[name] = value
+        namespace, name = _namespace_of(target, name)
+        namespace[name] = value
     elif name != ITEMS:
         (setattr if is_constant(target) else _set_attribute)(target, name, value)
-    elif isinstance(target, GENERATORS):
-        randomness.set_any_generator_state(target, value)
-    elif is_emulator(target):
-        target.restoreState(type(target.cloneState())(value))
-    elif isinstance(target, np.ndarray) and target.dtype.hasobject:
-        target[...] = np.fromiter(value, object, len(value)).reshape(target.shape)
+    elif holds_raw_data(target):
+        _write_raw_data(target, value)
     elif isinstance(target, np.ndarray):
-        if target.flags.writeable:
-            target[...] = value
+        target[...] = np.fromiter(value, object, len(value)).reshape(target.shape)
     else:
         kind: type = type(target)
         base: Any = _base_of(kind)
@@ -194,6 +230,50 @@ def write(target: Any, name: str, value: Any) -> None:
             (base.update if base is set else base.extend)(target, value)
 
 
+def delete(target: Any, name: str) -> None:
+    """Removes a field, if the object has it."""
+    if isinstance(target, types.FunctionType) and name not in _FUNCTION_PARTS:
+        namespace, name = _namespace_of(target, name)
+        namespace.pop(name, None)
+    elif isinstance(target, types.FunctionType) and name == "__dict__":
+        vars(target).clear()
+    elif isinstance(target, types.CellType) and fields_of(target, ()):
+        del target.cell_contents
+    elif name in attributes_of(target):
+        delattr(target, name)
+
+
+def _namespace_of(function: Any, field: str) -> tuple[dict[str, Any], str]:
+    """The variables of the module in which a function finds that field, and its name there."""
+    *modules, name = field.split(".")
+    namespace = function.__globals__
+    for module in modules:
+        if module not in namespace and module in _names_in(function.__code__):
+            namespace = vars(importlib.import_module(module))  # As the function itself does.
+        else:
+            namespace = vars(namespace[module])
+    return namespace, name
+
+
+def _write_raw_data(target: Any, data: Any) -> None:
+    if isinstance(target, np.ndarray):
+        if target.flags.writeable:
+            target[...] = data
+    elif isinstance(target, _BUFFERS):
+        target[:] = array.array(target.typecode, data) if type(target) is array.array else data
+    elif isinstance(target, np.random.SeedSequence):
+        np.random.SeedSequence.__init__(target, **data)
+    elif isinstance(target, GENERATORS):
+        randomness.set_any_generator_state(target, data)
+        if isinstance(target, np.random.Generator) and data.get("seed_sequence"):
+            _write_raw_data(target.bit_generator.seed_seq, data["seed_sequence"])
+    elif is_emulator(target):
+        if _raw_data(target) != data:  # Restoring its state would wipe the last action.
+            target.restoreState(type(target.cloneState())(data))
+    else:
+        target.set_state(data)
+
+
 def _set_attribute(target: Any, name: str, value: Any) -> None:
     descriptor = getattr(type(target), name, None)
     if isinstance(descriptor, types.MemberDescriptorType | types.GetSetDescriptorType):
@@ -202,28 +282,37 @@ def _set_attribute(target: Any, name: str, value: Any) -> None:
         vars(target)[name] = value
 
 
-def recipe_for(value: Any) -> tuple[str, Any]:
-    """What `made_from` needs. That is all of a generator or an array of numbers."""
-    if isinstance(value, gymnasium.Space | type | types.FunctionType | types.CellType):
+def detail_of(value: Any) -> Any:
+    """What `made_from` needs besides its class. A `TypeError` says that it cannot be made."""
+    if isinstance(value, gymnasium.Space | type) or is_emulator(value) or _is_our_policy(value):
         raise TypeError("Its fields are only a part of it.")
-    detail: Any = value.maxlen if isinstance(value, collections.deque) else None
     if isinstance(value, np.ndarray):
-        detail = value.shape if value.dtype.hasobject else value.copy("K")
-    elif isinstance(value, GENERATORS):
-        detail = randomness.any_generator_state(value)
-    return name_of(type(value)), detail
+        return value.shape if value.dtype.hasobject else value.copy("K")
+    if isinstance(value, array.array):
+        return value.typecode, bytes(value)
+    if holds_raw_data(value):
+        return _raw_data(value)
+    return value.maxlen if isinstance(value, collections.deque) else None
 
 
-def made_from(name: str, detail: Any) -> Any:
+def made_from(kind: Any, detail: Any) -> Any:
     """An object that may wait for its fields. No constructor of a user's class runs."""
-    kind = named(name)
     if kind is np.ndarray:
         return detail.copy("K") if isinstance(detail, np.ndarray) else np.empty(detail, object)
+    if kind is array.array:
+        return array.array(*detail)
+    if kind is bytearray:
+        return bytearray(detail)
+    if kind is types.CellType:
+        return types.CellType()
+    if kind is np.random.SeedSequence:
+        return np.random.SeedSequence(**detail)
     if issubclass(kind, GENERATORS):
-        return randomness.generator_for(kind, detail)
+        _write_raw_data(made := randomness.generator_for(kind, detail), detail)
+        return made
     base: Any = _base_of(kind)
     if base is None:
-        raise ValueError(f"{name} holds more than plain data.")
+        raise ValueError(f"{kind.__name__} holds more than plain data.")
     made = base.__new__(kind)
     if base is collections.deque:
         base.__init__(made, (), detail)
@@ -232,6 +321,8 @@ def made_from(name: str, detail: Any) -> Any:
 
 def name_of(value: Any) -> str:
     """`module:name` of a class, a function or an enum's member; a `TypeError` if it has none."""
+    if value is types.CellType:
+        return "types:CellType"
     owner = type(value) if isinstance(value, enum.Enum) else value
     name = f"{getattr(owner, '__module__', '')}:{getattr(owner, '__qualname__', '')}"
     name += "" if owner is value else f".{value.name}"
@@ -245,6 +336,6 @@ def named(name: str) -> Any:
     """The inverse of `name_of`. Nothing is imported."""
     module, _, path = name.partition(":")
     try:
-        return functools.reduce(getattr, path.split("."), sys.modules[current_name(module)])
+        return functools.reduce(getattr, path.split("."), sys.modules[module])
     except (KeyError, AttributeError):
         raise ValueError(f"{name} is not loaded.") from None

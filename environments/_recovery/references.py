@@ -2,38 +2,67 @@
 
 a number, text, bytes or None           itself
 a tuple                                 a tuple of these
+{"value": name, "arguments": ...}       a date, a decimal or another of `values`
 {"known": path}                         an object that the environment was built with
 {"made": n}                             one made since: entry n of the table
+{"shared": id}                          one that another row holds, or is made of
 {"named": "module:name"}                a class, a function or an enum's member
-{"tuple": "module:name", "items": ...}  a named tuple or a frozen set
+{"function": path, "code": n, ...}      a function that the known function at that path has made
+{"method": function, "self": ...}       a method, with the object that it is bound to
+{"partial": ...}                        a `functools.partial`
+{"tuple": class, "items": ...}          a named tuple or a frozen set
 {"view": base, ...}                     a part of another array
+
+An entry of the table is `(class, detail, fields, id)`. A class is `module:name`, or a node.
 """
 
-from collections.abc import Collection, Mapping
+import functools
+import os
+import secrets
+import types
+from collections.abc import Collection, Container, Mapping
 from typing import Any
 
 import numpy as np
 
 from ...specs import Nest
-from . import objects
+from . import objects, values
 from .objects import ATOMS
+
+_NONCE = secrets.randbits(32)
+
+
+def this_process() -> int:
+    """A number that tells this process from others, whose objects may have the same `id`."""
+    return _NONCE << 30 | os.getpid()
 
 
 class Encoder:
     """Encodes values. One that holds an opaque object raises `TypeError`.
 
     Args:
-        paths: Of the known objects, by their `id`.
+        known: The objects that the environment was built with, by their paths.
+        paths: The inverse, by their `id`.
         packages: See `fields_of`.
+        elsewhere: Holds the `id` of each object that another row takes care of.
 
     Attributes:
-        table: The recipe and the fields of each object that is not known.
+        table: An entry for each object that is not known.
+        made: Those objects by their `id`. Holding them keeps any `id` from being used again.
     """
 
-    def __init__(self, paths: Mapping[int, str], packages: Collection[str]) -> None:
+    def __init__(
+        self,
+        known: Mapping[str, Any],
+        paths: Mapping[int, str],
+        packages: Collection[str],
+        elsewhere: Container[int],
+    ) -> None:
         self.table: list[Nest] = []
-        self._paths, self._packages = paths, packages
-        self._made: dict[int, tuple[int, object]] = {}  # Holds them, so that no `id` is reused.
+        self.made: dict[int, object] = {}
+        self._known, self._paths = known, paths
+        self._packages, self._elsewhere = packages, elsewhere
+        self._numbers: dict[int, int] = {}
 
     def encode(self, value: Any) -> Nest:
         """Adds nothing to the table if it fails."""
@@ -41,8 +70,9 @@ class Encoder:
         try:
             return self._encode(value)
         except (TypeError, RecursionError) as error:
+            for *_, key in self.table[size:]:
+                del self._numbers[key], self.made[key]
             del self.table[size:]
-            self._made = {key: x for key, x in self._made.items() if x[0] < size}
             raise TypeError(str(error)) from None
 
     def _encode(self, value: Any) -> Nest:
@@ -51,86 +81,178 @@ class Encoder:
             return value
         if kind is tuple:
             return value if ATOMS.issuperset(map(type, value)) else tuple(map(self._encode, value))
+        if name := values.name_of(kind):
+            return {"value": name, "arguments": self._encode(values.arguments_of(name, value))}
         if id(value) in self._paths:
             return {"known": self._paths[id(value)]}
+        if id(value) in self._elsewhere:
+            return {"shared": id(value)}
         if objects.is_constant(value):
-            return {"named": objects.name_of(value)}
+            return self._constant(value)
         if isinstance(value, tuple | frozenset):
-            return {"tuple": objects.name_of(kind), "items": self._encode(tuple(value))}
-        if kind is np.ndarray and _is_view(value):
+            return {"tuple": self._class(kind), "items": self._encode(tuple(value))}
+        if kind is np.ndarray and is_view(value):
             offset = value.ctypes.data - value.base.ctypes.data
             layout = value.dtype.str, value.shape, offset, value.strides
             return {"view": self._encode(value.base), "layout": layout}
-        if id(value) not in self._made:
+        if id(value) not in self._numbers:
             self._add(value)
-        return {"made": self._made[id(value)][0]}
+        return {"made": self._numbers[id(value)]}
+
+    def _class(self, kind: type) -> Nest:
+        try:
+            return objects.name_of(kind)
+        except TypeError:  # It is defined in a function, or in a script that a worker did not run.
+            return self._encode(kind)
+
+    def _constant(self, value: Any) -> Nest:
+        if type(value) is types.MethodType:
+            return {"method": self._encode(value.__func__), "self": self._encode(value.__self__)}
+        if type(value) is functools.partial:
+            return {"partial": self._encode((value.func, value.args, value.keywords))}
+        try:
+            return {"named": objects.name_of(value)}
+        except TypeError:
+            if (origin := self._origins.get(id(getattr(value, "__code__", None)))) is None:
+                raise
+        parts = {name: self._encode(x) for name, x in objects.own_parts_of(value).items()}
+        return {"function": origin[0], "code": origin[1], "parts": parts}
+
+    @functools.cached_property
+    def _origins(self) -> dict[int, tuple[str, int]]:
+        """Where each code object lies: in which known function, and at which place in that."""
+        return {
+            id(code): (path, number)
+            for path, function in self._known.items()
+            if type(function) is types.FunctionType
+            for number, code in enumerate(objects.codes_in(function.__code__))
+        }
 
     def _add(self, value: Any) -> None:
         fields = objects.fields_of(value, self._packages)
-        if fields is None or objects.is_emulator(value):
+        if fields is None:
             raise TypeError(f"A {type(value).__name__} is opaque.")
-        self._made[id(value)] = len(self.table), value
         encoded: dict[str, Nest] = {}
-        self.table.append((*objects.recipe_for(value), encoded))
+        entry = self._class(type(value)), objects.detail_of(value), encoded, id(value)
+        self._numbers[id(value)], self.made[id(value)] = len(self.table), value
+        self.table.append(entry)
         if not objects.holds_raw_data(value):
             encoded |= {name: self._encode(field) for name, field in fields.items()}
 
 
-def _is_view(array: Any) -> bool:
+def is_view(array: Any) -> bool:
+    """Whether an array of numbers lies within another, its `base`."""
     base = array.base
     is_plain = type(base) is np.ndarray and base.flags.forc and base.dtype.kind in "biuf"
     return is_plain and array.dtype.kind in "biuf" and array.size > 0
 
 
 class Decoder:
-    """The inverse of an `Encoder`, given its table and the known objects by their paths."""
+    """The inverse of an `Encoder`.
 
-    def __init__(self, table: list[Nest], known: Mapping[str, object]) -> None:
-        self._table, self._known = table, known
-        self._made: dict[int, object] = {}
+    Args:
+        state: Has the encoder's "table", and the "process" that it ran in.
+        known: As the encoder's, and so are `paths` and `packages`.
+        made: The objects that this restore has made so far, by their process and their `id` there.
+            One that is there already gets its saved fields, and is not made again.
+        reuses: Whether the objects that the environment holds are those that were saved, as after
+            playing again. They are then kept, since an opaque engine may refer to them.
+    """
 
-    def decode(self, node: Nest) -> Any:
-        """A new value, but for the known objects within."""
+    def __init__(
+        self,
+        state: Nest,
+        known: Mapping[str, Any],
+        paths: Mapping[int, str],
+        packages: Collection[str],
+        made: dict[Any, Any],
+        *,
+        reuses: bool = False,
+    ) -> None:
+        self._table, self._process = state["table"], state["process"]
+        self._known, self._packages, self._made = known, packages, made
+        self._decoded: dict[int, object] = {}
+        self._taken = {*paths, *map(id, made.values())} if reuses else None
+
+    def decode(self, node: Nest, present: Any = None) -> Any:
+        """The value of a node. `present` is what the environment has in its place now."""
         match node:
             case tuple():
-                return node if ATOMS.issuperset(map(type, node)) else tuple(map(self.decode, node))
+                if ATOMS.issuperset(map(type, node)):
+                    return node
+                is_alike = isinstance(present, tuple) and len(present) == len(node)
+                return tuple(map(self.decode, node, present if is_alike else [None] * len(node)))
+            case {"made": number}:
+                if number not in self._decoded:
+                    self._make(number, present)
+                return self._decoded[number]
             case {"known": path}:
-                if path not in self._known:
-                    raise ValueError(f"The environment no longer has {path}.")
-                return self._known[path]
+                return self._find(path)
+            case {"shared": key}:
+                if (self._process, key) not in self._made:
+                    raise ValueError("It belongs to a row in another process.")
+                return self._made[self._process, key]
+            case {"value": name, "arguments": arguments}:
+                return values.made_from(name, self.decode(arguments))
             case {"named": name}:
                 return objects.named(name)
+            case {"function": path, "code": number, "parts": parts}:
+                return self._function(self._find(path), number, parts)
+            case {"method": function, "self": owner}:
+                return types.MethodType(self.decode(function), self.decode(owner))
+            case {"partial": parts}:
+                function, arguments, keywords = self.decode(parts)
+                return functools.partial(function, *arguments, **keywords)
             case {"tuple": name, "items": items}:
-                kind = objects.named(name)
+                kind = self._class(name)
                 base: Any = tuple if issubclass(kind, tuple) else frozenset
-                return base.__new__(kind, self.decode(items))
+                return base.__new__(kind, self.decode(items, present))
             case {"view": base, "layout": (dtype, shape, offset, strides)}:
-                memory = self.decode(base).reshape(-1, order="A")
+                memory = self.decode(base, getattr(present, "base", None)).reshape(-1, order="A")
                 return np.ndarray(shape, dtype, memory, offset, strides)
-            case {"made": number}:
-                if number not in self._made:
-                    name, detail, fields = self._table[number]
-                    made = self._made[number] = objects.made_from(name, detail)
-                    for field, value in fields.items():
-                        objects.write(made, field, self.decode(value))
-                return self._made[number]
         return node
 
+    def _find(self, path: str) -> Any:
+        if path not in self._known:
+            raise ValueError(f"The environment no longer has {path}.")
+        return self._known[path]
 
-def holds_floats(node: Nest, table: list[Nest]) -> bool:
-    """Whether there is a float, or an array of them, in an encoded value or a dict of such."""
-    waiting, seen = [node], set()
-    while waiting:
-        match waiting.pop():
-            case {"made": int(number)} if number not in seen:
-                seen.add(number)
-                waiting.append(table[number])
-            case dict() as fields:
-                waiting += fields.values()
-            case tuple() as items:
-                waiting += items
-            case float() | np.floating():
-                return True
-            case np.ndarray() as array if array.dtype.kind == "f":
-                return True
-    return False
+    def _class(self, node: Nest) -> Any:
+        return objects.named(node) if isinstance(node, str) else self.decode(node)
+
+    def _function(self, maker: Any, number: int, parts: Nest) -> Any:
+        code = objects.codes_in(maker.__code__)[number]
+        own = {name: self.decode(node) for name, node in parts.items()}
+        function = types.FunctionType(code, maker.__globals__, closure=own.pop("__closure__", None))
+        for name, value in own.items():
+            objects.write(function, name, value)
+        return function
+
+    def _make(self, number: int, present: Any) -> None:
+        name, detail, fields, key = self._table[number]
+        kind, target = self._class(name), self._made.get((self._process, key))
+        if target is None and self._can_reuse(present, kind, detail):
+            target = present
+        fresh = objects.made_from(kind, detail)
+        target = self._decoded[number] = fresh if target is None else target
+        self._made[self._process, key] = target
+        if self._taken is not None:
+            self._taken.add(id(target))
+        before = {} if target is fresh else objects.fields_of(target, self._packages) or {}
+        if objects.holds_raw_data(target):
+            if target is not fresh:
+                data = objects.fields_of(fresh, ()) or {}
+                objects.write(target, objects.ITEMS, data[objects.ITEMS])
+            return
+        for field in before.keys() - fields.keys():
+            objects.delete(target, field)
+        for field, value in fields.items():
+            objects.write(target, field, self.decode(value, before.get(field)))
+
+    def _can_reuse(self, present: Any, kind: type, detail: Any) -> bool:
+        if self._taken is None or type(present) is not kind or id(present) in self._taken:
+            return False
+        if isinstance(present, np.ndarray):
+            layout = (detail.shape, detail.dtype) if type(detail) is kind else (detail, object)
+            return bool((present.shape, present.dtype) == layout)
+        return True

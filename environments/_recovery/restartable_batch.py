@@ -1,17 +1,51 @@
 """A batch that can take over from one that was lost in mid-episode."""
 
 import warnings
+from typing import Self
 
 import numpy as np
 
+from ..._runtime import exactness
+from ..._runtime.exactness import ChangeWarning, InexactWarning, LostStateWarning
 from ...specs import Nest, conforming, nest
 from ...trajectories import TimeStep
 from .._core.rows import some
 from .._core.seeding import seed_from, try_seed
 from ..py_environment import PyEnvironment
 from ..wrappers.base import PyEnvironmentBaseWrapper
-from .attributes import Attributes, doubts
+from . import layers
+from .attributes import Attributes
 from .lost_episodes import end_lost_episodes
+from .rows_together import Rows
+from .statistics import PolicyWrappers
+
+
+class SavedWrappers:
+    """Saves the wrappers around a batch, and not the batch within."""
+
+    def __init__(self, batch: PyEnvironment) -> None:
+        stack = layers.layers_of(batch)
+        self._attributes = Attributes(stack, layers.left_out_of_state(stack[:-1]))
+        self._policy_wrappers = PolicyWrappers(stack)
+
+    @classmethod
+    def of(cls, batch: PyEnvironment) -> Self:
+        """The batch's own, which saves the changes since the first such call."""
+        if "_saved_wrappers" not in vars(batch):
+            vars(batch)["_saved_wrappers"] = cls(batch)
+        saved: Self = vars(batch)["_saved_wrappers"]
+        return saved
+
+    def get_state(self) -> dict[str, Nest]:
+        attributes, statistics = self._attributes.get_state(), self._policy_wrappers.get_state()
+        doubts = tuple(attributes["unsaved"])
+        return {"attributes": attributes, "statistics": statistics, "doubts": doubts}
+
+    def set_state(self, state: Nest) -> None:
+        failures = self._attributes.set_state(state["attributes"])
+        self._policy_wrappers.restore_declared(state["statistics"])
+        exactness.repeat((LostStateWarning, failure) for failure in failures)
+        exactness.repeat(self._attributes.differences(state["attributes"], Rows()))
 
 
 class RestartableBatch(PyEnvironmentBaseWrapper):
@@ -21,7 +55,7 @@ class RestartableBatch(PyEnvironmentBaseWrapper):
     have begun, that row's next episode begins at its second observation.
 
     `get_state` works even if the batch cannot save. If it could not, or cannot be restored,
-    `set_state` warns and takes over. The attributes of wrappers around the batch are saved too.
+    `set_state` gives an `InexactWarning` and takes over. Wrappers around the batch are saved too.
 
     Args:
         env: The batch, already seeded.
@@ -30,9 +64,9 @@ class RestartableBatch(PyEnvironmentBaseWrapper):
 
     def __init__(self, env: PyEnvironment, seed: int) -> None:
         super().__init__(env, False)
-        self._seed = seed
+        self._seed, self._has_stepped = seed, False
         self._lost = np.zeros(env.batch_size or 1, bool)
-        self._attributes = Attributes.of_wrappers(env)
+        self._wrappers = SavedWrappers.of(self._env)
 
     def take_over(self, time_step: TimeStep) -> None:
         """Goes on from the last time step `[B]` of the lost batch."""
@@ -47,7 +81,7 @@ class RestartableBatch(PyEnvironmentBaseWrapper):
 
     @conforming
     def _step(self, action: Nest) -> TimeStep:
-        env, lost = self._env, self._lost
+        env, lost, self._has_stepped = self._env, self._lost, True
         if not some(lost):
             return env.step(action)
         if not lost.all() and env.can_step_rows:
@@ -65,29 +99,25 @@ class RestartableBatch(PyEnvironmentBaseWrapper):
             env = None
         time_step = tuple(self.current_time_step())
         state = {"env": env, "lost": self._lost, "seed": self._seed, "time_step": time_step}
-        return state | {"attributes": self._attributes.get_state()}
+        return state | {"has_stepped": self._has_stepped} | self._wrappers.get_state()
 
     def set_state(self, state: Nest) -> None:
-        if "attributes" in state:  # Checkpoint format 1 lacks them.
-            for doubt in doubts(
-                state["attributes"], self._attributes.set_state(state["attributes"])
-            ):
-                warnings.warn(doubt, stacklevel=2)
+        self._wrappers.set_state(state)
         saved, current = TimeStep(*nest.copy(state["time_step"])), self._current_time_step
         if len(saved.step_type) != self.batch_size:
             raise ValueError(f"The state has {len(saved.step_type)} rows, not {self.batch_size}.")
-        self._seed = int(state["seed"])
-        cause = "this batch cannot save its state."
+        self._seed, self._has_stepped = int(state["seed"]), state["has_stepped"]
+        kind, cause = InexactWarning, "this batch cannot save its state."
         if state["env"] is not None:
             try:
                 self._env.restore(state["env"])
                 self._lost, self._current_time_step = state["lost"], saved
                 return
             except ValueError as error:  # Such as an episode that plays differently again.
-                cause = str(error)
-        elif current and saved.is_first().all() and nest.equal(current, saved):
+                kind, cause = ChangeWarning, str(error)
+        elif current and not self._has_stepped and nest.equal(current, saved):
             return
-        warnings.warn(f"The episodes in progress are truncated: {cause}", stacklevel=2)
+        warnings.warn(f"The episodes in progress are truncated: {cause}", kind, stacklevel=2)
         self._seed = seed_from(saved, self._seed)  # Not the run's first episodes over again.
         try_seed(self._env, self._seed)
         self.take_over(saved)

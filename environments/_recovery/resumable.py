@@ -2,47 +2,47 @@
 
 import contextlib
 import time
-import warnings
-import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from ..._runtime import spawn_seeds
+from ..._runtime import exactness, spawn_seeds
+from ..._runtime.exactness import ChangeWarning, InexactWarning, LostStateWarning, Warned
 from ..._runtime.randomness import OwnGlobalGenerators
 from ...specs import Nest, conforming, nest
 from ...trajectories import TimeStep
 from .._core.seeding import seed_from, try_seed
 from .._gymnasium.stepper import GymnasiumStepper
 from ..py_environment import PyEnvironment
-from ..wrappers.base import PyEnvironmentBaseWrapper
 from . import layers
 from .action_log import MAX_REPLAY_STEPS, ActionLog, play_again
-from .attributes import INEXACT, Attributes, doubts
+from .attributes import Attributes
 from .lost_episodes import end_lost_episodes
+from .rows_together import Rows, rows_together
+from .single_row import SingleRow
+from .statistics import PolicyWrappers
 
 _WATCHED_STEPS = 100
 _TIME_PER_ANCHOR = 200  # Times what the last one took to make.
 _MOST_STEPS_PER_ANCHOR = 10_000
-_TOO_LONG = "It was too long to save, or was lost already."
-_UNRULY = (
-    f"{INEXACT}: the environment has randomness that cannot be saved, such as that of a clock or "
-    "of another library."
+_TRUNCATED = "An episode is truncated, as it cannot be restored."
+_TOO_LONG = (
+    f"{_TRUNCATED} It is over {MAX_REPLAY_STEPS:,} steps long, too long to play again. To save it, "
+    "give the environment a get_state and a set_state."
 )
-_OPEN: weakref.WeakValueDictionary[int, object] = weakref.WeakValueDictionary()  # By their cores.
+_DOES_NOT_REPEAT = (
+    "The run goes on, but perhaps not exactly: the environment has randomness that cannot be "
+    "saved, such as that of a clock or of another library."
+)
 
 
-class SameEnvironmentError(ValueError):
-    """One environment was about to stand in two rows."""
-
-
-class ResumableEnvironment(PyEnvironmentBaseWrapper):
+class ResumableEnvironment(SingleRow):
     """Gives one unbatched environment a `get_state` and a `set_state` that do not fail.
 
     Its *position* is its own state, if it has one, and the attributes that this leaves out. Where
     that may not be all, it keeps an *anchor*: its position before a recent reset. `set_state` then
-    plays the actions since again, and compares where they lead. If the position falls short and
-    that fails too, a warning says so and the next step truncates the episode.
+    plays the actions since again, and compares where they lead. Whatever falls short gives an
+    `InexactWarning`, and if the episode itself is gone, the next step truncates it.
 
     An environment without a state of its own gets a seed for each episode. One with an anchor that
     draws from the global generators in its first steps keeps streams of its own.
@@ -53,28 +53,26 @@ class ResumableEnvironment(PyEnvironmentBaseWrapper):
     """
 
     def __init__(self, env: PyEnvironment, seed: int) -> None:
-        super().__init__(env, False)
+        super().__init__(env)
         self._seed, self._episode = seed, -1
         self._has_state = _has_state(env)
         stack = layers.layers_of(self._env)
-        self._core_id = id(stack[-1])
-        if _OPEN.setdefault(self._core_id, self) is not self:
-            raise SameEnvironmentError(
-                f"It gives the same {type(stack[-1]).__name__} each time, which all rows and the "
-                "evaluations would step. Build a new one in each call."
-            )
-        self._is_guest = False
         followed = layers.left_out_of_state(stack) if self._has_state else stack
         self._stepper = next((x for x in stack if isinstance(x, GymnasiumStepper)), None)
         if self._stepper:
             self._stepper.is_backed = any(x is stack[-1] for x in followed)
+            self._stepper.plays_again = not layers.has_own_state(stack[-1])
+        # A user's wrapper may save only itself, so what it wraps is saved too.
+        wrapped = [vars(x).get("_env") for x in stack[:-1] if layers.has_own_state(x)]
+        self._wrapped = [x for x in wrapped if isinstance(x, PyEnvironment) and _has_state(x)]
         self._attributes = Attributes(stack, followed)
-        self._has_users_layers = not all(map(layers.is_bundled, followed))
+        self._policy_wrappers = PolicyWrappers(stack)
         self._is_anchored = bool(followed)  # Until a reset shows that there is no need.
         self._anchor: Nest = None
         self._anchor_due = 0.0
         self._log = ActionLog()
-        self._streams = OwnGlobalGenerators(seed) if self._has_users_layers else None
+        is_bundled = all(map(layers.is_bundled, followed))
+        self._streams = None if is_bundled else OwnGlobalGenerators(seed)
         self._steps_to_watch = _WATCHED_STEPS
         self._lost: TimeStep | None = None  # The time step of an episode that is gone, if any.
 
@@ -91,14 +89,18 @@ class ResumableEnvironment(PyEnvironmentBaseWrapper):
         self._lost = None
         if not self._is_anchored:
             return self._env.reset()
-        is_first, start = self._anchor is None, time.perf_counter()
-        self._anchor = self._position()
-        self._anchor_due = start + _TIME_PER_ANCHOR * (time.perf_counter() - start)
-        self._log.clear()
+        is_first = self._anchor is None
+        self._drop_anchor()
         time_step = self._start_episode()
         if is_first and self._has_state and self._is_whole(self._attributes.get_state()):
             self._is_anchored, self._anchor, self._streams = False, None, None
         return time_step
+
+    def _drop_anchor(self) -> None:
+        start = time.perf_counter()
+        self._anchor, self._anchored_objects = self._position(None), self._attributes.made
+        self._anchor_due = start + _TIME_PER_ANCHOR * (time.perf_counter() - start)
+        self._log.clear()
 
     def _start_episode(self) -> TimeStep:
         self._episode += 1
@@ -146,141 +148,136 @@ class ResumableEnvironment(PyEnvironmentBaseWrapper):
         try_seed(self._env, spawn_seeds([self._seed, number], 1)[0] if number else self._seed)
 
     def _is_whole(self, attributes: Nest) -> bool:
-        return not (self._attributes.is_opaque or attributes["unsaved"])
+        return not (self._attributes.built.is_opaque or attributes["unsaved"])
 
-    def _position(self) -> dict[str, Nest]:
+    def _position(self, rows: Rows | None) -> dict[str, Nest]:
+        has_started = self._env._current_time_step is not None
         position: dict[str, Nest] = {"seed": self._seed, "episode": self._episode}
-        position["attributes"] = self._attributes.get_state()
+        position["attributes"] = self._attributes.get_state(rows, has_started=has_started)
+        position["statistics"] = self._policy_wrappers.get_state(has_started=has_started)
         if self._streams:
             position["streams"] = self._streams.get_state(), self._steps_to_watch
         if self._has_state:
-            with contextlib.suppress(NotImplementedError, AttributeError, ValueError):
+            with contextlib.suppress(NotImplementedError if has_started else Exception):
                 position["snapshot"] = self._env.snapshot()
+                if self._wrapped:
+                    position["wrapped"] = [env.snapshot() for env in self._wrapped]
         return position
-
-    def _go_to(self, position: Nest) -> list[str]:
-        """Returns the layers that were built with other numbers."""
-        self._seed, self._episode = int(position["seed"]), int(position["episode"])
-        self._streams = None
-        if "streams" in position:
-            state, self._steps_to_watch = position["streams"]
-            self._streams = OwnGlobalGenerators(*state)
-        try:
-            if "snapshot" in position:
-                self._env.restore(position["snapshot"])
-        finally:
-            differing = self._attributes.set_state(position["attributes"])
-        return differing
 
     @conforming
     def get_state(self) -> Nest:
         current = self._current_time_step
-        state = self._position() | {"time_step": tuple(current or ())}
+        with rows_together() as rows:
+            state: dict[str, Nest] = self._position(rows) | {"time_step": tuple(current or ())}
         state |= {"is_lost": bool(self._lost), "is_anchored": self._is_anchored}
         if self._anchor is not None and not self._lost:
             state["anchor"] = self._anchor
             with contextlib.suppress(NotImplementedError):
                 state["played"] = self._log.saved(current)
-        return state
+        doubts = list(state["attributes"]["unsaved"])
+        if not (self._lost or self._is_complete(state) or "played" in state):
+            doubts.append("the episode")
+        return state | {"doubts": tuple(doubts)}
+
+    def _is_complete(self, state: Nest) -> bool:
+        """Whether the position holds the episode, so that it need not be played from an anchor."""
+        has_snapshot = "snapshot" in state or not state["time_step"]
+        is_whole = self._has_state and self._is_whole(state["attributes"])
+        return has_snapshot and (is_whole or "anchor" not in state)
 
     def restore(self, snapshot: Nest) -> None:
+        """Takes its own snapshot, or one of the environment that it wraps."""
         if isinstance(state := snapshot["state"], dict) and {"seed", "episode"} <= state.keys():
             self.set_state(state)
-        else:  # In checkpoint format 1, the rows of a user's own batch are bare.
+        else:
             self._env.restore(snapshot)
 
     def set_state(self, state: Nest) -> None:
-        self._lost = None
-        saved = TimeStep(*state["time_step"]) if state["time_step"] else None
+        with rows_together() as rows:
+            self._attributes.introduce(state["attributes"], rows)
+            rows.restorers.append(self._restore(state, rows))
+
+    def _restore(self, state: Nest, rows: Rows) -> Iterator[None]:
+        """Playing again changes what rows share, so all play before any sets its attributes."""
+        self._lost, self._is_anchored = None, state.get("is_anchored", self._is_anchored)
+        is_complete, has_replayed, lost = self._is_complete(state), False, Warned()
+        if state["is_lost"]:
+            lost = [(InexactWarning, f"{_TRUNCATED} It was lost already.")]
+        elif not (is_complete or "played" in state):
+            lost = [(LostStateWarning, _TOO_LONG)]
+        with self._noting_failure(state, Warned() if is_complete else lost):
+            self._anchor, self._log.dropped = state.get("anchor"), MAX_REPLAY_STEPS + 1
+            if "played" in state:
+                self._play_from_anchor(state["played"], rows)
+                has_replayed = not is_complete
+        found = Warned()
+        if is_complete and not lost:
+            with self._noting_failure(state, lost):
+                found += [(InexactWarning, _DOES_NOT_REPEAT)] * self._restore_episode(state, rows)
+        yield
+        self._set_counts(state)
+        failures = self._set_attributes(state, rows, reuses=has_replayed)
+        found += [(LostStateWarning, failure) for failure in failures]
+        yield
+        found += self._attributes.differences(state["attributes"], rows, has_replayed=not lost)
+        if lost:
+            self._lost = TimeStep(*state["time_step"])
+            self._reseed(seed_from(self._lost))  # Not the run's first episodes over again.
+        exactness.repeat(found + lost)
+
+    @contextlib.contextmanager
+    def _noting_failure(self, state: Nest, lost: Warned) -> Iterator[None]:
+        """Playing again runs the environment's own code, which may raise anything."""
         try:
-            messages = self._restore(state) if "attributes" in state else self._restore_old(state)
-        except Exception as error:  # Playing again runs the environment's own code.
-            if saved is None:
+            yield
+        except Exception as error:
+            if not state["time_step"]:
                 raise
-            warnings.warn(
-                f"An episode is truncated, as it cannot be restored. {error}", stacklevel=2
-            )
-            self._lost, self._episode = saved, int(state["episode"])
-            self._reseed(seed_from(saved))  # Not the run's first episodes over again.
-        else:
-            for message in messages:
-                warnings.warn(message, stacklevel=2)
+            self._log.dropped = MAX_REPLAY_STEPS + 1
+            lost.append((ChangeWarning, f"{_TRUNCATED} {error}"))
 
-    def _restore(self, state: Nest) -> list[str]:
-        """Returns the reasons to doubt that it is exact."""
-        has_snapshot = "snapshot" in state or not (self._has_state and state["time_step"])
-        is_whole = self._has_state and has_snapshot and self._is_whole(state["attributes"])
-        self._is_anchored, self._anchor = state["is_anchored"], state.get("anchor")
-        if self._anchor is not None:
-            try:
-                differing = self._play_from_anchor(state.get("played"))
-            except Exception:
-                self._log.dropped = MAX_REPLAY_STEPS + 1
-                if not is_whole:
-                    self._attributes.set_state(state["attributes"])  # Statistics, at least.
-                    raise
-        if is_whole or self._anchor is None:
-            differing = self._go_to(state)
-        else:
-            self._attributes.set_shared(state["attributes"])
-        if state["is_lost"] or not (has_snapshot or self._anchor):
-            raise ValueError(_TOO_LONG)
-        if self._anchor is not None:  # Playing again has brought back what could not be saved.
-            return doubts({"unsaved": {}}, differing)
-        return doubts(state["attributes"], differing) + [_UNRULY] * self._is_unruly(state)
+    def _set_counts(self, position: Nest) -> None:
+        self._seed, self._episode = int(position["seed"]), int(position["episode"])
+        self._streams = None
+        if "streams" in position:
+            state, self._steps_to_watch = position["streams"]
+            self._streams = OwnGlobalGenerators(*state)
 
-    def _is_unruly(self, position: Nest) -> bool:
-        """Whether playing the episode again from the same position gives different results."""
-        if self._stepper is None or self._stepper.strayed_to is None:
+    def _set_attributes(self, position: Nest, rows: Rows, *, reuses: bool = False) -> list[str]:
+        failures = self._attributes.set_state(position["attributes"], rows, reuses=reuses)
+        self._policy_wrappers.restore_declared(position["statistics"])
+        return failures
+
+    def _restore_snapshots(self, position: Nest) -> None:
+        if "wrapped" in position:
+            for env, snapshot in zip(self._wrapped[::-1], position["wrapped"][::-1], strict=True):
+                env.restore(snapshot)
+        if "snapshot" in position:
+            self._env.restore(position["snapshot"])
+
+    def _play_from_anchor(self, played: Nest, rows: Rows) -> None:
+        anchor = self._anchor
+        self._set_counts(anchor)
+        self._restore_snapshots(anchor)
+        self._set_attributes(anchor, rows)
+        self._drop_anchor()  # The same one, with the ids that its objects have in this process.
+        self._anchor_due = 0.0
+        play_again(played, self._start_episode, self._logged_step)
+
+    def _restore_episode(self, state: Nest, rows: Rows) -> bool:
+        """Restores the snapshots. Returns whether the episode plays differently each time."""
+        self._restore_snapshots(state)
+        if self._stepper is None or self._stepper.strayed_to is None or self._anchor is not None:
+            return False
+        if state["attributes"]["shared"]:  # Only an earlier row can take that back between plays.
             return False
         results = []
         for _ in range(2):
+            self._set_attributes(state, rows)
             with OwnGlobalGenerators(self._seed):
-                self._go_to(position)
+                self._restore_snapshots(state)
             results.append(self._stepper.strayed_to)
         return not nest.equal(*results)
-
-    def _play_from_anchor(self, played: Nest) -> list[str]:
-        if played is None:
-            raise ValueError(_TOO_LONG)
-        differing, self._anchor_due = self._go_to(self._anchor), 0.0
-        self._log.clear()
-        play_again(played, self._start_episode, self._logged_step)
-        return differing
-
-    def _restore_old(self, state: Nest) -> list[str]:
-        """From checkpoint format 1, which holds no attributes."""
-        self._seed, self._episode = int(state["seed"]), int(state["episode"])
-        if "snapshot" in state:
-            self._env.restore(state["snapshot"])
-            self._log.dropped = MAX_REPLAY_STEPS + 1
-        elif "played" in state:
-            self._episode -= 1
-            play_again(state["played"], self._reset, self._step)
-        elif state["time_step"]:
-            raise ValueError(_TOO_LONG)
-        too_old = f"{INEXACT}: its checkpoint is too old to hold the environment's attributes."
-        return [too_old] if self._has_users_layers else []
-
-    def start_from(self, trained: Nest) -> list[str]:
-        """As `serve_evaluation`, but the wrappers go on learning."""
-        return self._attributes.take_statistics(trained, freeze=False)
-
-    def serve_evaluation(self, trained: Nest) -> list[str]:
-        """Takes statistics from the "attributes" of a `trained` row's state, if there are any.
-
-        On closing, it takes back its draws from generators that it shares with training.
-
-        Returns:
-            The wrappers that could not take theirs.
-        """
-        self._is_guest = True
-        return self._attributes.take_statistics(trained) if trained else []
-
-    def close(self) -> None:
-        if _OPEN.pop(self._core_id, None) is not None and self._is_guest:
-            self._attributes.rewind_generators()
-        self._env.close()
 
 
 def _has_state(env: PyEnvironment) -> bool:

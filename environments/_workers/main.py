@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 
 import gin
 
-from ..._runtime import blame, randomness
+from ..._runtime import blame, exactness, randomness
 from ...specs import Nest, as_array_specs
 from .._core import masks
 from .._core.fixed_specs import already_batched
@@ -33,7 +33,7 @@ from .shared_batch import RESET, STEP, SharedBatch, Specs
 _GENERATORS = "global_generators"
 _REGROUPED = (
     "The environments draw from np.random or random, and were saved with another number of "
-    "workers, so they do not go on exactly."
+    "workers, so they do not go on exactly. Use that num_workers again."
 )
 
 
@@ -134,18 +134,18 @@ class Rows:
             state[0][_GENERATORS] = len(state), generators
         return state
 
-    def set_state(self, state: Nest) -> list[str]:
+    def set_state(self, state: Nest) -> exactness.Warned:
         """Returns any warnings, for the parent to show."""
-        with warnings.catch_warnings(record=True, action="always") as caught:
+        with exactness.gathered() as warned:
             self._batch.set_state(state)
             sharers, generators = state[0].get(_GENERATORS, (0, None))
             if sharers == len(state):
                 randomness.set_global_state(generators)
             elif any(_GENERATORS in snapshot for snapshot in state):
-                warnings.warn(_REGROUPED, stacklevel=1)
+                warnings.warn(_REGROUPED, exactness.RegroupedWarning, stacklevel=1)
         if all(snapshot["time_step"] for snapshot in state):
             self._shared.time_step.write(self._batch.current_time_step())
-        return [str(warning.message) for warning in caught or ()]
+        return warned
 
     def answer(self, request: bytes) -> bytes:
         """Serves one request."""

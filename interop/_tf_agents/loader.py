@@ -6,7 +6,8 @@ Import this module before anything that loads TensorFlow. `import keras` gives K
 import importlib
 from typing import Any
 
-from ..._legacy_imports import prepare_for_tf_agents
+from ..._runtime.tf_agents_imports import allow_tf_agents_imports, prepare_for_tf_agents
 
+allow_tf_agents_imports()
 tf: Any = prepare_for_tf_agents()
 tf_agents: Any = importlib.import_module("tf_agents")

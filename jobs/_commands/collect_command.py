@@ -25,7 +25,6 @@ from .._loop.episode_statistics import summed
 from .._loop.job_batches import load_batch
 from .._loop.progress import Progress
 from .._run_folder import run_folder
-from .._run_folder.saved_run import SavedRun
 from ..errors import JobError, blamed_on
 from . import console
 
@@ -35,11 +34,10 @@ def define_flags(flags: FlagValues) -> None:
     DEFINE_string("root_dir", None, "The recording's folder; by default in runs/.", flags)
     console.define_count(flags, "episodes", 100, "How many to record (100).", 1)
     console.define_count(flags, "seed", 0, "Fixes the recording.", 0)
-    console.define_checkpoint(flags)
+    console.define_run_flags(flags)
     DEFINE_string("env", None, "Another environment than the run's own.", flags)
     DEFINE_bool("explore", False, "Use the run's collect policy, not the greedy.", flags)
     DEFINE_multi_string("observer", [], "A further observer. Repeatable.", flags)
-    config_files.define_flags(flags)
 
 
 def run(arguments: list[str], flags: FlagValues) -> None:
@@ -94,12 +92,13 @@ def _players(
     is_run = Path(source).is_dir()
     player = console.policy_of(source, flags) if is_run else f"a random policy in {source}"
     console.announce(f"Recording {player}", flags)
-    saved = SavedRun(Path(source), flags.checkpoint) if is_run else None
+    if is_run:
+        saved = stack.enter_context(console.opened_run(source, flags))
+        env = stack.enter_context(saved.environment(1, flags.seed))
+        return env, saved.agent(env, flags.seed).collect_policy if flags.explore else saved.policy(
+            env
+        )
     config_files.parse_flags(flags)
-    if saved is not None:
-        env = stack.enter_context(saved.environment(flags.env, 1, flags.seed))
-        agent = saved.agent(env, flags.seed)
-        return env, agent.collect_policy if flags.explore else agent.policy
     if flags.explore or flags["checkpoint"].present or flags.env not in (None, source):
         raise JobError(
             f"--checkpoint, --explore and --env need a run's folder, and there is none at {source}."

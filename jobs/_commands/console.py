@@ -1,10 +1,16 @@
-"""What the commands have in common: their kinds of flags, and their first line."""
+"""What the commands share: their kinds of flags, how they open a run, and their first line."""
 
 import contextlib
 import sys
+from collections.abc import Iterator
+from pathlib import Path
 
 from absl import flags as absl_flags
 from absl.flags import FlagValues
+
+from ..._runtime import tf_randomness
+from .._gin import config_files
+from .._run_folder.saved_run import SavedRun
 
 
 class _Count(absl_flags.IntegerParser):
@@ -50,10 +56,24 @@ def define_counts(flags: FlagValues, name: str, summary: str) -> None:
     absl_flags.DEFINE(_Counts(), name, None, summary, flags)
 
 
-def define_checkpoint(flags: FlagValues) -> None:
-    """Adds `--checkpoint`, whose value `SavedRun` takes."""
+def define_run_flags(flags: FlagValues) -> None:
+    """Adds the flags of a command that opens a run. `--env` is the command's own to add."""
     summary = "Which policy: latest, best, or a kept checkpoint's step count."
     absl_flags.DEFINE(_Checkpoint(), "checkpoint", "latest", summary, flags)
+    summary = "Import and call the code that the run names."
+    absl_flags.DEFINE_bool("trust_code", False, summary, flags)
+    config_files.define_flags(flags)
+
+
+@contextlib.contextmanager
+def opened_run(run_dir: str, flags: FlagValues) -> Iterator[SavedRun]:
+    """The run with its gin config applied, and then any `--gin_file` and `--gin_param`."""
+    saved = SavedRun(Path(run_dir), flags.checkpoint, trust_code=flags.trust_code, env=flags.env)
+    saved.checks_task &= not (flags.gin_file or flags.gin_param)  # They may change it on purpose.
+    with saved:
+        config_files.parse_flags(flags)
+        tf_randomness.seed_libraries(0)  # Only now: the config may have to load TensorFlow first.
+        yield saved
 
 
 def policy_of(run_dir: str, flags: FlagValues) -> str:

@@ -14,7 +14,6 @@ from ..._runtime import spawn_seeds
 from ...drivers.evaluation import evaluate
 from ...specs import Array
 from .._comparison import statistics
-from .._gin import config_files
 from .._loop.episode_statistics import summed
 from .._run_folder.run_folder import to_json
 from .._run_folder.saved_run import SavedRun
@@ -28,12 +27,11 @@ def define_flags(flags: FlagValues) -> None:
     """Adds this command's flags."""
     console.define_count(flags, "episodes", 100, "How many to play (100).", 1)
     console.define_count(flags, "seed", 0, "Fixes the episodes.", 0)
-    console.define_checkpoint(flags)
+    console.define_run_flags(flags)
     DEFINE_string("env", None, "Another environment than the run's own.", flags)
     DEFINE_bool("explore", False, "Use the run's collect policy, not the greedy.", flags)
     DEFINE_bool("json", False, "Print the metrics as JSON.", flags)
     DEFINE_string("video", None, "Also record an episode, to a .gif or .mp4 file.", flags)
-    config_files.define_flags(flags)
 
 
 def run(arguments: list[str], flags: FlagValues) -> None:
@@ -43,17 +41,19 @@ def run(arguments: list[str], flags: FlagValues) -> None:
     if flags.video:
         video.check_destination(Path(flags.video))
     console.announce(f"Evaluating {console.policy_of(arguments[0], flags)}", flags)
-    saved = SavedRun(Path(arguments[0]), flags.checkpoint)
-    config_files.parse_flags(flags)
+    with console.opened_run(arguments[0], flags) as saved:
+        _evaluate(saved, flags)
+
+
+def _evaluate(saved: SavedRun, flags: FlagValues) -> None:
     seed = spawn_seeds([flags.seed, 1], 1)[0] // 2  # Rows count up from it, so seeds lie far apart.
-    with saved.environment(flags.env, min(_ROWS, flags.episodes), seed) as env:
-        agent = saved.agent(env, flags.seed)
-        policy = agent.collect_policy if flags.explore else agent.policy
+    with saved.environment(min(_ROWS, flags.episodes), seed) as env:
+        policy = saved.agent(env, flags.seed).collect_policy if flags.explore else saved.policy(env)
         evaluation = evaluate(env, policy, flags.episodes)
-        scores = saved.evaluator(flags.env, 1, seed).metrics(env, evaluation)
+        scores = saved.evaluator(1, seed).metrics(env, evaluation)
     returns = summed(evaluation.returns, (flags.episodes,)).astype(np.float64)
     low, high = confidence_interval(returns)
-    name = flags.env or saved.setting("env")
+    name = saved.setting("env")
     metrics: dict[str, Any] = {"env": name if isinstance(name, str) else saved.env_name}
     metrics |= {"env_steps": saved.env_steps, "episodes": flags.episodes, **scores}
     metrics |= {"ci95_low": low, "ci95_high": high}
@@ -67,7 +67,7 @@ def run(arguments: list[str], flags: FlagValues) -> None:
 
     if flags.video:
         gin.bind_parameter("eval/drivetrain.load.render_mode", "rgb_array")
-        with saved.environment(flags.env, 1, seed) as env, blamed_on("Cannot record a video"):
+        with saved.environment(1, seed) as env, blamed_on("Cannot record a video"):
             video.record_video(env, policy, Path(flags.video))
 
 

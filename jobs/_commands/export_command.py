@@ -9,8 +9,6 @@ from typing import Any
 
 from absl.flags import DEFINE_string, FlagValues
 
-from .._gin import config_files
-from .._run_folder.saved_run import SavedRun
 from ..errors import JobError, blamed_on
 from . import console
 
@@ -19,9 +17,8 @@ def define_flags(flags: FlagValues) -> None:
     """Adds this command's flags."""
     summary = "Where to write; by default RUN_DIR/export, or export_best and so on."
     DEFINE_string("output_dir", None, summary, flags)
-    console.define_checkpoint(flags)
-    DEFINE_string("env", None, "Builds the environment, if the run's own cannot be.", flags)
-    config_files.define_flags(flags)
+    console.define_run_flags(flags)
+    DEFINE_string("env", None, "Gives the specs, if the run is too old to hold them.", flags)
 
 
 def run(arguments: list[str], flags: FlagValues) -> None:
@@ -29,10 +26,8 @@ def run(arguments: list[str], flags: FlagValues) -> None:
     if len(arguments) != 1:
         raise JobError(f"export takes one run's folder; got {arguments or 'none'}.")
     console.announce(f"Exporting {console.policy_of(arguments[0], flags)}", flags)
-    saved = SavedRun(Path(arguments[0]), flags.checkpoint)
-    config_files.parse_flags(flags)
-    with saved.environment(flags.env, 1, 0) as env:
-        policy: Any = saved.agent(env).policy
+    with console.opened_run(arguments[0], flags) as saved:
+        policy: Any = saved.policy(saved.specs)
 
     from ...policies import export  # Only now: the run's config may have to load TensorFlow first.
 
@@ -43,7 +38,7 @@ def run(arguments: list[str], flags: FlagValues) -> None:
         raise JobError(f"{taken[0]} exists already. Choose another --output_dir.")
     with blamed_on("Cannot export"):
         export.export_policy(policy, directory)
-    for name in saved.trained.learners:
+    for name in saved.statistics.wrappers:
         message = f"The export does not hold what the wrapper {name} learned in training."
         warnings.warn(f"{message} Give it observations as that wrapper leaves them.", stacklevel=1)
     print(f"Wrote {paths[0]} and {paths[1]}")

@@ -32,6 +32,8 @@ def define_flags(flags: FlagValues) -> None:
     console.define_count(flags, "num_workers", None, "Processes that step environments.")
     DEFINE_string("init_from", None, "A run or a checkpoint whose weights to start from.", flags)
     DEFINE_boolean("overlap", None, "Collects the next unroll while the agent trains.", flags)
+    summary = "Continue although the code, the behaviour or the state differs."
+    DEFINE_boolean("allow_inexact_resume", None, summary, flags)
     DEFINE_multi_string("observer", [], "A plugin, or module:name. Repeatable.", flags)
     config_files.define_flags(flags)
 
@@ -44,7 +46,7 @@ def run(arguments: list[str], flags: FlagValues) -> None:
         raise JobError("Give --seed or --seeds, not both.")
     config = config_files.find_config(arguments[0])
     console.announce(f"Preparing to train {arguments[0]}", flags)
-    names = "env", "seed", "steps", "num_workers", "init_from", "overlap"
+    names = "env", "seed", "steps", "num_workers", "init_from", "overlap", "allow_inexact_resume"
     given = {name: flags[name].value for name in names if flags[name].present}
     overrides = [f"drivetrain.train.{name} = {value!r}" for name, value in given.items()]
     config_files.parse_flags(flags, [config], overrides)

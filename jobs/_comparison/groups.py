@@ -8,12 +8,15 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from ...environments._recovery.checksums import checksum
 from ...specs import Nest
 from .._gin import run_settings
+from .._identity.identity import Identity
+from .._loop.config import TRAIN, Role
 from .._run_folder import checkpoints, run_folder
 from ..errors import JobError, one_line
 
-_SEED = f"{run_settings.TRAIN}.seed"
+_SEED = f"{TRAIN}.seed"
 
 
 class FinishedRun(NamedTuple):
@@ -21,6 +24,7 @@ class FinishedRun(NamedTuple):
 
     path: Path
     settings: Nest
+    identity: Identity
     seed: int
     env_steps: int
     score: float
@@ -79,12 +83,23 @@ def _read(path: Path) -> FinishedRun:
     score, seed = result.get("eval_mean_return"), result.get("seed")
     if not (isinstance(score, int | float) and math.isfinite(score) and isinstance(seed, int)):
         raise JobError(f"its {run_folder.RESULT} lacks a seed or a finite eval_mean_return.")
-    if (checkpoint := checkpoints.load_newest(path, replay=False)) is None:
+    if (checkpoint := _readable_checkpoint(path)) is None:
         raise JobError("it has no checkpoint, which would hold its settings.")
     if not (log := run_folder.read_log(path)) or log[-1]["env_steps"] != result["env_steps"]:
         raise JobError(f"its {run_folder.METRICS} has lost lines.")
     settings, was_stopped = checkpoint["settings"], bool(result.get("stopped_by"))
-    return FinishedRun(path, settings, seed, result["env_steps"], score, log, was_stopped)
+    identity = Identity(**checkpoint["identity"])
+    return FinishedRun(path, settings, identity, seed, result["env_steps"], score, log, was_stopped)
+
+
+def _readable_checkpoint(path: Path) -> Nest:
+    """The newest one; or for another user's run, its best agent, which holds the settings too."""
+    try:
+        return checkpoints.load_newest(path, replay=False)
+    except JobError as error:
+        if not isinstance(error.__cause__, PermissionError):
+            raise
+    return checkpoints.load(path, "best", replay=False)
 
 
 def grouped(runs: Sequence[FinishedRun]) -> list[Group]:
@@ -107,7 +122,7 @@ def grouped(runs: Sequence[FinishedRun]) -> list[Group]:
     names = sorted({name for pair in pairs for name in differing(*pair)}, key=_job_first)
     groups = []
     for peers, run in zip(alike, fullest, strict=True):
-        texts = run_settings.flat(run.settings)
+        texts = run_settings.flat(run.settings) | _labels(run.identity)
         by_score = sorted(peers, key=lambda run: (run.score, run.seed))
         groups.append(Group(by_score, {name: texts.get(name) for name in names}))
     return sorted(groups, key=lambda group: [_by_value(x) for x in group.settings.values()])
@@ -115,13 +130,24 @@ def grouped(runs: Sequence[FinishedRun]) -> list[Group]:
 
 def _differing(callbacks_count: bool, one: FinishedRun, other: FinishedRun) -> set[str]:
     """Without what only watches a run, which often holds its seed or its folder."""
-    names = run_settings.differences(one.settings, other.settings).keys() - {_SEED}
-    names = {name for name in names if not run_settings.is_of_observers(name)}
-    return {name for name in names if callbacks_count or not run_settings.is_of_callbacks(name)}
+    roles = (Role.FIXED, Role.ENDS, *[Role.MAY_END] * callbacks_count)
+    found = run_settings.differences(one.settings, other.settings)
+    if names := {name for name in found if found[name].role in roles} - {_SEED}:
+        return names
+    before, now = one.identity, other.identity
+    if before.changed_episode(now) or before.changed_schedules(now):
+        return {"behaviour"}
+    return {"code"} if before.changed_code(now) else set()
+
+
+def _labels(identity: Identity) -> dict[str, str]:
+    """Stand-ins for settings, which tell apart groups whose real settings are the same."""
+    parts = {"behaviour": (identity.episode, identity.schedules), "code": identity.code}
+    return {name: f"#{checksum(part, {}):08x}" for name, part in parts.items()}
 
 
 def _job_first(name: str) -> tuple[bool, str]:
-    return not name.startswith(f"{run_settings.TRAIN}."), name
+    return not name.startswith(f"{TRAIN}."), name
 
 
 def _by_value(text: str | None) -> tuple[float, str]:

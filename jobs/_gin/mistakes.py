@@ -12,8 +12,10 @@ import gin
 
 from ..._runtime.registration import BINDINGS, CALLS, REGISTRY, Entry, entries, parameters_of
 from ...agents.schedules import Schedule
+from .._loop.config import TRAIN
 from ..errors import suggestion
-from .run_settings import TRAIN, is_default
+from ..imported import Untrusted
+from .run_settings import is_default
 
 BACKSLASHES = "Write a path with / or as r'C:\\maps', since a backslash starts an escape"
 
@@ -131,7 +133,9 @@ def _wrong_type(value: Any, parameter: inspect.Parameter) -> str:
         if not value.evaluate and takes_instance and inspect.isclass(value.configurable.wrapped):
             return f"takes an instance: write {value!r}()"
         return ""
-    if not all(isinstance(x, type) and x in _PLAIN for x in options):
+    if isinstance(value, Untrusted) or not all(
+        isinstance(x, type) and x in _PLAIN for x in options
+    ):
         return ""
     if any(type(value) in _PLAIN[option][0] for option in options):
         return ""

@@ -1,12 +1,13 @@
 """Writes what a job was given from Python as gin bindings, to be stored and compared like those."""
 
+import contextlib
 import dataclasses
 import enum
 import functools
 import inspect
 import math
 import sys
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import PurePath
 from typing import Any
 
@@ -14,34 +15,59 @@ import gin
 import numpy as np
 
 from ..._runtime.registration import REGISTRY, Entry, RemembersArguments
+from ..._runtime.user_code import is_script, package_of
+from ...environments._recovery import values
+from ...environments._recovery.checksums import checksum
 from .. import imported  # noqa: F401 - It registers what the bindings refer to.
-from .fingerprints import fingerprint, is_in_a_script
-from .run_settings import TRAIN
+from .._loop.config import ROLES, TRAIN, JobConfig, Role
 
 _IMPORTED = "drivetrain.imported"
 _LITERALS = bool, int, float, complex, str, bytes, type(None)
 _MAX_ARRAY_SIZE = 1000
 _MAX_TEXT = 30_000  # A gin file is limited in size.
-_ONLY_WATCH = "observers", "transition_observers", "info_observers"
 
 
-def of_job(passed: Mapping[str, Any], agent: object) -> tuple[list[Entry], list[Entry]]:
+def of_job(
+    config: JobConfig, from_gin: Collection[str], agent: object
+) -> tuple[list[Entry], list[Entry]]:
     """The bindings that stand for the arguments which `train` was passed, and further ones.
 
-    An agent is written as its class and what that was called with, so a lambda that builds one
-    is not needed again. A factory that can be imported may do more than that, so it is written
-    itself, and those arguments are the further bindings: good for comparing, but not for repeating.
+    One of our agents is written as its class and what that was called with, so a lambda that
+    builds one is not needed again. A factory that can be imported may do more than that, so it is
+    written itself. The class and its arguments are then the further bindings: good for comparing
+    and for rebuilding the policy, but not for repeating the run.
     """
     main, further = _Writer(), _Writer()
-    for name, value in passed.items():
+    for name, role in ROLES.items():
+        value, main.role = getattr(config, name), role
         if name == "agent" and isinstance(agent, RemembersArguments):
             factory = getattr(value, "func", value)
-            is_own_code = factory is not type(agent) and _is_in_a_module(factory)
-            (further if is_own_code else main).add_agent(agent)
-            if not is_own_code:
+            is_whole = len(arguments_of(agent)) == len(arguments_of(agent, every=True))
+            if name in from_gin or (factory is not type(agent) and _is_in_a_module(factory)):
+                further.add_agent(agent)
+            elif is_whole or factory is type(agent):
+                main.add_agent(agent, every=True)
                 continue
-        main.entries.append(Entry("", TRAIN, name, main.value(value, name)))
-    return main.entries, [entry for entry in further.entries if entry.selector != TRAIN]
+            else:
+                further.add_agent(agent)
+        if name not in from_gin:
+            main.entries.append(Entry("", TRAIN, name, main.value(value, name)))
+    return main.entries, further.entries
+
+
+def arguments_of(agent: object, *, every: bool = False) -> dict[str, Any]:
+    """What one of our agents was called with, less the specs and the seed.
+
+    Args:
+        every: Whether to include what only a user's subclass takes, which may be a secret that
+            a lambda has read.
+    """
+    if not isinstance(agent, RemembersArguments):
+        return {}
+    ours = next(cls for cls in type(agent).__mro__ if package_of(cls) == "drivetrain")
+    known = inspect.signature(ours).parameters
+    passed = list(agent.passed_arguments().items())[2:]
+    return {name: x for name, x in passed if name != "seed" and (every or name in known)}
 
 
 def name_of(target: Any) -> str:
@@ -49,7 +75,7 @@ def name_of(target: Any) -> str:
     while isinstance(target, functools.partial):
         target = target.func
     named = target if hasattr(target, "__qualname__") else type(target)
-    return f"{'__main__' if is_in_a_script(named) else named.__module__}:{named.__qualname__}"
+    return f"{'__main__' if is_script(named.__module__) else named.__module__}:{named.__qualname__}"
 
 
 def _is_found_by_name(target: Any) -> bool:
@@ -70,15 +96,28 @@ def _selector_of(target: Any) -> str | None:
     return next(found, None) if _is_in_a_module(target) else None
 
 
+def _data_in(value: Any) -> Any:
+    """What stands for a table, a long list or a Keras layer; `None` for any other object."""
+    kind = type(value)
+    if hasattr(kind, "get_config") and hasattr(kind, "weights"):  # Keras numbers its names.
+        if layers := getattr(value, "layers", None):
+            return [(type(layer).__name__, _data_in(layer)) for layer in layers]
+        with contextlib.suppress(NotImplementedError):
+            config = value.get_config()
+            return {x: y for x, y in config.items() if x != "name" and not isinstance(y, dict)}
+    is_data = kind in (str, bytes, list, tuple, dict, set, frozenset) or hasattr(kind, "__array__")
+    return value if is_data or values.name_of(kind) else None
+
+
 class _Writer:
     """Gathers bindings. An object's arguments are bound in a scope named after its place."""
 
     def __init__(self) -> None:
         self.entries: list[Entry] = []
+        self.role = Role.FIXED  # That of the argument which is being written.
 
-    def add_agent(self, agent: RemembersArguments) -> None:
-        keywords = dict(list(agent.passed_arguments().items())[2:])  # After the two specs.
-        keywords.pop("seed", None)
+    def add_agent(self, agent: RemembersArguments, *, every: bool = False) -> None:
+        keywords = arguments_of(agent, every=every)
         if selector := _selector_of(type(agent)):
             reference = self._reference(agent.gin_scope, selector, keywords, "", "")
         else:
@@ -116,7 +155,7 @@ class _Writer:
         if type(value) is np.ndarray and value.size <= _MAX_ARRAY_SIZE:
             return self._call(np.array, place, {"_args_": (value.tolist(), str(value.dtype))})
         is_record = dataclasses.is_dataclass(value) and not isinstance(value, type)
-        if is_record and not place.startswith((*_ONLY_WATCH, "callbacks")):
+        if is_record and self.role is Role.FIXED:
             fields = {x.name: getattr(value, x.name) for x in dataclasses.fields(value) if x.init}
             return self._call(type(value), place, fields)
         if selector := _selector_of(value):
@@ -130,8 +169,8 @@ class _Writer:
 
     def _import(self, target: Any, place: str, keywords: Mapping[str, Any]) -> Any:
         name = name_of(target) if _is_found_by_name(target) else f"<{name_of(target)}>"
-        is_told_by_name = _is_in_a_module(target) or place.startswith(_ONLY_WATCH)
-        uses = {} if is_told_by_name or not (text := fingerprint(target)) else {"_uses_": text}
+        data = None if self.role is Role.WATCHES else _data_in(target)
+        uses = {} if data is None else {"_uses_": f"checksum {checksum(data, {}):08x}"}
         keywords = {"_name_": name, **uses, **keywords}
         return self._reference(place, _IMPORTED, keywords, f"{place}_", "()")
 

@@ -18,6 +18,8 @@ from gin.config_parser import BindingStatement, BlockDeclaration, ImportStatemen
 
 from ... import configs
 from ..._runtime.quiet import without_native_notices
+from ..._runtime.tf_agents_imports import allow_tf_agents_imports
+from .._run_folder.migrations import with_current_names
 from ..errors import JobError, suggestion
 from .mistakes import BACKSLASHES, explain
 
@@ -49,19 +51,23 @@ class GinReader:
             raise JobError(f"{asker}: the includes form a cycle: {cycle}.")
         if len(chain) > MAX_INCLUDE_DEPTH:
             raise JobError(f"{asker}: includes may be nested at most {MAX_INCLUDE_DEPTH} deep.")
+        text = self.read(path, asker)
+        self.apply(text, lambda number: f"{path}, line {number}", (*chain, path))
+
+    def read(self, path: Path, asker: str) -> str:
+        """A file's text. It may be one that an older release stored with a run."""
         with path.open("rb") as file:
             data = file.read(self._bytes_left + 1)
         self._bytes_left -= max(len(data), 1024)  # So that many tiny files add up too.
         if self._bytes_left < 0:
             raise JobError(f"{asker}: a config and its includes hold at most {MAX_BYTES:,} bytes.")
-        self.apply(decode(data), lambda number: f"{path}, line {number}", (*chain, path))
+        return with_current_names(decode(data))
 
     def apply(
         self, text: str, place_of: Callable[[int], str], chain: tuple[Path, ...] = ()
     ) -> None:
         """Applies statements. `place_of` says where a line stands, given its number."""
-        lines = io.StringIO(text + "\n", newline=None).readlines()
-        found = _statements(lines, place_of)
+        lines, found = lines_of(text), statements_in(text, place_of)
         starts = [statement.location.line_num for statement in found] + [len(lines) + 1]
         imports = block = ""  # Under dynamic registration, a file's imports give names their sense.
         for statement, start, stop in zip(found, starts, starts[1:], strict=False):
@@ -75,6 +81,8 @@ class GinReader:
                     block = code
                 case ImportStatement(module):
                     imports += code.lstrip()
+                    if re.match(r"(tf_agents|gin\.tf)\b", module):
+                        allow_tf_agents_imports()
                     is_ours = module.startswith("drivetrain.")
                     (without_native_notices()(_parse) if is_ours else _parse)(imports, place)
                 case BindingStatement(scope, selector, name, _, location):
@@ -95,7 +103,14 @@ class _NamesOnly(config_parser.ParserDelegate):  # type: ignore[misc]
     configurable_reference = macro = lambda self, name, *_: name
 
 
-def _statements(lines: list[str], place_of: Callable[[int], str]) -> list[Any]:
+def lines_of(text: str) -> list[str]:
+    """Its lines, each with a plain line end."""
+    return io.StringIO(text + "\n", newline=None).readlines()
+
+
+def statements_in(text: str, place_of: Callable[[int], str]) -> list[Any]:
+    """Those of a gin file, parsed but not applied. References are only names in them."""
+    lines = lines_of(text)
     for number, line in enumerate(lines, 1):
         if "\ufffd" in line.partition("#")[0] or "\0" in line:
             advice = "this is not UTF-8 or UTF-16 text. Save the file as UTF-8."

@@ -5,23 +5,24 @@ import itertools
 import re
 import sys
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import gin
 
 from ..._runtime.registration import BINDINGS, CALLS, REGISTRY, Entry, entries, parameters_of
 from ...specs import Nest
+from .._loop.config import ROLES, TRAIN, JobConfig, Role
 from ..errors import JobError
 
-TRAIN = "drivetrain.train"
-_CHANGE_NO_RESULT = re.compile(
-    rf"{TRAIN}\.(num_workers|checkpoint_seconds|checkpoint_replay|root_dir)"
-)
-_CALLBACKS = re.compile(
-    rf"{TRAIN}\.callbacks|callbacks_\w+/.*|(.*/)?drivetrain\.Stop(AtReturn|WithoutImprovement)\..*"
-)
-_OBSERVERS = re.compile(rf"{TRAIN}\.\w*observers|(transition_|info_)?observers_\w+/.*")
-_ENDS = f"{TRAIN}.steps", f"{TRAIN}.schedule_steps"
+_ONLY_FOR_ONE_CALL = "root_dir", "allow_inexact_resume"
+
+
+class Difference(NamedTuple):
+    """The two texts of a setting, and what it means to a run."""
+
+    old: str
+    new: str
+    role: Role
 
 
 def as_gin_file(passed: Sequence[Entry] = ()) -> str:
@@ -29,7 +30,7 @@ def as_gin_file(passed: Sequence[Entry] = ()) -> str:
     # Gin puts a default under the scope that used it, where it would beat a later, plain binding.
     values = {(x.selector, "", x.name): x.value for x in entries(CALLS) if is_default(x)}
     values |= {(x.selector, x.scope, x.name): x.value for x in (*entries(BINDINGS), *passed)}
-    values.pop((TRAIN, "", "root_dir"), None)  # A repeat needs a folder of its own.
+    values = {x: y for x, y in values.items() if x[0] != TRAIN or x[2] not in _ONLY_FOR_ONE_CALL}
     imported = re.findall(r"(?m)^(?:from (\S+) )?import (\S+)", gin.config_str())
     dynamic = "from __gin__ import dynamic_registration\n" * ("__gin__" in dict(imported))
     # TF-Agents has to be imported before whatever loads TensorFlow.
@@ -88,13 +89,12 @@ def is_default(entry: Entry) -> bool:
     return parameter is not None and _text(entry.value) == _text(parameter.default)
 
 
-def current(
-    arguments: Mapping[str, Any], passed: Sequence[Entry] = (), further: Sequence[Entry] = ()
-) -> Nest:
+def current(config: JobConfig, passed: Sequence[Entry], further: Sequence[Entry]) -> Nest:
     """The text of each setting by its name, in three dicts: in use, bound but waiting, and passed.
 
+    A fourth, "owners", gives the argument of `train` that each setting belongs to, if any.
+
     Args:
-        arguments: Those of `train` that are plain values.
         passed: The bindings that stand for what was given from Python.
         further: More of those, which count as in use.
     """
@@ -104,8 +104,31 @@ def current(
     # A call in an earlier job of this process may have had other bindings.
     used = _texts(entries(CALLS))
     used |= {key: text for key, text in _texts(entries(BINDINGS)).items() if key in used}
-    used |= _texts(further) | {f"{TRAIN}.{name}": repr(x) for name, x in arguments.items()}
-    return _without_aliases({"used": used, "waiting": _texts(waiting), "passed": _texts(passed)})
+    used |= _texts([x for x in further if x.selector != TRAIN])
+    plain = {name: x for name, x in vars(config).items() if type(x) in (int, str, type(None))}
+    used |= {f"{TRAIN}.{name}": repr(value) for name, value in plain.items()}
+    # A checksum that only one side has is no difference, as with a setting in use.
+    used |= _texts([x for x in passed if x.name == "_uses_"])
+    texts = {
+        "waiting": _texts(waiting),
+        "passed": _texts([x for x in passed if x.name != "_uses_"]),
+    }
+    owners = _owners([*entries(CALLS), *entries(BINDINGS), *passed])
+    return _without_aliases({"used": used, **texts, "owners": owners})
+
+
+def _owners(bindings: Sequence[Entry]) -> dict[str, str]:
+    """Follows each argument's references to the settings of what they refer to."""
+    owners: dict[str, str] = {}
+    for argument in sorted(ROLES, key=ROLES.__getitem__):
+        waiting = [x for x in bindings if (x.selector, x.name) == (TRAIN, argument)]
+        for entry in waiting:
+            for reference in gin.config.iterate_references(entry.value):
+                scope, selector = reference.config_key
+                found = [x for x in bindings if x.selector == selector and x.scope in ("", scope)]
+                waiting += [x for x in found if x.key not in owners]
+                owners = dict.fromkeys((x.key for x in found), argument) | owners
+    return owners
 
 
 def _texts(bindings: Sequence[Entry]) -> dict[str, str]:
@@ -121,7 +144,10 @@ def _without_aliases(settings: Nest) -> Nest:
             text = re.sub(rf"(?<![\w.]){re.escape(name)}\b", _name(name, True), text)
         return text
 
-    return {kind: {full(x): full(y) for x, y in part.items()} for kind, part in settings.items()}
+    return {
+        kind: part and {full(name): full(text) for name, text in part.items()}
+        for kind, part in settings.items()
+    }
 
 
 def _text(value: Any) -> str:
@@ -136,34 +162,32 @@ def _text(value: Any) -> str:
 
 def flat(settings: Nest) -> dict[str, str]:
     """The text of each setting in a result of `current`, by its name."""
-    return {**settings["used"], **settings["waiting"], **settings.get("passed", {})}
+    return {**settings["used"], **settings["waiting"], **(settings["passed"] or {})}
 
 
-def differences(one: Nest, other: Nest) -> dict[str, tuple[str, str]]:
-    """Both texts of each setting that differs and can change a result.
+def differences(one: Nest, other: Nest) -> dict[str, Difference]:
+    """The settings that differ.
 
     A setting that only one side has in use is a default of another release, and is no difference.
     """
     sides = [_without_aliases(one), _without_aliases(other)]
-    if any(map(_did_not_record_python, sides)):
-        sides = [
-            side | {"passed": {}, "used": _less(side["used"], side.get("passed", {}))}
-            for side in sides
-        ]
+    if any(side["passed"] is None for side in sides):  # It is not known what one was passed.
+        sides = [x | {"passed": {}, "used": _less(x["used"], x["passed"] or {})} for x in sides]
     names = sides[0]["used"].keys() & sides[1]["used"].keys()
-    names |= {name for side in sides for name in (*side["waiting"], *side.get("passed", ()))}
+    names |= {name for side in sides for name in (*side["waiting"], *side["passed"])}
     old, new = map(flat, sides)
-    pairs = {name: (_text_in(old, name), _text_in(new, name)) for name in sorted(names)}
-    return {
-        name: (first, second)
-        for name, (first, second) in pairs.items()
-        if _as_number(first) != _as_number(second) and not _CHANGE_NO_RESULT.fullmatch(name)
-    }
-
-
-def _did_not_record_python(settings: Nest) -> bool:
-    """Whether they are from a release that left out what `train` was passed, and it was."""
-    return "passed" not in settings and not flat(settings).get(f"{TRAIN}.agent", "").startswith("@")
+    owners = sides[0]["owners"] | sides[1]["owners"]
+    found = {}
+    for name in sorted(names):
+        first, second = _text_in(old, name), _text_in(new, name)
+        if _as_number(first) != _as_number(second):
+            selector, _, argument = name.rpartition("/")[2].rpartition(".")
+            if selector == TRAIN:
+                role = ROLES.get(argument, Role.FREE)
+            else:
+                role = ROLES.get(owners.get(name, ""), Role.FIXED)
+            found[name] = Difference(first, second, role)
+    return found
 
 
 def _less(used: Mapping[str, str], passed: Mapping[str, str]) -> dict[str, str]:
@@ -190,11 +214,11 @@ def _as_number(text: str) -> str:
 
 
 def require_same(saved: Nest, now: Nest, root_dir: object) -> None:
-    """Refuses any difference but in when the run and its schedules end."""
+    """Refuses a difference in any setting that a run must keep."""
     changes = [
         f"{name} was {old} and is {new}"
-        for name, (old, new) in differences(saved, now).items()
-        if name not in _ENDS and not is_of_callbacks(name)
+        for name, (old, new, role) in differences(saved, now).items()
+        if role in (Role.FIXED, Role.WATCHES)
     ]
     if changes:
         raise JobError(
@@ -205,14 +229,4 @@ def require_same(saved: Nest, now: Nest, root_dir: object) -> None:
 
 def have_same_callbacks(saved: Nest, now: Nest) -> bool:
     """Whether a run that a callback ended would be ended by it again."""
-    return not any(map(is_of_callbacks, differences(saved, now)))
-
-
-def is_of_callbacks(name: str) -> bool:
-    """Whether the setting belongs to the job's callbacks."""
-    return bool(_CALLBACKS.fullmatch(name))
-
-
-def is_of_observers(name: str) -> bool:
-    """Whether the setting lists the job's observers, or is an argument that Python gave one."""
-    return bool(_OBSERVERS.fullmatch(name))
+    return all(x.role is not Role.MAY_END for x in differences(saved, now).values())

@@ -1,30 +1,23 @@
 """Builds the parts of a job from its settings."""
 
-import importlib
 import inspect
-import warnings
 from typing import Any
 
 from ..._runtime.keras_backend import require_tensorflow_backend
-from ..._runtime.quiet import without_native_notices
 from ...agents.agent import Agent, AgentFactory
 from ...environments._games.agent_rows import agent_rows_in
 from ...environments.py_environment import PyEnvironment
 from ...environments.wrappers import TimeLimit
+from ...replay_buffers._storage.lending import lending
+from ...specs import Nest
 from ..errors import JobError, blamed_on, one_line, require_members
-from ..experience_source import Batch
+from ..experience_source import HasSpecs
 
 MAX_EPISODE_STEPS = 10_000
 """Where jobs truncate an episode that they must play to its end, unless told otherwise."""
 
 
-def seed_libraries(seed: int) -> None:
-    """Seeds the global generators, which users' own layers and environments may draw from."""
-    with without_native_notices():
-        importlib.import_module("keras").utils.set_random_seed(seed)
-
-
-def build_agent(factory: AgentFactory | None, env: Batch, seed: int) -> Agent:
+def build_agent(factory: AgentFactory | None, env: HasSpecs, seed: int) -> Agent:
     """Calls `factory` for `env`, and checks that the result is an agent."""
     if not callable(factory):
         raise JobError(
@@ -38,23 +31,35 @@ def build_agent(factory: AgentFactory | None, env: Batch, seed: int) -> Agent:
             if getattr(named, "__module__", "").startswith("drivetrain.agents."):
                 require_tensorflow_backend()
             specs = env.time_step_spec(), env.action_spec()
-            agent: Agent = factory(*specs, **_seed_for(factory, seed))
+            keywords: Any = {"seed": seed} if _takes_seed(factory) else {}
+            agent: Agent = factory(*specs, **keywords)
     except MemoryError as error:
         raise JobError(f"Cannot build {name}: {one_line(error)}", "replay_capacity") from error
     require_members(agent, "an Agent", "policy collect_policy train get_state set_state")
     return agent
 
 
-def _seed_for(factory: AgentFactory, seed: int) -> dict[str, Any]:
+def _takes_seed(factory: AgentFactory) -> bool:
+    """Whether an agent's callable can be given `seed=`."""
     parameters = inspect.signature(factory).parameters.values()
-    if any(x.name == "seed" or x.kind is x.VAR_KEYWORD for x in parameters):
-        return {"seed": seed}
-    warnings.warn(
-        "The agent's callable takes no seed, so train's seed does not fix the agent. Write it as "
-        "lambda *specs, seed: PPOAgent(*specs, seed=seed), or use functools.partial.",
-        stacklevel=1,
-    )
-    return {}
+    return any(x.name == "seed" or x.kind is x.VAR_KEYWORD for x in parameters)
+
+
+def require_seed(factory: AgentFactory) -> None:
+    """Refuses to start a run that its seed would not fix."""
+    if not _takes_seed(factory):
+        raise JobError(
+            "The agent's callable takes no seed, so the run could not be repeated. Write it as "
+            "lambda *specs, seed: PPOAgent(*specs, seed=seed), or use functools.partial.",
+            "agent",
+        )
+
+
+def state_without_replay(agent: Agent) -> Nest:
+    """Its state, less any replay that it can be restored without. It may share memory."""
+    with lending():
+        state = agent.get_state()
+    return state | {"replay": None} if may_lack_replay(agent) else state
 
 
 def may_lack_replay(agent: Agent) -> bool:

@@ -6,7 +6,6 @@ from typing import Any
 
 from ...agents.agent import Agent, GraphAgent
 from ...trajectories import Unroll
-from ..errors import require_members
 from ..experience_source import ObserverLists
 from .stopwatch import Stopwatch
 
@@ -19,26 +18,7 @@ _log = logging.getLogger(__name__)
 def join(
     source: Any, agent: Agent, observers: ObserverLists, length: int, stopwatch: Stopwatch
 ) -> Cycle:
-    """The cycle of an `ExperienceSource`, or of a `Collector`, which brings its own."""
-    if only_collects(source):
-        return _cycle(source, agent, observers, length, stopwatch)
-    source.start(agent, observers, length)
-    advance: Cycle = source.advance
-    return advance
-
-
-def only_collects(source: Any) -> bool:
-    """Whether it is an `ExperienceSource`, and not a `Collector` with a cycle of its own."""
-    if not hasattr(source, "advance"):
-        require_members(source, "an ExperienceSource", "prepare collect get_state set_state")
-        return True
-    methods = [getattr(getattr(source, x), "__func__", None) for x in ("start", "advance")]
-    return methods == [AsCollector.start, AsCollector.advance]
-
-
-def _cycle(
-    source: Any, agent: Agent, observers: ObserverLists, length: int, stopwatch: Stopwatch
-) -> Cycle:
+    """The cycle of an `ExperienceSource` and an agent."""
     source.prepare(agent.collect_policy, observers, length)
     fusable = _stands_for(source, "fused", "collect") and _stands_for(agent, "update", "train")
     if not (fusable and isinstance(agent, GraphAgent)):
@@ -64,13 +44,3 @@ def _stands_for(owner: object, shortcut: str, method: str) -> bool:
     layers = [getattr(owner, "__dict__", {}), *map(vars, classes)]
     having = [depth for depth, layer in enumerate(layers) if shortcut in layer]
     return bool(having) and not any(method in layer for layer in layers[: having[-1]])
-
-
-class AsCollector:
-    """Gives a source the two methods of a `Collector`, for programs that call or override them."""
-
-    def start(self, agent: Agent, observers: ObserverLists, length: int) -> None:
-        self._agent, self._advance = agent, _cycle(self, agent, observers, length, Stopwatch())
-
-    def advance(self, progress: float) -> tuple[Unroll, Mapping[str, float]]:
-        return self._advance(progress)

@@ -1,10 +1,8 @@
 """Starts a new run from what another has learned."""
 
-import warnings
 from pathlib import Path
 from typing import Any
 
-from ...environments._recovery.job_rows import Trained
 from .._run_folder import checkpoints
 from ..errors import JobError, one_line
 
@@ -13,7 +11,7 @@ class FirstWeights:
     """Reads a run's newest checkpoint, the agent in its `best` folder, or one checkpoint's file.
 
     Attributes:
-        trained: The statistics of its rows' wrappers, if they have any.
+        statistics: What the wrappers that are part of its policy had learned.
     """
 
     def __init__(self, source: str | Path) -> None:
@@ -22,11 +20,7 @@ class FirstWeights:
             raise JobError(f"{advice}, got {source!r}.", "init_from")
         self._path = Path(source)
         self._checkpoint = self._load(replay=False)
-        trained = checkpoints.trained_in(self._checkpoint)
-        for name in Trained(trained.batch).learners:
-            message = f"init_from leaves out what {name} learned, as it wraps a whole batch."
-            warnings.warn(message, stacklevel=1)
-        self.trained = Trained(rows=trained.rows, is_for_training=True) if trained.rows else None
+        self.statistics = checkpoints.statistics_in(self._checkpoint)
 
     def _load(self, *, replay: bool) -> Any:
         if self._path.is_file():

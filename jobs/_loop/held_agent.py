@@ -3,10 +3,9 @@
 import warnings
 
 from ...agents.agent import Agent
-from ...replay_buffers._storage.lending import lending
 from ...specs import Nest, nest
 from ..errors import JobError
-from .assembly import may_lack_replay
+from .assembly import state_without_replay
 
 
 class HeldAgent:
@@ -42,9 +41,7 @@ class HeldAgent:
 
 
 def _state_of(agent: Agent) -> Nest:
-    with lending():
-        state = agent.get_state()
-    return nest.copy(state | {"replay": None} if may_lack_replay(agent) else state)
+    return nest.copy(state_without_replay(agent))
 
 
 def _is_same(one: Nest, other: Nest) -> bool:

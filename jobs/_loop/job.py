@@ -7,17 +7,19 @@ import math
 import shlex
 import signal
 import time
-import warnings
 from collections.abc import Callable, Iterator
 
-from ..._runtime.machine import onednn_setting
+from ..._runtime.exactness import InexactWarning, gathered
 from ..._runtime.output import forgiving_output
-from ...environments._recovery.job_rows import Trained
+from ..._runtime.tf_randomness import GraphDraws
+from ...environments._recovery.job_rows import Statistics
 from ...replay_buffers._storage.lending import lending
 from ...specs import Nest
+from .._identity.exactness import Exactness
 from .._run_folder import checkpoints
 from .._run_folder.run_folder import RunFolder, read_log
 from . import assembly
+from .config import JobConfig
 from .job_callbacks import JobCallbacks
 from .plan import Plan
 from .progress import Progress
@@ -25,9 +27,9 @@ from .stop_signals import Stopped, StopSignals
 from .trainer import Trainer
 
 _WITHOUT_REPLAY = "The run goes on with empty replay, so not exactly: checkpoint_replay was False."
-_ROUNDS_DIFFERENTLY = (
-    "The run may not go on bit for bit: TF_ENABLE_ONEDNN_OPTS was {} and is now {}. The drivetrain "
-    "command sets it to 1 unless you set it."
+_DRAWS_IN_GRAPH = (
+    "The run goes on, but not exactly: a tf.function draws with an op such as tf.random.uniform, "
+    "whose state TensorFlow hides. Draw from tf.random.get_global_generator() instead."
 )
 
 
@@ -37,32 +39,41 @@ class Job:
 
     Attributes:
         score: Evaluates the policy, given what the wrappers have learned.
-        header: What every checkpoint holds besides the parts' state.
+        header: What every checkpoint and best agent holds besides the parts' state.
+        foresee: Is shown the source's state at each checkpoint.
+        graph_draws: Has watched since before the agent was built.
         stopped_by: The name of the callback that has ended the job, if one has.
     """
 
+    config: JobConfig
     trainer: Trainer
     plan: Plan
     folder: RunFolder
-    score: Callable[[Trained], dict[str, float]]
+    score: Callable[[Statistics], dict[str, float]]
     callbacks: JobCallbacks
     header: dict[str, Nest]
-    checkpoint_seconds: float
-    checkpoint_replay: bool
+    exactness: Exactness
+    foresee: Callable[[Nest], None]
+    graph_draws: GraphDraws
     stopped_by: str | None = None
 
     def restore(self, saved: Nest) -> None:
-        """Goes back to a checkpoint."""
+        """Goes back to a checkpoint. If that would lose state, it stops before any file changes."""
+        trainer = self.trainer
+        with checkpoints.restoring(self.folder.path), gathered() as warned:
+            trainer.set_state(saved)
+        if assembly.may_lack_replay(trainer.agent) and not saved["agent"]["replay"]:
+            warned += [(InexactWarning, _WITHOUT_REPLAY)] * bool(trainer.env_steps)
+        warned += [(InexactWarning, _DRAWS_IN_GRAPH)] * saved["draws_in_graph"]
+        self.exactness.check_restored(saved, warned, self._processes)
         with checkpoints.restoring(self.folder.path):
-            self.trainer.set_state(saved)
-            self.callbacks.set_state(saved.get("callbacks", {}))
-        lacks_replay = assembly.may_lack_replay(self.trainer.agent) and not saved["agent"]["replay"]
-        if lacks_replay and self.trainer.env_steps:
-            warnings.warn(_WITHOUT_REPLAY, stacklevel=2)
-        now = onednn_setting()
-        if (before := saved.get("onednn", now)) != now:
-            warnings.warn(_ROUNDS_DIFFERENTLY.format(before, now), stacklevel=2)
-        print(f"Continuing from step {self.trainer.env_steps:,}.", flush=True)
+            trainer.observers.set_state(saved["observers"])
+            self.callbacks.set_state(saved["callbacks"])
+        print(f"Continuing from step {trainer.env_steps:,}.", flush=True)
+
+    @property
+    def _processes(self) -> int:
+        return min(self.config.num_workers, self.config.num_envs)
 
     def run(self, title: str) -> signal.Signals | None:
         """Trains until the plan or a callback ends it, or a signal raises `Stopped`.
@@ -74,7 +85,7 @@ class Job:
         best = checkpoints.resume_best(path, trainer.env_steps, read_log(path))
         progress = Progress(title, plan.steps, done=trainer.env_steps)
         with StopSignals() as signals, progress:
-            save_at = time.monotonic() + self.checkpoint_seconds
+            save_at = time.monotonic() + self.config.checkpoint_seconds
             while not self._is_over():
                 before = trainer.env_steps
                 trainer.advance(plan, pause=bool(signals.received) or time.monotonic() >= save_at)
@@ -91,7 +102,7 @@ class Job:
                 stop = signals.received
                 if stop or self._is_over() or time.monotonic() >= save_at:
                     self.save()
-                    save_at = time.monotonic() + self.checkpoint_seconds
+                    save_at = time.monotonic() + self.config.checkpoint_seconds
                 if stop and not self._is_over():
                     self.folder.draw_curve(title)
                     root_dir = shlex.quote(str(path))
@@ -109,13 +120,12 @@ class Job:
         """Logs an evaluation, keeps the agent if it is as good as `best`, and calls back."""
         trainer = self.trainer
         metrics = trainer.metrics()
-        trained = Trained.found_in(trainer.source.get_state())
-        metrics |= self.score(trained)
+        statistics = Statistics.found_in(trainer.source.get_state())
+        metrics |= self.score(statistics)
         if math.isfinite(score := metrics["eval_mean_return"]) and score >= best:
-            state = {"env_steps": trainer.env_steps, "trained": (trained.batch, trained.rows)}
-            with lending():
-                state["agent"] = self._kept(trainer.agent.get_state(), replay=False)
-            checkpoints.save_best(self.folder.path, self.header | state)
+            agent = assembly.state_without_replay(trainer.agent)
+            state = {"env_steps": trainer.env_steps, "agent": agent}
+            checkpoints.save_best(self.folder.path, self.header | state, statistics)
         self.folder.log(metrics)
         ending = self.callbacks(metrics)
         self.stopped_by = ending if trainer.env_steps < self.plan.steps else None
@@ -123,18 +133,25 @@ class Job:
 
     def save(self) -> None:
         """Writes a checkpoint."""
-        own = {"env_steps": self.trainer.env_steps, "log_bytes": self.folder.sync_log()}
-        ending = {"callbacks": self.callbacks.get_state(), "stopped_by": self.stopped_by}
+        trainer = self.trainer
+        own = {
+            "env_steps": trainer.env_steps,
+            "log_bytes": self.folder.sync_log(),
+            "callbacks": self.callbacks.get_state(),
+            "stopped_by": self.stopped_by,
+            "processes": self._processes,
+            "draws_in_graph": bool(trainer.env_steps and self.graph_draws),
+            "is_migrated": False,
+            "inexact_because": self.exactness.reasons,
+        }
         with _without_garbage_collection():
             with lending():  # No experience is collected until the file is written.
-                state = self.trainer.get_state()
-            state["agent"] = self._kept(state["agent"], replay=self.checkpoint_replay)
-            checkpoints.save(self.folder.path, own["env_steps"], self.header | own | ending | state)
+                state = trainer.get_state() | {"observers": trainer.observers.get_state()}
+            if not self.config.checkpoint_replay and assembly.may_lack_replay(trainer.agent):
+                state["agent"] |= {"replay": None}
+            checkpoints.save(self.folder.path, trainer.env_steps, self.header | own | state)
+            self.foresee(state["collector"])
             del state
-
-    def _kept(self, agent_state: Nest, *, replay: bool) -> Nest:
-        drops_replay = not replay and assembly.may_lack_replay(self.trainer.agent)
-        return agent_state | {"replay": None} if drops_replay else agent_state
 
 
 @contextlib.contextmanager

@@ -5,6 +5,7 @@ import dataclasses
 import functools
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import gin
 
@@ -13,12 +14,17 @@ from ...environments._adapt import adapt
 from ...environments._core.seeding import try_seed
 from ...environments._games.agent_rows import AgentRows
 from ...environments._games.game import Game
-from ...environments._recovery.job_rows import Trained, hides_rows, make_resumable
+from ...environments._recovery.job_rows import Statistics, hides_rows, wrap_rows
 from ...environments._recovery.layers import layers_of
-from ...environments._recovery.resumable import SameEnvironmentError
+from ...environments._recovery.objects import GENERATORS
+from ...environments._recovery.resumable import ResumableEnvironment
+from ...environments._recovery.single_row import GuestRow, SameEnvironmentError
+from ...environments._workers.apart import call_apart
 from ...environments.batched_py_environment import BatchedPyEnvironment
 from ...environments.parallel_py_environment import ParallelPyEnvironment
 from ...environments.py_environment import PyEnvironment
+from ...specs import Nest
+from .._identity import trial
 from ..errors import blamed_on
 from . import sizes
 from .environment_names import Maker, build, explained, title_of
@@ -34,16 +40,39 @@ _HIDDEN_ROWS = (
 
 @dataclasses.dataclass(frozen=True)
 class JobLoader:
-    """The `Loader` that a job hands its source."""
+    """The `Loader` that a job hands its source. A warm start gives it `statistics`."""
 
     name: Maker
     wrappers: Sequence[Wrapper]
     num_workers: int
-    trained: Trained | None
+    statistics: Statistics | None
 
     def __call__(self, rows: int, seed: int) -> PyEnvironment:
-        name, wrappers = self.name, self.wrappers
-        return load_batch(name, wrappers, self.num_workers, "collect", rows, seed, self.trained)
+        name, workers = self.name, self.num_workers
+        return load_batch(name, self.wrappers, workers, "collect", rows, seed, self.statistics)
+
+    def row(self, seed: int, row: int) -> PyEnvironment:
+        """That row of a batch whose first row has this seed."""
+        return _load_in_worker(self.name, self.wrappers, "collect", seed, None, row)
+
+    def examine(self) -> dict[str, Nest]:
+        """The result of `trial.examine`. It plays in a worker if the job's rows do."""
+        examine = functools.partial(trial.examine, self._load_for_trial)
+        return (self.apart(examine) or {}) if self.num_workers else examine()
+
+    def _load_for_trial(self) -> PyEnvironment:
+        """One row, which on closing takes back all changes to what it shares with later ones."""
+        with gin.config_scope("collect"):
+            env = _built(self.name, self.wrappers, trial.SEED, 1)
+        env = wrap_rows(env, lambda row, _: GuestRow(row, (object,)))
+        return _with_agents_as_rows(env, env, self.wrappers, "collect", None)
+
+    @staticmethod
+    def apart(function: Callable[[], Any]) -> Any:
+        """Its result in a worker; `None` if it fails there in any way."""
+        with contextlib.suppress(Exception):
+            return call_apart(function)
+        return None
 
 
 def load_batch(
@@ -53,43 +82,41 @@ def load_batch(
     scope: str,
     rows: int,
     seed: int,
-    trained: Trained | None = None,
+    statistics: Statistics | None = None,
 ) -> PyEnvironment:
     """A batch of the named environment, in which row i is seeded `seed + i`.
 
     A callable that returns a batch of its own settles the rows itself. Gin bindings that start with
-    `scope/` apply while the environments are built. One for evaluation is given what is `trained`.
+    `scope/` apply while the environments are built. The scope is "collect" or "eval".
     """
     sizes.check_rows(rows)
     # Here even with workers, so that a mistake is reported plainly.
-    first = _load_row(name, wrappers, scope, seed, trained, 0, rows)
+    first = _load_row(name, wrappers, scope, seed, statistics, 0, rows)
     if first.batched:
-        if trained is None and hides_rows(first):
+        if scope == "collect" and hides_rows(first):
             warnings.warn(_HIDDEN_ROWS.format(name=title_of(name)), stacklevel=1)
         return first
     if num_workers:
         first.close()
-        quiet = trained and trained._replace(is_quiet=True)
-        batch = load_in_workers(name, wrappers, num_workers, scope, rows, seed, quiet)
-        return _with_agents_as_rows(batch, first, wrappers, scope, trained)
+        batch = load_in_workers(name, wrappers, num_workers, scope, rows, seed, statistics)
+        return _with_agents_as_rows(batch, first, wrappers, scope, statistics)
     with contextlib.ExitStack() as stack:
         envs = [stack.enter_context(first)]
         for row in range(1, rows):
             with _explained_as_second():
-                envs.append(
-                    stack.enter_context(_load_row(name, wrappers, scope, seed, trained, row))
-                )
+                env = _load_row(name, wrappers, scope, seed, statistics, row)
+            envs.append(stack.enter_context(env))
         batch = BatchedPyEnvironment(envs)
         stack.pop_all()
-    return _with_agents_as_rows(batch, first, wrappers, scope, trained)
+    return _with_agents_as_rows(batch, first, wrappers, scope, statistics)
 
 
 def load_one(
-    name: Maker, wrappers: Sequence[Wrapper], seed: int, trained: Trained
+    name: Maker, wrappers: Sequence[Wrapper], seed: int, statistics: Statistics
 ) -> PyEnvironment:
     """One environment as for evaluation, which is a batch only if the name gives nothing else."""
-    env = _load_row(name, wrappers, "eval", seed, trained, 0)
-    return _with_agents_as_rows(env, env, wrappers, "eval", trained)
+    env = _load_row(name, wrappers, "eval", seed, statistics, 0)
+    return _with_agents_as_rows(env, env, wrappers, "eval", statistics)
 
 
 def _with_agents_as_rows(
@@ -97,7 +124,7 @@ def _with_agents_as_rows(
     first: PyEnvironment,
     wrappers: Sequence[Wrapper],
     scope: str,
-    trained: Trained | None,
+    statistics: Statistics | None,
 ) -> PyEnvironment:
     """If its `first` row is a game, the agents' batch in the wrappers; otherwise `env` itself."""
     if (game := next((x for x in layers_of(first) if isinstance(x, Game)), None)) is None:
@@ -106,8 +133,8 @@ def _with_agents_as_rows(
     with gin.config_scope(scope), blamed_on("Cannot wrap the agents of a game"):
         for wrapper in wrappers:
             env = wrapper(env)
-    if trained is not None:
-        trained.give_to(env, 0)
+        if statistics is not None:
+            statistics.give_to(env, 0, freeze=scope == "eval")
     return env
 
 
@@ -118,13 +145,13 @@ def load_in_workers(
     scope: str,
     rows: int,
     seed: int,
-    trained: Trained | None,
+    statistics: Statistics | None,
 ) -> PyEnvironment:
     """As `load_batch`, but it builds nothing in this process."""
     load = functools.partial(_load_in_worker, name, wrappers, scope, seed)
-    constructors = [functools.partial(load, trained and trained.for_row(x), x) for x in range(rows)]
+    makers = [functools.partial(load, statistics and statistics.for_row(x), x) for x in range(rows)]
     with blamed_on("Cannot start the workers"):
-        return ParallelPyEnvironment(constructors, num_workers=min(num_workers, rows))
+        return ParallelPyEnvironment(makers, num_workers=min(num_workers, rows))
 
 
 def _load_in_worker(
@@ -132,11 +159,11 @@ def _load_in_worker(
     wrappers: Sequence[Wrapper],
     scope: str,
     seed: int,
-    trained: Trained | None,
+    statistics: Statistics | None,
     row: int,
 ) -> PyEnvironment:
     seed_global_generators(seed + row)
-    return _load_row(name, wrappers, scope, seed, trained, row)
+    return _load_row(name, wrappers, scope, seed, statistics, row)
 
 
 def _load_row(
@@ -144,22 +171,34 @@ def _load_row(
     wrappers: Sequence[Wrapper],
     scope: str,
     seed: int,
-    trained: Trained | None,
+    statistics: Statistics | None,
     row: int,
     rows: int = 1,
 ) -> PyEnvironment:
     """That row of `load_batch`; or all `rows`, if the name gives a batch; or one whole game."""
-    seed += row
+
+    def as_row(env: PyEnvironment, number: int) -> PyEnvironment:
+        if scope == "collect":
+            return ResumableEnvironment(env, seed + row + number)
+        # Evaluation takes back its draws from generators that it shares with training. All rows
+        # reach the same ones, and the first is closed last.
+        return GuestRow(env, GENERATORS if row + number == 0 else ())
+
     with gin.config_scope(scope), explained(title_of(name)):
-        env = adapt(build(name, seed, rows))
-        if isinstance(env, AgentRows) and not env.games.batched:
-            env, wrappers = env.games, ()
-        try_seed(env, seed)
-        for wrapper in wrappers:
-            env = wrapper(env)
-        env = make_resumable(env, seed)
-    if trained is not None:
-        trained.give_to(env, row)
+        env = wrap_rows(_built(name, wrappers, seed + row, rows), as_row)
+        if statistics is not None:
+            statistics.give_to(env, row, freeze=scope == "eval")
+    return env
+
+
+def _built(name: Maker, wrappers: Sequence[Wrapper], seed: int, rows: int) -> PyEnvironment:
+    """The seeded environment in its wrappers. Those of a game go around its agents, later."""
+    env = adapt(build(name, seed, rows))
+    if isinstance(env, AgentRows) and not env.games.batched:
+        env, wrappers = env.games, ()
+    try_seed(env, seed)
+    for wrapper in wrappers:
+        env = wrapper(env)
     return env
 
 

@@ -51,6 +51,7 @@ class JobObservers:
         policy: The policy that collects.
         root_dir: Where the job writes.
         seed: For observers that take one.
+        resumes: Whether `set_state` is to follow. One that never got it may fail to close.
 
     Attributes:
         lists: The driver's `observers`, `transition_observers` and `info_observers`.
@@ -62,7 +63,10 @@ class JobObservers:
         policy: PyPolicy,
         root_dir: Path,
         seed: int,
+        *,
+        resumes: bool = False,
     ) -> None:
+        self._awaits_state = resumes
         context = {"root_dir": root_dir, "data_spec": policy.trajectory_spec, "seed": seed}
         self._named: dict[str, Any] = {}
         with contextlib.ExitStack() as closing:
@@ -92,7 +96,8 @@ class JobObservers:
         except Exception as later:
             if error is None:
                 raise
-            warnings.warn(f"Closing failed too: {one_line(later)}", stacklevel=2)
+            if not self._awaits_state:
+                warnings.warn(f"Closing failed too: {one_line(later)}", stacklevel=2)
 
     def metrics(self) -> dict[str, float]:
         """Every observer's metrics. A second observer of one name gets its position appended."""
@@ -109,6 +114,7 @@ class JobObservers:
 
     def set_state(self, state: Nest) -> None:
         """Continues from a result of `get_state`."""
+        self._awaits_state = False
         for name, own in state.items():
             with blaming(name):
                 self._named[name].set_state(own)

@@ -14,13 +14,13 @@ from collections.abc import Callable, Mapping
 from concurrent import futures
 from typing import Any, TypeVar
 
+from ..._runtime import tf_randomness
 from ..._runtime.randomness import get_global_state, is_same_global_state
 from ...agents.agent import Agent
 from ...environments._workers.process import workers_preempting
 from ...trajectories import Unroll
 from ..errors import JobError
 from ..experience_source import ObserverLists
-from .cycle import only_collects
 from .held_agent import HeldAgent
 from .stopwatch import Stopwatch
 
@@ -55,7 +55,7 @@ class Overlap:
         from ...agents._parts.keras_agent import KerasAgent  # Not earlier: they load TensorFlow.
         from ...policies._keras.held import HeldPolicy
 
-        if not only_collects(source) or hasattr(source, "fused"):
+        if hasattr(source, "fused"):
             raise JobError(
                 f"overlap cannot be used with {type(source).__name__}, which joins collecting and "
                 "learning itself.",
@@ -74,7 +74,12 @@ class Overlap:
         self._name, self._stopwatch = type(agent).__name__, stopwatch
         self._collect: Callable[[], Unroll] = stopwatch.timed("collect", source.collect)
         self._train = stopwatch.timed("learn", agent.train)
-        self._learner = futures.ThreadPoolExecutor(1, "drivetrain-learner")
+        self._learner = futures.ThreadPoolExecutor(
+            1,
+            "drivetrain-learner",
+            initializer=tf_randomness.use_keras_generator,
+            initargs=(tf_randomness.keras_generator(),),
+        )
         self._next: Unroll | None = None
         self._trains_alone = True  # At first it traces, which Keras cannot beside another thread.
         self._has_overlapped = self._collecting_draws = self._training_draws = False

@@ -5,6 +5,7 @@ from typing import NamedTuple, Self
 
 from ...agents.agent import Agent
 from ..errors import JobError
+from .config import JobConfig
 
 
 class Plan(NamedTuple):
@@ -16,24 +17,23 @@ class Plan(NamedTuple):
     log_interval: int
 
     @classmethod
-    def of(cls, steps: int, **given: int | None) -> Self:
+    def of(cls, config: JobConfig) -> Self:
         """That of a new run."""
-        usual = cls(steps, steps, -(-steps // 5), -(-steps // 100))
-        return usual._replace(**{name: x for name, x in given.items() if x is not None})
+        steps = config.steps
+        return cls(
+            steps=steps,
+            schedule_steps=config.schedule_steps or steps,
+            eval_interval=config.eval_interval or -(-steps // 5),
+            log_interval=config.log_interval or -(-steps // 100),
+        )
 
     def continued(self, steps: int, schedule_steps: int | None, done: int, agent: Agent) -> Self:
         """That of a run that goes on from step `done`: this one, with what may change."""
         if steps < self.steps and steps <= done:
             raise JobError(f"The run is at step {done:,} already, so it cannot end at {steps:,}.")
         end = schedule_steps or self.schedule_steps
-        anneals = getattr(agent, "anneals", None)  # An agent from elsewhere may not say.
-        if steps > max(self.steps, end) and anneals is not False:
-            rate = "the learning rate" if anneals else "an annealed learning rate"
-            warnings.warn(
-                f"Schedules still end at step {end:,}, and from there {rate} is 0. "
-                "Bind drivetrain.train.schedule_steps to move their end.",
-                stacklevel=2,
-            )
+        if steps > max(self.steps, end):
+            _require_learning(agent, end)
         return self._replace(steps=steps, schedule_steps=end)
 
     def evaluates(self, before: int, now: int) -> bool:
@@ -43,3 +43,17 @@ class Plan(NamedTuple):
     def logs(self, before: int, now: int) -> bool:
         """Likewise, a line of the log."""
         return now // self.log_interval > before // self.log_interval
+
+
+def _require_learning(agent: Agent, end: int) -> None:
+    """Refuses steps beyond the `end` of the schedules if the learning rate is 0 there."""
+    advice = "Bind drivetrain.train.schedule_steps to move their end."
+    if (rate := getattr(agent, "schedules", {}).get("learning_rate")) is None:
+        text = f"The agent's progress stays at 1 from step {end:,}, where its schedules end."
+        warnings.warn(f"{text} {advice}", stacklevel=3)
+    elif rate(1.0) <= 1e-9 * rate(0.0) != 0:
+        raise JobError(
+            f"The schedules end at step {end:,}, and from there the learning rate is 0, so more "
+            f"steps would move no weight. {advice}",
+            "schedule_steps",
+        )

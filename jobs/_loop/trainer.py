@@ -7,11 +7,12 @@ from collections.abc import Callable
 
 import numpy as np
 
+from ..._runtime import tf_randomness
 from ...agents.agent import Agent
 from ...specs import Nest, as_array_specs
 from ...specs._faults import ChoiceCheck, non_finite
 from ...trajectories import Unroll
-from ..experience_source import Source
+from ..experience_source import ExperienceSource
 from .cycle import join
 from .episode_statistics import EpisodeStatistics
 from .job_observers import JobObservers
@@ -34,7 +35,7 @@ class Trainer:
 
     def __init__(
         self,
-        source: Source,
+        source: ExperienceSource,
         agent: Agent,
         observers: JobObservers,
         length: int,
@@ -42,7 +43,7 @@ class Trainer:
         overlap_with: Callable[[], Agent] | None = None,
     ) -> None:
         start, self.stopwatch = time.perf_counter(), Stopwatch()
-        self.source, self.agent, self._observers = source, agent, observers
+        self.source, self.agent, self.observers = source, agent, observers
         self._overlap: Overlap | None = None
         if overlap_with is None:
             self._cycle = join(source, agent, observers.lists, length, self.stopwatch)
@@ -50,7 +51,7 @@ class Trainer:
             lists = observers.lists
             self._overlap = Overlap(source, agent, overlap_with, lists, length, self.stopwatch)
         self._observed: dict[str, float] | None = None
-        self._statistics = EpisodeStatistics(source.env.batch_size or 1)
+        self._episodes = EpisodeStatistics(source.env.batch_size or 1)
         self._agent_metrics: dict[str, float] = {}
         self._check_choices = ChoiceCheck(as_array_specs(source.env.time_step_spec().observation))
         # Replay may bring up a bad observation long after its unroll.
@@ -61,7 +62,7 @@ class Trainer:
     @property
     def env_steps(self) -> int:
         """The steps so far, boundaries not counted."""
-        return self._statistics.env_steps
+        return self._episodes.env_steps
 
     @property
     def is_ahead(self) -> bool:
@@ -74,13 +75,13 @@ class Trainer:
         progress = min(1.0, before / plan.schedule_steps)
         if self._overlap is None:
             unroll, metrics = self._cycle(progress)
-            self._statistics.add(unroll.trajectory)
+            self._episodes.add(unroll.trajectory)
         else:
             unroll = self._overlap.take()
-            self._statistics.add(unroll.trajectory)
+            self._episodes.add(unroll.trajectory)
             go_ahead = not (pause or plan.evaluates(before, self.env_steps))
             logs_ahead = go_ahead and plan.logs(before, self.env_steps)
-            self._observed = self._observers.metrics() if logs_ahead else None
+            self._observed = self.observers.metrics() if logs_ahead else None
             metrics = self._overlap.train(unroll, progress, go_ahead=go_ahead)
         self._check_choices(unroll.trajectory.observation)
         self._check_choices(unroll.next_time_step.observation)
@@ -94,13 +95,13 @@ class Trainer:
 
     def metrics(self) -> dict[str, float]:
         """A line for the log. Where names clash, the job's own metrics win."""
-        own = self._statistics.metrics() | {"train_seconds": self.seconds}
+        own = self._episodes.metrics() | {"train_seconds": self.seconds}
         own |= self.stopwatch.metrics() if self._overlap else {}
-        observed = self._observers.metrics() if self._observed is None else self._observed
+        observed = self.observers.metrics() if self._observed is None else self._observed
         return own | self._agent_metrics | observed | own
 
     def get_state(self) -> Nest:
-        """The state of every part, and of the global generators that users' code may draw from."""
+        """That of the agent, the source, and the global generators that users may draw from."""
         if hasattr(self.agent.collect_policy, "refresh"):
             self.agent.collect_policy.refresh()  # Refuses weights that are not finite.
         python_generator = random.getstate()
@@ -108,12 +109,12 @@ class Trainer:
         return held | {
             "agent": self.agent.get_state(),
             "collector": self.source.get_state(),
-            "observers": self._observers.get_state(),
-            "statistics": self._statistics.get_state(),
+            "episodes": self._episodes.get_state(),
             "seconds": self.seconds,
             "stopwatch": self.stopwatch.seconds,
             "numpy_generator": np.random.get_state(),  # noqa: NPY002
             "python_generator": (np.array(python_generator[1]), python_generator[2]),
+            "tf_generators": tf_randomness.get_state(),
         }
 
     def set_state(self, state: Nest) -> None:
@@ -121,16 +122,16 @@ class Trainer:
         self.agent.set_state(state["agent"])
         if self._overlap and "held" in state:
             self._overlap.held.set_held(state["held"])
-        elif self._overlap:  # The run began before there was overlap.
+        elif self._overlap:  # The run began without overlap.
             self._overlap.held.catch_up()
         self.source.set_state(state["collector"])
-        self._observers.set_state(state["observers"])
-        self._statistics.set_state(state["statistics"])
+        self._episodes.set_state(state["episodes"])
         self.seconds += state["seconds"]
-        self.stopwatch.seconds |= state.get("stopwatch", {})
+        self.stopwatch.seconds |= state["stopwatch"]
         np.random.set_state(state["numpy_generator"])  # noqa: NPY002
         words, spare = state["python_generator"]
         random.setstate((random.Random.VERSION, tuple(words.tolist()), spare))
+        tf_randomness.set_state(state["tf_generators"])
 
 
 def _non_finite_observation(unroll: Unroll) -> str:

@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from ..._runtime import checked_count
-from ...environments._recovery.job_rows import Trained
+from ..._runtime.files import sync_folder
+from ...environments._recovery.job_rows import Statistics
 from ...specs import Nest
 from ..errors import JobError, blamed_on, one_line
-from . import nest_file
+from . import migrations, nest_file
 from .run_folder import read_log
 
 FOLDER = "checkpoints"
@@ -20,6 +21,10 @@ KEPT = 3
 
 _STEM = "step-" + "[0-9]" * 15  # Files of any other name are the user's.
 _SCORE = "eval_mean_return"
+_IN_BEST = (
+    *("agent", "env_steps", "env_name", "settings", "plan"),
+    *("identity", "specs", "policy_config", "module_folders"),
+)
 
 Log = Sequence[Mapping[str, Any]]
 
@@ -42,11 +47,13 @@ def exist(root_dir: Path) -> bool:
 def _write(root_dir: Path, folder: str, env_steps: int, state: Nest) -> None:
     path = root_dir / folder / f"step-{env_steps:015d}.zip"
     try:
-        path.parent.mkdir(exist_ok=True)
+        if not path.parent.exists():
+            path.parent.mkdir()
+            sync_folder(root_dir)
         for unfinished in path.parent.glob(f"{_STEM}.partial"):  # From a killed job.
             unfinished.unlink()
         with blamed_on("Cannot save a checkpoint"):
-            nest_file.save(path, state)
+            nest_file.save(path, state, private=folder == FOLDER)
     except OSError as error:
         raise JobError(f"Cannot write {path}: {error.strerror}. Earlier ones are whole.") from error
 
@@ -59,9 +66,10 @@ def save(root_dir: Path, env_steps: int, state: Nest) -> None:
     _drop_beaten(root_dir)
 
 
-def save_best(root_dir: Path, state: Nest) -> None:
-    """Keeps the best agent so far."""
-    _write(root_dir, BEST, state["env_steps"], state)
+def save_best(root_dir: Path, state: Nest, statistics: Statistics) -> None:
+    """Keeps the best agent so far. Others may read it, so it holds no state of an environment."""
+    best = {name: state[name] for name in _IN_BEST} | {"statistics": tuple(statistics)}
+    _write(root_dir, BEST, state["env_steps"], best)
     _drop_beaten(root_dir)
 
 
@@ -88,9 +96,10 @@ def resume_best(root_dir: Path, env_steps: int, log: Log) -> float:
             path.unlink()
     if (line := best_line(root_dir, log)) is None:
         return -math.inf
-    if line["env_steps"] not in _files(root_dir, BEST):  # The run is from before they were kept.
+    if line["env_steps"] not in _files(root_dir, BEST):  # Only a checkpoint holds it.
         with contextlib.suppress(JobError):
-            save_best(root_dir, load(root_dir, line["env_steps"]))
+            saved = load(root_dir, line["env_steps"])
+            save_best(root_dir, saved, statistics_in(saved))
     return float(line[_SCORE])
 
 
@@ -112,14 +121,19 @@ def load_newest(root_dir: Path, *, replay: bool = True) -> Nest | None:
 def load_file(path: Path, *, replay: bool = True) -> Nest:
     """One checkpoint, or one best agent."""
     try:
-        return nest_file.load(path, () if replay else ("agent", "replay"))
+        return nest_file.load(path, () if replay else ("agent", "replay"), migrations.migrated)
+    except PermissionError as error:
+        raise JobError(
+            f"Only its owner can read {path}, as it holds the environments' state. Others can "
+            "open the run's best agent, with checkpoint='best' or --checkpoint best."
+        ) from error
     except (nest_file.DamagedFileError, ValueError) as error:
         raise JobError(str(error)) from error
 
 
 def load(root_dir: Path, choice: str | int, *, replay: bool = True) -> Nest:
     """The checkpoint that a user chose: "latest", "best" or a step count."""
-    if not exist(root_dir):
+    if not (exist(root_dir) if choice == "latest" else _all_files(root_dir)):
         runs = sorted(path.parent.name for path in root_dir.glob(f"*/{FOLDER}"))
         hint = f" It holds the runs {', '.join(runs)}." if runs else ""
         raise JobError(f"{root_dir} is not a run with a checkpoint.{hint}")
@@ -146,11 +160,11 @@ def _best_steps(root_dir: Path) -> int:
     return int(best["env_steps"])
 
 
-def trained_in(checkpoint: Nest) -> Trained:
-    """What the environments' wrappers had learned."""
-    if "trained" in checkpoint:
-        return Trained(*checkpoint["trained"])
-    return Trained.found_in(checkpoint["collector"])
+def statistics_in(checkpoint: Nest) -> Statistics:
+    """What the wrappers that are part of the policy had learned."""
+    if "collector" in checkpoint:
+        return Statistics.found_in(checkpoint["collector"])
+    return Statistics(*checkpoint["statistics"])
 
 
 @contextlib.contextmanager

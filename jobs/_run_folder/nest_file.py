@@ -8,7 +8,7 @@ version and the containers, and refers to arrays in NumPy's format: large ones b
 import json
 import zipfile
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,7 @@ from ..._runtime.files import atomic_write
 from ...specs import Nest
 from .nest_nodes import Reader, UnfitError, Writer
 
-VERSION = 2
+VERSION = 3
 _INDEX = "nest.json"
 _DAMAGE = zipfile.BadZipFile, zlib.error, EOFError, OSError, KeyError, ValueError, RuntimeError
 
@@ -27,7 +27,7 @@ class DamagedFileError(Exception):
     """A file is not whole, or fails a checksum."""
 
 
-def save(path: Path, value: Nest) -> None:
+def save(path: Path, value: Nest, *, private: bool = False) -> None:
     """Writes a nest so that `path` is whole or absent, even if the machine loses power."""
     writer = Writer()
     try:
@@ -41,21 +41,31 @@ def save(path: Path, value: Nest) -> None:
             f"get_state must give a nest of arrays, numbers and text, but state{place} holds a "
             f"{kind}."
         ) from None
-    with atomic_write(path) as file, zipfile.ZipFile(file, "w") as archive:
+    with atomic_write(path, private=private) as file, zipfile.ZipFile(file, "w") as archive:
         archive.writestr(_INDEX, index)
         for name, array in writer.members():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 np.lib.format.write_array(member, array, allow_pickle=False)
 
 
-def load(path: Path, without: Sequence[str] = ()) -> Nest:
-    """The inverse of `save`. If the keys `without` lead to a value, that becomes `None`, unread."""
+def load(
+    path: Path, without: Sequence[str] = (), migrate: Callable[[Nest, int], Nest] | None = None
+) -> Nest:
+    """The inverse of `save`.
+
+    Args:
+        without: If these keys lead to a value, that becomes `None`, unread.
+        migrate: Is given the nest and the file's format version, and returns the result.
+    """
     try:
         with zipfile.ZipFile(path) as archive:
             index = json.loads(archive.read(_INDEX))
             if index["version"] <= VERSION:
                 node = _pruned(index["nest"], without) if without else index["nest"]
-                return Reader(archive).decode(node)
+                value = Reader(archive).decode(node)
+                return migrate(value, index["version"]) if migrate else value
+    except PermissionError:
+        raise
     except _DAMAGE as error:
         raise DamagedFileError(f"{path} is damaged: {error}") from error
     raise ValueError(

@@ -10,11 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from ..._moved import current_name
 from ...specs import Array, Nest
 from ...specs.nest import named_tuple_class
+from .migrations import with_current_names
 
 _MAX_PACKED_BYTES = 2**14
+_MIN_SHARED_BYTES = 2**20
 _MIN_ROWS = 16  # Of a list that is stored by columns.
 _NUMBERS = "biuf"
 _PLAIN = frozenset({type(None), bool, int, float, str})
@@ -29,6 +30,7 @@ class Writer:
 
     def __init__(self) -> None:
         self._large: list[Array] = []
+        self._tables: dict[tuple[Any, ...], int] = {}
         self._packed: dict[np.dtype[Any], tuple[str, bytearray]] = {}
 
     def members(self) -> list[tuple[object, Array]]:
@@ -103,14 +105,25 @@ class Writer:
         """The number of its own member, or `[member, start, *shape]`."""
         dtype = array.dtype
         if not _is_small(array):
-            self._large.append(np.asarray(array))
-            return len(self._large) - 1
+            return self._member_for(np.asarray(array))
         if dtype not in self._packed:
             self._packed[dtype] = dtype.name, bytearray()
         name, data = self._packed[dtype]
         start = len(data) // dtype.itemsize
         data += array.tobytes()
         return [name, start, *array.shape]
+
+    def _member_for(self, array: Array) -> int:
+        """Equal large arrays, such as a table that each row has loaded, share one member."""
+        number = len(self._large)
+        if array.nbytes >= _MIN_SHARED_BYTES and array.flags.c_contiguous:
+            data = array.reshape(-1).view(np.uint8)
+            key = array.dtype, array.shape, data[:: len(data) // 1021].tobytes()
+            first = self._tables.setdefault(key, number)
+            if first < number and np.array_equal(data, self._large[first].ravel().view(np.uint8)):
+                return first
+        self._large.append(array)
+        return number
 
 
 def _is_small(array: Array | np.generic) -> bool:
@@ -178,7 +191,7 @@ def _read_member(archive: zipfile.ZipFile, name: object) -> Array:
 
 def _record_class(module: str, name: str, fields: tuple[str, ...]) -> Any:
     """The named tuple's own class if that is loaded, or else a like one. Nothing is imported."""
-    known = getattr(sys.modules.get(current_name(module)), "__dict__", {}).get(name)
+    known = getattr(sys.modules.get(with_current_names(module)), "__dict__", {}).get(name)
     if isinstance(known, type) and getattr(known, "_fields", None) == fields:
         return known
     return named_tuple_class(name, fields)

@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
 
-from ..._runtime.files import atomic_write, lock_folder
+from ..._runtime.files import atomic_write, lock_folder, sync_folder
 from ..errors import JobError
 from .event_file import EventFile
 from .learning_curve import draw_learning_curve
@@ -39,6 +39,8 @@ class RunFolder:
     def __enter__(self) -> Self:
         try:
             lock_folder(self.path, self._closing)
+            with contextlib.suppress(PermissionError):
+                sync_folder(self.path.resolve().parent)
         except OSError as error:
             self._closing.close()
             cause = "another job is running there" if type(error) is BlockingIOError else error

@@ -1,61 +1,100 @@
 """Opens the folder of a training run."""
 
-import ast
 import contextlib
 import copy
+import functools
 import sys
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import gin
 
 from ..._runtime import checked_count
 from ..._runtime.randomness import OwnGlobalGenerators, seed_global_generators
-from ..._runtime.registration import BINDINGS, entries, parameters_of
+from ..._runtime.registration import BINDINGS, REGISTRY, entries, parameters_of
 from ...agents.agent import Agent
+from ...environments._recovery.job_rows import stacks_of
+from ...environments._recovery.statistics import is_part_of_policy
 from ...environments.py_environment import PyEnvironment
+from ...policies.py_policy import PyPolicy
 from ...specs import Nest
-from .._gin import config_files
-from .._gin.run_settings import TRAIN
+from .._gin import untrusted
+from .._gin.reader import GinReader
+from .._identity.identity import Identity
+from .._identity.stored_specs import StoredSpecs
 from .._loop import assembly
+from .._loop.config import TRAIN
 from .._loop.evaluator import Evaluator
+from .._loop.job_batches import JobLoader
 from ..errors import JobError, blamed_on, one_line
-from ..imported import NotImportableError
+from ..experience_source import HasSpecs
+from ..imported import NotImportableError, UntrustedError
 from ..train import train
 from . import checkpoints, run_folder
 
 
+class MissingCodeError(JobError):
+    """A part of a run needs code that the caller has to pass, or to trust."""
+
+
 class SavedRun:
-    """Applies a run's gin config, and rebuilds its environment and its agent.
+    """Rebuilds a run's environment and its agent, within `with`. Entering applies its gin config.
 
     Args:
         checkpoint: "latest", "best" or a step count.
+        trust_code: Whether to import and call whatever the run names. Its modules are then looked
+            for in the folders that it recorded too.
         given: Arguments of `train` that take the place of the run's own.
 
     Attributes:
         env_steps: How far the checkpoint is.
-        trained: What its wrappers had learned by then.
+        env_name: What the environment that it trained on is called.
+        statistics: What its wrappers had learned by then.
+        checks_task: Whether the run's own environment must behave as it did in training.
     """
 
-    def __init__(self, root_dir: Path, checkpoint: str | int = "latest", **given: Any) -> None:
-        self._root_dir, self._choice, self._given = root_dir, checkpoint, given
+    def __init__(
+        self, root_dir: Path, checkpoint: str | int, *, trust_code: bool, **given: Any
+    ) -> None:
+        self._root_dir, self._choice, self._is_trusted = root_dir, checkpoint, trust_code
+        self._given = {name: value for name, value in given.items() if value is not None}
         self._checkpoint: Nest = checkpoints.load(root_dir, checkpoint, replay=False)
-        sys.path += [x for x in self._checkpoint["module_folders"] if x not in sys.path]
+        self.env_steps: int = self._checkpoint["env_steps"]
+        self.env_name: str = self._checkpoint["env_name"]
+        self.statistics = checkpoints.statistics_in(self._checkpoint)
+        self.checks_task = not self._given.keys() & {"env", "env_wrappers"}
+        self._is_applied = False
+
+    def __enter__(self) -> Self:
+        folders = [*self._checkpoint["module_folders"], str(self._root_dir.resolve())]
+        self._added = [x for x in dict.fromkeys(folders) if self._is_trusted and x not in sys.path]
+        sys.path += self._added
         try:
-            config_files.parse([root_dir / run_folder.CONFIG], [])
+            if not self._is_applied:
+                path = self._root_dir / run_folder.CONFIG
+                self._apply(GinReader().read(path, str(path)))
+                self._is_applied = True
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        sys.path[:] = [folder for folder in sys.path if folder not in self._added]
+
+    def _apply(self, config: str) -> None:
+        path = self._root_dir / run_folder.CONFIG
+        if not self._is_trusted:
+            untrusted.apply_untrusted(config, path)
+            return
+        try:
+            GinReader().apply(config, lambda line: f"{path}, line {line}", (path,))
         except JobError as error:
             if "No configurable matching" in str(error):
                 error.add_note("If a script of yours defines it, do that before load_run.")
             raise
-        self.env_steps: int = self._checkpoint["env_steps"]
-        self.trained = checkpoints.trained_in(self._checkpoint)
-
-    @property
-    def env_name(self) -> str:
-        """The environment that it trained on."""
-        name = self._checkpoint.get("env_name")  # Format 1 has it only among the settings.
-        return str(name or ast.literal_eval(self._checkpoint["settings"]["used"][f"{TRAIN}.env"]))
 
     def setting(self, name: str) -> Any:
         """An argument of `train`. No other is built, since another may be beyond import."""
@@ -66,43 +105,88 @@ class SavedRun:
         with self._saying_what_to_pass(name):
             if (value := copy.deepcopy(bound.get(name, default))) is None:
                 raise NotImportableError("the run did not record it.")
+            if name == "env" and isinstance(value, str) and not self._is_trusted:
+                untrusted.require_bundled_environment(value)
         return value
 
     @contextlib.contextmanager
     def _saying_what_to_pass(self, name: str) -> Iterator[None]:
+        flag = "--env module:name" if name == "env" else "--gin_param"
+        advice = f"as in load_run(root_dir, {name}=...), or name it to the command with {flag}."
         try:
             yield
+        except UntrustedError as error:
+            raise MissingCodeError(
+                f"{self._root_dir} needs code from outside Drivetrain for its {name}: "
+                f"{one_line(error)} If you trust the run, pass trust_code=True or --trust_code. "
+                f"Or pass your own, {advice}"
+            ) from None
         except NotImportableError as error:
-            flag = "--env module:name" if name == "env" else "--gin_param"
-            raise JobError(
+            raise MissingCodeError(
                 f"{self._root_dir} was given its {name} from Python, and {one_line(error)} "
-                f"Pass what train was given, as in load_run(root_dir, {name}=...), or name it to "
-                f"the command with {flag}."
+                f"Pass what train was given, {advice}"
             ) from None
 
-    def evaluator(self, name: str | None, rows: int, seed: int) -> Evaluator:
-        """One as the run had it, or for another environment."""
-        env, wrappers = name or self.setting("env"), self.setting("env_wrappers")
+    @contextlib.contextmanager
+    def building_environment(self) -> Iterator[tuple[Any, Any]]:
+        """Gives `env` and `env_wrappers`, once they are known to make the run's task."""
+        env, wrappers = self.setting("env"), self.setting("env_wrappers")
+        if self.checks_task:
+            self._require_same_task(env, wrappers)
+            self.checks_task = False
+        with self._saying_what_to_pass("env"):
+            yield env, wrappers
+
+    def _require_same_task(self, env: Any, wrappers: Any) -> None:
+        before = Identity(**self._checkpoint["identity"])
+        if not (before.episode or before.code):
+            return
+        now = Identity.of(JobLoader(env, wrappers, 0, None).examine(), [env, wrappers])
+        if difference := before.changed_episode(now):
+            cause = f"it differs first in {difference}"
+        elif difference is None and (names := before.changed_code(now)):
+            cause = f"the source of {names[0]} differs"
+        else:
+            return
+        raise JobError(
+            f"{self.env_name} is not the environment that {self._root_dir} was trained on: "
+            f"{cause}. It has been changed, or is another of the same name. To use it all the "
+            "same, pass it as load_run(root_dir, env=...) or --env."
+        )
+
+    def evaluator(self, rows: int, seed: int) -> Evaluator:
+        """One as the run had it."""
         with blamed_on(TRAIN):
             limit = checked_count("eval_max_episode_steps", self.setting("eval_max_episode_steps"))
-        return Evaluator(env, wrappers, 0, rows, seed, limit)
+        return Evaluator(self.setting("env"), self.setting("env_wrappers"), 0, rows, seed, limit)
 
-    def environment(self, name: str | None, rows: int, seed: int) -> PyEnvironment:
+    def environment(self, rows: int, seed: int) -> PyEnvironment:
         """That evaluator's batch, with the statistics that the run's wrappers learned.
 
         The global generators are seeded too, since an environment may draw from them.
         """
-        seed_global_generators(seed)
-        return self.evaluator(name, rows, seed).load(self.trained)
+        with self.building_environment():
+            seed_global_generators(seed)
+            env = self.evaluator(rows, seed).load(self.statistics)
+        if self._checkpoint.get("statistics", ()) is None:
+            for wrapper in filter(is_part_of_policy, (x for y in stacks_of(env) for x in y)):
+                name = type(wrapper).__name__
+                warnings.warn(f"The run did not keep anything that {name} learned.", stacklevel=1)
+        return env
 
-    def agent(self, env: PyEnvironment, seed: int = 0) -> Agent:
+    @functools.cached_property
+    def specs(self) -> StoredSpecs:
+        """Those that the agent was trained on. An older run needs its environment for them."""
+        if self._checkpoint["specs"] is not None:
+            return StoredSpecs.from_data(self._checkpoint["specs"])
+        with OwnGlobalGenerators(0), self.environment(1, 0) as env:
+            return StoredSpecs.of(env)
+
+    def agent(self, env: HasSpecs, seed: int = 0) -> Agent:
         """The agent of the checkpoint. A `KerasPolicy` explores according to `seed`."""
         if "agent" in self._given:
-            _drop_what_cannot_be_imported()
-        factory = self.setting("agent")
-        with OwnGlobalGenerators(0), self._saying_what_to_pass("agent"):
-            assembly.seed_libraries(0)
-            agent = assembly.build_agent(factory, env, seed)
+            _drop_missing_arguments(only_for_training=False)
+        agent: Agent = self._new_agent(env, seed)
 
         from ...policies.keras_policy import KerasPolicy  # Not earlier: it loads TensorFlow.
 
@@ -117,13 +201,44 @@ class SavedRun:
             policy.set_state(stream)
         return agent
 
+    def _new_agent(self, env: HasSpecs, seed: int) -> Any:
+        factory = self.setting("agent")
+        with OwnGlobalGenerators(0), self._saying_what_to_pass("agent"):
+            return assembly.build_agent(factory, env, seed)
 
-def _drop_what_cannot_be_imported() -> None:
-    """Gin builds a bound argument even where the caller passes another."""
+    def policy(self, env: HasSpecs) -> PyPolicy:
+        """The greedy policy. It does without a factory, a schedule or an optimiser if need be."""
+        with contextlib.suppress(MissingCodeError):
+            return self.agent(env).policy
+        bindings = {key: dict(arguments) for key, arguments in BINDINGS.items()}
+        try:
+            if config := self._checkpoint["policy_config"]:
+                self._apply(config)
+            _drop_missing_arguments(only_for_training=True)
+            agent = self._new_agent(env, 0)
+        finally:
+            BINDINGS.clear()
+            BINDINGS.update(bindings)
+        with blamed_on("The saved agent does not fit these observations and actions"):
+            agent.init_from(self._checkpoint["agent"])
+        policy: PyPolicy = agent.policy
+        return policy
+
+
+def _drop_missing_arguments(*, only_for_training: bool) -> None:
+    """Unbinds what needs missing code. Gin builds an argument even where a caller passes another.
+
+    Args:
+        only_for_training: Whether to keep all but those that an agent's class lists as such.
+    """
     for scope, selector, name, value in entries(BINDINGS):
-        names = {reference.config_key[1] for reference in gin.config.iterate_references(value)}
-        if selector not in (TRAIN, "drivetrain.imported") and "drivetrain.imported" in names:
+        if selector not in REGISTRY or selector in (TRAIN, "drivetrain.imported", "gin.macro"):
+            continue
+        dispensable = getattr(REGISTRY[selector].wrapped, "training_arguments", ())
+        if name in dispensable or not only_for_training:
             try:
                 copy.deepcopy(value)
             except NotImportableError:
                 del BINDINGS[scope, selector][name]
+            except (TypeError, ValueError):  # It cannot be built alone, and may not be needed.
+                pass

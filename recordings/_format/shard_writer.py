@@ -36,7 +36,6 @@ class ShardWriter:
         self.committed = Description(uuid.uuid4().hex, layout)
         self.is_open = False
         self._shards: list[Shard] = []  # With what has been appended since the last commit.
-        self._folder: int | None = None
         self._lock = contextlib.ExitStack()
 
     def create(self, environment: dict[str, str] | None = None) -> None:
@@ -113,8 +112,6 @@ class ShardWriter:
 
     def _publish(self, description: Description) -> None:
         description.write(self._directory)
-        if self._folder is not None:
-            os.fsync(self._folder)
         self.committed = description
 
     def _trim(self) -> None:
@@ -137,14 +134,14 @@ class ShardWriter:
     def _claim(self) -> None:
         try:
             if not self.is_open:
-                self._folder = lock_folder(self._directory, self._lock)
+                lock_folder(self._directory, self._lock)
         except BlockingIOError:
             raise RecordingError(f"Another recorder is writing to {self._directory}.") from None
         self.is_open = True
 
     def release(self) -> None:
         """Lets go of the folder, without a commit."""
-        self._folder, self.is_open = None, False
+        self.is_open = False
         self._lock.close()
 
     __del__ = release

@@ -112,7 +112,7 @@ def test_a_state_that_cannot_be_played_again_is_refused():
     inner = TransformObservation(fakes.GymCounter(), lambda x: x + noise.random(), None)
     env = suite_gymnasium.wrap(inner)
     env.reset()
-    with pytest.raises(ValueError, match="randomness or state besides its np_random"):
+    with pytest.raises(ValueError, match="randomness that its seed does not fix"):
         env.set_state(env.get_state())
 
 

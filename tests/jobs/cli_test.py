@@ -261,7 +261,7 @@ def test_an_include_is_found_in_an_interpreter_that_has_imported_nothing(tmp_pat
     (tmp_path / "inner.gin").write_text("drivetrain.train.steps = 0")
     code = (
         "import importlib.util, sys; del importlib.util, sys.modules['importlib.util'];"
-        "from drivetrain.jobs import cli; cli.main()"
+        "from drivetrain.jobs._commands import cli; cli.main()"
     )
     command = [sys.executable, "-c", code, "train", tmp_path / "outer.gin"]
     process = subprocess.run(command, capture_output=True, text=True, check=False)

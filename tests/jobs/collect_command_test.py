@@ -49,4 +49,4 @@ def test_the_example_agent_learns_and_its_run_can_be_recorded(tmp_path):
     assert json.loads((run / "result.json").read_text())["eval_mean_return"] > 100
     episodes = json.loads((run / "metrics.jsonl").read_text().splitlines()[-1])["episodes"]
     assert len(Recording(run / "recording").episode_batch().lengths) == episodes
-    assert collect(run, tmp_path / "trained", "--episodes", "3").lengths.mean() > 100
+    assert collect(run, tmp_path / "trained", "--episodes=3", "--trust_code").lengths.mean() > 100

@@ -206,7 +206,7 @@ def test_the_interval_repeats_and_mostly_holds_the_truth():
 def test_curves_are_interpolated_and_a_run_that_stopped_keeps_its_last_value():
     logs = [[(5, None), (10, 1), (30, 3)], [(20, 10), (40, 20), (60, 40)], [(10, None)]]
     runs = [
-        groups.FinishedRun(Path(), {}, 0, 0, 0, [{"env_steps": x, "y": y} for x, y in log])
+        groups.FinishedRun(Path(), {}, None, 0, 0, 0, [{"env_steps": x, "y": y} for x, y in log])
         for log in logs
     ]
     steps, values = plot.aligned(runs, "y")
@@ -215,7 +215,7 @@ def test_curves_are_interpolated_and_a_run_that_stopped_keeps_its_last_value():
 
 
 def test_a_wide_table_is_turned_on_its_side():
-    runs = [groups.FinishedRun(Path("runs", name), {}, 0, 1000, 2.5, []) for name in "ab"]
+    runs = [groups.FinishedRun(Path("runs", name), {}, None, 0, 1000, 2.5, []) for name in "ab"]
     names = [f"agent.setting_{number}" for number in range(12)]
     table = report.as_table([groups.Group([x], dict.fromkeys(names, x.path.name)) for x in runs])
     lines = [line.split() for line in table.splitlines()]

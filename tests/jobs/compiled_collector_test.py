@@ -8,7 +8,9 @@ from drivetrain.agents.dqn import DQNAgent
 from drivetrain.agents.ppo import PPOAgent
 from drivetrain.agents.sac import SACAgent
 from drivetrain.environments import suite_tf
+from drivetrain.jobs._loop.cycle import join
 from drivetrain.jobs._loop.job_batches import load_batch
+from drivetrain.jobs._loop.stopwatch import Stopwatch
 from drivetrain.jobs.compiled_collector import CompiledCollector
 from drivetrain.jobs.errors import JobError
 from drivetrain.jobs.train import train
@@ -28,7 +30,7 @@ def new_agent(collector, seed):
 def started(suite, seed, observers=((), (), ())):
     collector = CompiledCollector("CartPole-v1", LOAD, 2, seed, suite=suite, jit_compile=False)
     agent = new_agent(collector, seed)
-    collector.start(agent, observers, 32)
+    collector.advance = join(collector, agent, observers, 32, Stopwatch())
     return collector, agent
 
 
@@ -87,7 +89,7 @@ def test_off_policy_agents_learn_after_the_call_and_continue_exactly(agent_class
         specs = collector.env.time_step_spec(), collector.env.action_spec()
         small = {"batch_size": 4, "gradient_steps": 1, "replay_capacity": 200}
         agent = agent_class(*specs, seed=seed, learning_starts=8, jit_compile=False, **small)
-        collector.start(agent, ((), (), ()), 8)
+        collector.advance = join(collector, agent, ((), (), ()), 8, Stopwatch())
         return collector, agent
 
     (one, agent), (other, other_agent) = begun(0), begun(1)

@@ -225,11 +225,11 @@ def test_dynamic_settings_are_the_same_in_a_process_that_reads_the_stored_file(t
         "a.wrap.factor = 3\ndrivetrain.train.env_wrappers = [@a.wrap]"
     )
     script = """
-import pathlib, sys
+import pathlib, sys, types
 from drivetrain.jobs._gin import config_files, run_settings
 config_files.parse([pathlib.Path(sys.argv[1])], [])
 pathlib.Path("stored.gin").write_text(run_settings.as_gin_file())
-print(sorted(run_settings.current({})["waiting"].items()))
+print(sorted(run_settings.current(types.SimpleNamespace(), [], [])["waiting"].items()))
 """
     first, second = (
         subprocess.check_output([sys.executable, "-c", script, name], cwd=tmp_path, text=True)

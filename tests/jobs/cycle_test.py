@@ -5,7 +5,7 @@ import functools
 import pytest
 
 from benchmarks.kills import read_log
-from drivetrain import CompiledCollector, PPOAgent, PyCollector, PyDriver, load_tf, train
+from drivetrain import CompiledCollector, PPOAgent, PyDriver, load_tf, train
 from drivetrain.agents.agent import GraphAgent
 from drivetrain.jobs.errors import JobError
 
@@ -86,27 +86,8 @@ class OwnSource(Own):
         return unroll
 
 
-class OwnCollector(Own):
-    def start(self, agent, observers, length):
-        self.agent = agent
-        OwnSource.prepare(self, agent.collect_policy, observers, length)
-
-    def advance(self, progress):
-        unroll = OwnSource.collect(self)
-        return unroll, self.agent.train(unroll, progress)
-
-
-class OverridesAdvance(PyCollector):
-    def advance(self, progress):
-        unroll, metrics = super().advance(progress)
-        return unroll, metrics | {"mine": 1}
-
-
-def test_a_source_and_a_collector_of_ones_own_give_the_same_run(tmp_path):
-    expected = job(tmp_path / "ours")
-    assert job(tmp_path / "source", collector=OwnSource) == expected
-    assert job(tmp_path / "collector", collector=OwnCollector) == expected
-    assert job(tmp_path / "more", collector=OverridesAdvance) == [x | {"mine": 1} for x in expected]
+def test_a_source_of_ones_own_gives_the_same_run(tmp_path):
+    assert job(tmp_path / "source", collector=OwnSource) == job(tmp_path / "ours")
 
 
 def test_an_incomplete_source_is_named(tmp_path):

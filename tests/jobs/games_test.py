@@ -26,7 +26,6 @@ def run(folder, env, steps, **settings):
     return train(folder, env=env, agent=Digest, steps=steps, **small | settings)
 
 
-@pytest.mark.filterwarnings("ignore:Schedules still end")
 @pytest.mark.parametrize(
     ("env", "settings"),
     [
@@ -50,11 +49,12 @@ def test_a_job_counts_records_scores_and_films_agents(tmp_path, capsys):
     assert result["eval_mean_return"] == pytest.approx(2 * 8 / 3)
     capsys.readouterr()
     video = tmp_path / "game.gif"
-    assert cli.run(["evaluate", str(tmp_path), "--episodes=2", "--json", f"--video={video}"]) == 0
+    flags = ["--episodes=2", "--json", f"--video={video}", "--trust_code"]
+    assert cli.run(["evaluate", str(tmp_path), *flags]) == 0
     assert json.loads(capsys.readouterr().out)["mean_length"] == 4
     with Image.open(video) as frames:
         assert (frames.n_frames, frames.info["duration"]) == (5, 250)
-    assert load_run(tmp_path).make_env().batch_size == 3
+    assert load_run(tmp_path, trust_code=True).make_env().batch_size == 3
     assert cli.run(["check", "tests.games:paying", "--steps=20"]) == 0
     assert (
         cli.run(["collect", "tests.games:paying", "--episodes=6", f"--root_dir={tmp_path}/r"]) == 0
@@ -76,18 +76,22 @@ def test_the_self_play_example_trains_against_its_snapshot(tmp_path):
     assert example["snapshot"].cache_info().hits >= 24
 
 
-class Drifting(PyEnvironmentBaseWrapper):
-    """It learns a float, which starts from another value in evaluation."""
-
-    def __init__(self, env):
-        super().__init__(env)
-        self.level = 5.0 if gin.current_scope() == ["eval"] else 0.0
+class PaysItsCount(PyEnvironmentBaseWrapper):
+    count, is_frozen = 0, False
 
     def _step(self, action):
-        self.level += 0.5
-        return self._env.step(action)
+        time_step = self._env.step(action)
+        paid = time_step._replace(reward=self.count * time_step.is_last().astype("float32"))
+        self.count += not self.is_frozen
+        return paid
+
+    def get_statistics(self):
+        return self.count
+
+    def set_statistics(self, count):
+        self.count, self.is_frozen = count, True
 
 
-def test_statistics_that_evaluation_cannot_take_are_named_with_workers_too(tmp_path):
-    with pytest.warns(UserWarning, match="Evaluation does not get what Drifting learned"):
-        run(tmp_path, games.paying, 1, env_wrappers=[Drifting], num_workers=1)
+def test_a_wrapper_around_the_agents_gets_its_statistics_with_workers_too(tmp_path):
+    result = run(tmp_path, games.paying, 1, env_wrappers=[PaysItsCount], num_workers=1)
+    assert result["eval_mean_return"] in (6, 7)  # Of the unroll's 7 steps, one may be a reset.

@@ -174,12 +174,12 @@ def test_an_agent_that_draws_from_the_global_generators_takes_turns(tmp_path):
 
 
 def test_what_cannot_overlap_is_refused(tmp_path):
-    class OwnCycle(PyCollector):
-        def advance(self, progress):
-            return super().advance(progress)
+    class Fusing(PyCollector):
+        def fused(self, update):
+            raise AssertionError
 
-    with pytest.raises(JobError, match="overlap cannot be used with OwnCycle"):
-        job(tmp_path, collector=OwnCycle)
+    with pytest.raises(JobError, match="overlap cannot be used with Fusing"):
+        job(tmp_path, collector=Fusing)
     built = []
 
     def only_one(*specs, seed):

@@ -172,7 +172,7 @@ def test_a_lost_log_is_refused_before_the_result_is_touched(capsys):
 def test_a_run_whose_config_lacks_its_agent_is_explained(capsys):
     assert train() == 0
     Path("run/operative_config.gin").write_text("")
-    assert run("evaluate", "run") == 1
+    assert run("evaluate", "run", "--trust_code") == 1
     assert "as in load_run(root_dir, agent=...)" in capsys.readouterr().err
 
 

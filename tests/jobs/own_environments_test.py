@@ -97,14 +97,6 @@ def test_evaluation_has_the_statistics_of_a_vector_wrapper(tmp_path):
     assert log[-1]["eval_mean_return"] == pytest.approx(7 * 2 * 101)  # 7 times its count.
 
 
-def test_a_wrapper_that_starts_from_other_values_in_evaluation_is_named(tmp_path):
-    def wrap(env):
-        return own.RunningMean(env, 5.0 if gin.current_scope() == ["eval"] else 0.0)
-
-    with pytest.warns(UserWarning, match="Evaluation does not get what RunningMean learned"):
-        run(tmp_path, "Walk", env_wrappers=[wrap])
-
-
 def test_rows_that_a_job_cannot_reach_earn_a_warning(tmp_path):
     with pytest.warns(UserWarning, match="reaches neither evaluation nor checkpoints") as caught:
         run(tmp_path, "hidden_rows", 10)
@@ -116,7 +108,7 @@ def evaluate(folder, capsys, *flags):
 
     capsys.readouterr()
     gin.clear_config()
-    assert cli.run(["evaluate", str(folder), "--json", *flags]) == 0
+    assert cli.run(["evaluate", str(folder), "--json", "--trust_code", *flags]) == 0
     return json.loads(capsys.readouterr().out)
 
 
@@ -131,7 +123,7 @@ def test_evaluations_with_different_seeds_share_no_episode(tmp_path, capsys, mon
     monkeypatch.setattr(own.Walk, "pay", lambda env: starts.append(pay(env)) or 0)
     seen = []
     for seed in 0, 1, 0:
-        evaluate(tmp_path, capsys, "--episodes=8", f"--seed={seed}")
+        evaluate(tmp_path, capsys, "--episodes=8", f"--env={own.__name__}:Walk", f"--seed={seed}")
         seen.append(set(starts))
         starts.clear()
     assert seen[0] == seen[2]

@@ -8,7 +8,7 @@ from ai_edge_litert.interpreter import Interpreter
 from benchmarks import kills
 from drivetrain.jobs._commands import cli
 from drivetrain.jobs._run_folder import checkpoints, nest_file
-from drivetrain.jobs._run_folder.saved_run import SavedRun
+from drivetrain.jobs.runs import load_run
 
 SHORT = ["train.num_envs = 2", "train.unroll_length = 10", "train.eval_episodes = 1"]
 SHORT += ["train.eval_max_episode_steps = 8", "train.schedule_steps = 80"]
@@ -36,10 +36,10 @@ def test_a_recurrent_cnn_in_workers_continues_exactly_and_exports(tmp_path):
         train("ppo_minatar", parts, steps, settings, "--num_workers=1")
     assert kills.differences(whole, parts) == []
     assert run("export", parts) == 0
-    saved = SavedRun(parts)
-    with saved.environment(None, 2, 0) as env:
+    loaded = load_run(parts)
+    with loaded.make_env(batch_size=2) as env:
         time_step = env.reset()
-        step = saved.agent(env).policy.action(time_step)
+        step = loaded.policy.action(time_step)
     act = Interpreter(str(parts / "export/policy.tflite")).get_signature_runner()
     result = act(observation=time_step.observation, state_0=np.zeros((2, 64), np.float32))
     np.testing.assert_allclose(result["next_state_0"], step.state[0], atol=1e-5)
@@ -74,8 +74,9 @@ def test_replay_can_be_left_out_of_checkpoints(tmp_path, capsys):
 def test_a_run_warns_if_onednn_is_set_differently_when_it_continues(tmp_path, capsys, monkeypatch):
     for steps, setting, warns in (40, "0", False), (80, "0", False), (120, "1", True):
         monkeypatch.setenv("TF_ENABLE_ONEDNN_OPTS", setting)
-        train("dqn_cartpole", tmp_path, steps, SHORT)
-        assert ("TF_ENABLE_ONEDNN_OPTS was 0 and is now 1" in capsys.readouterr().err) == warns
+        train("dqn_cartpole", tmp_path, steps, [*SHORT, "train.schedule_steps = 120"])
+        assert ("TF_ENABLE_ONEDNN_OPTS was 0 and is 1" in capsys.readouterr().err) == warns
+        assert load_run(tmp_path).result["exact"] != warns
 
 
 def test_an_encoder_that_is_not_called_is_explained(tmp_path, capsys):

@@ -32,6 +32,7 @@ SETTINGS = [
     "PPOAgent.jit_compile = False",
     "PPOAgent.normalize_observations = True",
 ]
+LONGER = "--steps=600", "--gin_param=train.schedule_steps = 600"
 JOB = ["ppo_cartpole", "--steps=400", *(f"--gin_param={setting}" for setting in SETTINGS)]
 
 
@@ -103,14 +104,14 @@ def test_other_settings_are_refused_by_name(copy, flag, message, capsys):
     assert contents(copy) == before
 
 
-@pytest.mark.parametrize("rebound", [False, True])
-def test_more_steps_extend_a_run_and_schedules_keep_their_end(whole, copy, rebound, capsys):
-    assert train(copy, "--steps=600", *["--gin_param=train.schedule_steps = 600"] * rebound) == 0
-    assert ("learning rate is 0" in capsys.readouterr().err) != rebound
+def test_more_steps_extend_an_annealed_run_only_with_a_later_end(whole, copy, capsys):
+    assert train(copy, "--steps=600") == 1
+    assert "the learning rate is 0" in capsys.readouterr().err
+    assert train(copy, *LONGER) == 0
     assert kills.read_log(copy)[: len(kills.read_log(whole))] == kills.read_log(whole)
     assert json.loads((copy / "result.json").read_text())["env_steps"] >= 600
     old, new = (checkpoints.load_newest(x)["agent"]["variables"][3] for x in (whole, copy))
-    assert (old != new).any() == rebound
+    assert (old != new).any()
 
 
 def test_a_checkpoint_that_does_not_fit_is_refused_and_kept(copy, capsys):
@@ -118,7 +119,7 @@ def test_a_checkpoint_that_does_not_fit_is_refused_and_kept(copy, capsys):
     del saved["collector"]["policy_state"]
     checkpoints.save(copy, saved["env_steps"], saved)
     before = contents(copy)
-    assert train(copy, "--steps=600") == 1
+    assert train(copy, *LONGER) == 1
     assert "may have changed since it was saved: it lacks 'policy_state'" in capsys.readouterr().err
     assert contents(copy) == before
 
@@ -165,7 +166,7 @@ def test_a_failed_write_leaves_the_last_good_checkpoint(copy):
             "train",
             *JOB,
             f"--root_dir={copy}",
-            "--steps=600",
+            *LONGER,
         ],
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit)),
         capture_output=True,
@@ -181,13 +182,13 @@ def test_a_run_stored_in_format_version_1_continues(tmp_path):
     folder = shutil.copytree(STORED, tmp_path / "run")
     done = kills.read_log(folder)
     config = str(folder / "operative_config.gin")
-    assert cli.run(["train", config, f"--root_dir={folder}", "--steps=200"]) == 0
+    assert cli.run(["train", config, f"--root_dir={folder}", *LONGER]) == 0
     log = kills.read_log(folder)
     assert log[: len(done)] == done
-    assert log[-1]["env_steps"] >= 200 > done[-1]["env_steps"]
+    assert log[-1]["env_steps"] >= 600 > done[-1]["env_steps"]
 
 
-def test_extending_warns_only_if_the_learning_rate_anneals(tmp_path, capsys):
+def test_a_run_whose_learning_rate_stays_extends_without_a_word(tmp_path, capsys):
     for steps in (80, 160):
         assert train(tmp_path, f"--steps={steps}", "--gin_param=PPOAgent.anneal = False") == 0
     assert "warning" not in capsys.readouterr().err
@@ -202,6 +203,7 @@ def test_episodes_of_a_batch_that_cannot_save_are_recorded_as_truncated(
     tmp_path, collector, capsys
 ):
     job = [f"--env={__name__}:numpy_cartpoles", "--observer=recorder"]
+    job += ["--gin_param=PPOAgent.anneal = False"]
     job += ["--gin_param=import drivetrain.jobs.compiled_collector"]
     job += [f"--gin_param=train.collector = @drivetrain.{collector}"]
     assert train(tmp_path, *job, "--steps=4000") == 0

@@ -129,7 +129,7 @@ def test_a_recording_job_killed_in_its_first_checkpoint_continues(tmp_path, monk
     folder = tmp_path / "killed"
     job = [*JOB, "--steps=80", "--observer=recorder"]
 
-    def die(path, state):
+    def die(path, state, private):
         path.with_suffix(".partial").write_bytes(b"PK")
         shutil.copytree(path.parents[1], folder)  # What SIGKILL would leave: nothing unwinds.
         raise KeyboardInterrupt

@@ -24,14 +24,13 @@ from drivetrain import (
     SACAgent,
     StopAtReturn,
     StopWithoutImprovement,
-    load_run,
     train,
 )
 from drivetrain.jobs._commands import cli
-from drivetrain.jobs._gin.fingerprints import fingerprint
 from drivetrain.jobs._loop.stop_signals import Stopped
 from drivetrain.jobs._run_folder import checkpoints
 from drivetrain.jobs.errors import JobError
+from drivetrain.jobs.runs import load_run as load_untrusted
 from tests import own_environments as own
 from tests.jobs.scripted import Paid, Scripted
 
@@ -40,6 +39,8 @@ pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 SMALL = {"num_envs": 2, "unroll_length": 5, "eval_episodes": 1, "eval_max_episode_steps": 9}
 TINY = {"actor_torso": Mlp((3,)), "critic_torso": Mlp((3,)), "epochs": 1, "jit_compile": False}
 STORED = Path(__file__).parents[1] / "released/runs_8fca6db"
+
+load_run = partial(load_untrusted, trust_code=True)
 
 
 def scripted(folder, scores=(1, 5, 2, 5, 3, 0), steps=None, **settings):
@@ -78,7 +79,7 @@ def test_another_process_loads_a_run_that_a_lambda_built_and_the_command_extends
         import shutil, sys
         from drivetrain import load_run
         from drivetrain.jobs._commands import cli
-        run = load_run(sys.argv[1])
+        run = load_run(sys.argv[1], trust_code=True)
         print(run.policy.action(run.make_env().reset()).action.tolist(), run.result["env_steps"])
         copy = shutil.copytree(sys.argv[1], sys.argv[1] + "_copy")
         sys.exit(cli.run(["train", f"{copy}/operative_config.gin", "--root_dir", copy]))
@@ -136,8 +137,16 @@ def closing_over(size):
     [
         ({"env": Paid}, {"env": partial(Paid, scale=2)}, "scale was unbound and is 2"),
         ({"env": partial(Paid, 2)}, {"env": partial(Paid, 3)}, r"was \[2\] and is \[3\]"),
-        ({"env": lambda: Paid(scale=2)}, {"env": lambda: Paid(scale=3)}, "Paid, 2.*Paid, 3"),
-        ({"env": closing_over(Size(2))}, {"env": closing_over(Size(3))}, r"size\.scale=3"),
+        (
+            {"env": lambda: Paid(scale=2)},
+            {"env": lambda: Paid(scale=3)},
+            "source of .*<lambda> has changed",
+        ),
+        (
+            {"env": closing_over(Size(2))},
+            {"env": closing_over(Size(3))},
+            "behaves differently, first in its reward",
+        ),
         ({"env": partial(Paid, np.array(2))}, {"env": partial(Paid, np.array(3))}, "3, 'int64'"),
         ({}, {"agent": partial(Scripted, scores=(2,))}, "scores was"),
         ({}, {"env_wrappers": [partial(ActionRepeat, times=1)]}, "env_wrappers was"),
@@ -173,21 +182,13 @@ def test_an_earlier_call_leaves_nothing_in_a_later_run(tmp_path):
     assert "times = 1" not in third
 
 
-def test_keras_layers_are_told_apart_by_their_configs_and_not_their_names():
-    def model(units):
-        return keras.Sequential([keras.layers.Dense(units)])
-
-    assert fingerprint(model(2)) == fingerprint(model(2)) != fingerprint(model(3))
-
-
 def test_what_cannot_be_imported_is_asked_for(tmp_path, capsys):
     scripted(tmp_path, (4,), env=lambda: Paid(), observers=[lambda trajectory: None])
     with pytest.raises(JobError, match=r"<lambda>> cannot be imported.*load_run\(root_dir, env="):
-        load_run(tmp_path)
+        load_run(tmp_path).make_env()
     assert action_of(load_run(tmp_path, env=Paid)) == 4
-    assert (
-        cli.run(["evaluate", str(tmp_path), "--episodes=1", "--env=tests.jobs.scripted:Paid"]) == 0
-    )
+    flags = "--episodes=1", "--env=tests.jobs.scripted:Paid", "--trust_code"
+    assert cli.run(["evaluate", str(tmp_path), *flags]) == 0
     assert "Mean return 36 " in capsys.readouterr().out
 
 
@@ -195,7 +196,7 @@ def test_an_encoder_that_cannot_be_imported_is_asked_for(tmp_path):
     agent = partial(PPOAgent, encoder=lambda x: keras.layers.Dense(2)(x), **TINY)
     train(tmp_path, agent=agent, steps=1, **SMALL)
     with pytest.raises(JobError, match=r"load_run\(root_dir, agent="):
-        load_run(tmp_path)
+        _ = load_run(tmp_path).policy
     assert action_of(load_run(tmp_path, agent=agent)) in (0, 1)
 
 

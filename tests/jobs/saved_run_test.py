@@ -11,7 +11,7 @@ from PIL import Image
 
 from drivetrain.jobs._commands import cli
 from drivetrain.jobs._commands.evaluate_command import confidence_interval
-from drivetrain.jobs._run_folder.saved_run import SavedRun
+from drivetrain.jobs.runs import load_run
 from tests import fakes
 
 CARTPOLE = Path(__file__).parent / "run_version_1"
@@ -99,9 +99,9 @@ def test_exports_act_alike_without_drivetrain_with_normalisation_and_memory(tmp_
     flags += ["--env=Pendulum-v1", "--steps=1", "--gin_param=train.eval_episodes = 1"]
     assert run("train", "ppo_rnn_memory", "--root_dir", tmp_path, *flags) == 0
     assert run("export", tmp_path) == 0
-    saved = SavedRun(tmp_path)
-    with saved.environment(None, 3, 0) as env:
-        trajectory, _, (state,) = fakes.unroll(env, saved.agent(env).policy, 10)
+    loaded = load_run(tmp_path)
+    with loaded.make_env(batch_size=3) as env:
+        trajectory, _, (state,) = fakes.unroll(env, loaded.policy, 10)
     assert trajectory.action.std() > 1e-3
     np.savez(
         tmp_path / "steps",

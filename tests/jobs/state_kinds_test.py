@@ -11,7 +11,6 @@ from tests.state_kinds import KINDS, OTHERS, PLACES, SAVED
 SEED = 0
 SCRIPT = "job('task:make', steps=90, unroll_length=14)"  # Four updates, and ten episodes a row.
 PLACES_OF_ONE_ROW = "attribute", "attribute_made_at_reset", "wrapper"
-MADE_LATE = "attribute_made_at_reset", "shared_by_rows"
 
 
 def resume(folder, placed, engine, update=3, shown_from=state_kinds.SHOWN_FROM_EPISODE):
@@ -21,10 +20,14 @@ def resume(folder, placed, engine, update=3, shown_from=state_kinds.SHOWN_FROM_E
     before = project.files()
     resumed = project.attempt(SCRIPT)
     if resumed.stop:
-        named = [x for x in map(state_kinds.variable_of, placed) if x in resumed.stop]
-        assert named, resumed.stop
         assert "allow_inexact_resume" in resumed.stop
         assert project.files() == before
+        if engine and "state that it shares" in resumed.stop:
+            assert set(placed.values()) - set(PLACES_OF_ONE_ROW)
+            return resumed.stop
+        names = [*map(state_kinds.variable_of, placed), "Env.shared"]
+        named = [x for x in names if x in resumed.stop]
+        assert named, resumed.stop
         warned = [x for x in killed.warnings if "get_state" in x]
         assert any(name in x for name in named for x in warned), killed.warnings
         return resumed.stop
@@ -43,7 +46,6 @@ def drawn_cases():
     rng = random.Random(SEED)
     places = list(PLACES)
     alone = [{name: rng.choice(places)} for name in OTHERS]
-    alone += [{"nested_defaultdict": place} for place in MADE_LATE]
     mixed = [{x: rng.choice(places) for x in rng.sample(sorted(KINDS), 4)} for _ in range(4)]
     for placed in alone + mixed:
         engine, update, at_once = rng.random() < 0.4, rng.choice([2, 3]), rng.random() < 0.15
@@ -58,11 +60,9 @@ def drawn_cases():
 @pytest.mark.parametrize("place", PLACES)
 def test_everyday_kinds_resume_exactly(tmp_path, place, engine):
     placed = dict.fromkeys(SAVED, place)
-    if place in MADE_LATE:
-        del placed["nested_defaultdict"]  # A new environment has no lambdas to put into it.
     stop = resume(tmp_path, placed, engine)
     # Rows that play again one by one may not manage to change what they share in the same order.
-    may_stop = place == "other_module" or (engine and place not in PLACES_OF_ONE_ROW)
+    may_stop = engine and place not in PLACES_OF_ONE_ROW
     assert may_stop or stop is None, stop
 
 

@@ -57,7 +57,7 @@ FIRST_REWARD = """
 def stops_in(project):
     """The ways to open its run that stop. Each must name the way on."""
     stops = {way: x for way, x in project.run(EVERY_WAY).value.items() if x is not None}
-    assert all("trust_code" in x for x in stops.values()), stops
+    assert all("trust_code" in x or "Pass what train was" in x for x in stops.values()), stops
     return set(stops)
 
 

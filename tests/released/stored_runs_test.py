@@ -29,15 +29,21 @@ def run(*arguments):
 
 
 def extend(folder, steps):
-    return run("train", folder / "operative_config.gin", "--root_dir", folder, "--steps", steps)
+    flags = "--root_dir", folder, "--steps", steps, f"--gin_param=train.schedule_steps = {steps}"
+    return run("train", folder / "operative_config.gin", *flags)
+
+
+def trust_for(folder):
+    """Only a run that names code from these tests needs it."""
+    return ["--trust_code"] * ("'tests." in (folder / "operative_config.gin").read_text())
 
 
 def test_it_evaluates_and_exports(folder, capsys):
-    assert run("evaluate", folder, "--episodes=2", "--json") == 0
+    assert run("evaluate", folder, "--episodes=2", "--json", *trust_for(folder)) == 0
     scores = json.loads(capsys.readouterr().out)
     assert scores["env_steps"] == read_log(folder)[-1]["env_steps"]
     assert np.isfinite(scores["mean_return"])
-    assert run("export", folder) == 0
+    assert run("export", folder, *trust_for(folder)) == 0
     act = Interpreter(str(folder / "export/policy.tflite")).get_signature_runner()
     inputs = {k: np.zeros(x["shape"], x["dtype"]) for k, x in act.get_input_details().items()}
     assert np.isfinite(act(**inputs)["action"]).all()
@@ -47,6 +53,7 @@ def test_it_is_restored_whole_and_extends(folder, capsys):
     done, stored = read_log(folder), checkpoints.load_newest(folder)
     assert extend(folder, 200) == 0
     assert capsys.readouterr().err == ""  # A part that could not be restored would warn.
+    assert json.loads((folder / "result.json").read_text())["exact"] is False
     log = read_log(folder)
     assert log[: len(done)] == done
     assert log[-1]["env_steps"] >= 200
@@ -68,5 +75,5 @@ def test_they_are_compared(tmp_path, capsys):
 
 def test_export_names_a_wrapper_whose_statistics_it_lacks(tmp_path, capsys):
     stored = Path(__file__).parent / "runs_format_2/ppo_normalized"
-    assert run("export", stored, "--output_dir", tmp_path) == 0
+    assert run("export", stored, "--output_dir", tmp_path, "--trust_code") == 0
     assert "what the wrapper NormalizeObservation learned" in capsys.readouterr().err

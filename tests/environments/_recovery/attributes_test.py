@@ -149,7 +149,7 @@ def test_the_global_generators_are_left_to_the_job(draw):
     env.draw = draw
     attributes = Attributes([env], [env])
     env.draw()
-    assert not attributes.is_opaque
+    assert not attributes.built.is_opaque
     assert attributes.get_state()["changes"] == {}
 
 

@@ -251,7 +251,7 @@ def test_other_objects_stay_as_they_were_built(tmp_path, make):
 
 def test_an_opaque_object_that_came_later_is_named(tmp_path):
     _, (message,) = restoring(tmp_path, list, lambda holder: holder.held.append(iter("ab")))
-    assert "perhaps not exactly: Holder.held holds more than plain data" in message
+    assert "Holder.held has changed, holds more than plain data" in message
 
 
 def test_a_layer_that_is_built_with_other_numbers_is_named(tmp_path):

@@ -42,12 +42,19 @@ class _GinTFLoader(SourceFileLoader):
         """The package's own code only adds a hook for `tf.estimator`, which is gone."""
 
 
-class Finder:
-    """For the front of `sys.meta_path`."""
-
+class _Finder:
     def find_spec(self, name: str, path: Sequence[str] | None, *_: object) -> ModuleSpec | None:
         loader = {"tf_agents": _TFAgentsLoader, "gin.tf": _GinTFLoader}.get(name)
         if loader is None or (spec := PathFinder.find_spec(name, path)) is None or not spec.origin:
             return None
         spec.loader = loader(name, spec.origin)
         return spec
+
+
+_FINDER = _Finder()
+
+
+def allow_tf_agents_imports() -> None:
+    """From now on, `import tf_agents` and `import gin.tf` work. TF-Agents' paths call this."""
+    if _FINDER not in sys.meta_path:
+        sys.meta_path.insert(0, _FINDER)

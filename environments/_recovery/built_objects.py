@@ -1,0 +1,255 @@
+"""The objects that the layers of an environment were built with, and how they have changed."""
+
+import collections
+import itertools
+import operator
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..._runtime.user_code import package_of
+from ...specs import nest
+from . import layers, objects, references
+from .checksums import checksum
+from .objects import ATOMS, ITEMS
+
+ABSENT = object()
+"""The value of a field that an object does not have."""
+
+_MAX_COPIED_BYTES = 2**20  # Of a larger array, such as a dataset, only a checksum is kept.
+_NUMBERS = frozenset(kind for kind in ATOMS if issubclass(kind, int | float | np.number))
+_MIN_TABLE_LENGTH = 17
+
+
+class _Original(NamedTuple):
+    """An object as it was built. `mark` changes with the raw data of one that holds such."""
+
+    value: Any
+    fields: dict[str, Any]
+    mark: object
+
+
+class Change(NamedTuple):
+    """A field of the object at `path` that has another value than it was built with."""
+
+    path: str
+    field: str
+    value: Any
+    before: Any
+
+
+class BuiltObjects:
+    """Walks through the plain data of some layers, and gives each object in it a path.
+
+    A path starts with its layer's name, as in `Maze.walls[3]`. Checkpoints hold these paths.
+
+    Args:
+        stack: All layers of an environment that has just been built, outermost first.
+        followed: The layers to walk through.
+        declaring: Those of them that save themselves. Only their `np_random` is followed.
+        own_only: Whether to leave out their time steps, their classes, and the modules that those
+            use, which leaves what another instance could take over.
+
+    Attributes:
+        known: Each object by its path.
+        paths: Each path by its object's `id`.
+        packages: Those whose objects are looked into, besides the user's own.
+        is_opaque: Whether some object hides its state, as a simulator does.
+    """
+
+    def __init__(
+        self,
+        stack: Sequence[Any],
+        followed: Sequence[Any],
+        declaring: Iterable[Any] = (),
+        *,
+        own_only: bool = False,
+    ) -> None:
+        self.is_opaque = False
+        self.known = layers.named(list(stack))
+        self.paths = {id(layer): name for name, layer in self.known.items()}
+        self.packages = {"gymnasium", "argparse", *(package_of(type(x)) for x in followed)}
+        self.packages.discard("drivetrain")
+        self._declaring, self._own_only = set(map(id, declaring)), own_only
+        self._originals: dict[str, _Original] = {}
+        # Lists and dicts may be very many, so they are kept in a form that compares quickly.
+        self._containers: list[Any] = []
+        self._items: list[tuple[Any, ...]] = []
+        self._opaque: list[Any] = []
+        self._bases: list[tuple[str, Any]] = []
+        for layer in reversed(followed):
+            self._follow(layer)
+        for path, base in self._bases:  # A view that is made later refers to it, and not to a copy.
+            self.known[self.paths.setdefault(id(base), path)] = base
+        self._checksums = [checksum(value, self.paths) for value in self._opaque]
+
+    def _fields_of_layer(self, layer: Any) -> dict[str, Any]:
+        fields = layers.attributes_of_layer(layer)
+        if id(layer) in self._declaring:
+            return {"_np_random": fields["_np_random"]} if "_np_random" in fields else {}
+        if self._own_only:
+            fields.pop("_current_time_step", None)
+        return fields
+
+    def _follow(self, layer: Any) -> None:
+        """Walks breadth first from a layer, and remembers all that it meets."""
+        paths, known = self.paths, self.known
+        waiting: collections.deque[tuple[str, Any, dict[str, Any] | None]] = collections.deque()
+        waiting.append((paths[id(layer)], layer, self._fields_of_layer(layer)))
+        while waiting:
+            path, value, own = waiting.popleft()
+            leads = (
+                self._keep_container(path, value) if own is None else self._keep(path, value, own)
+            )
+            for place, child in leads:
+                if id(child) in paths:
+                    continue
+                paths[id(child)], known[place] = place, child
+                if type(child) in (list, dict):
+                    waiting.append((place, child, None))
+                elif (own := objects.fields_of(child, self.packages)) is not None:
+                    waiting.append((place, child, own))
+                    self.is_opaque |= objects.is_emulator(child)
+                elif not objects.is_constant(child):
+                    self._opaque.append(child)
+                    self.is_opaque = True
+
+    def _keep_container(self, path: str, value: Any) -> list[tuple[str, Any]]:
+        kind = type(value)
+        items = (*value, *value.values()) if kind is dict else tuple(value)
+        self._containers.append(value)
+        self._items.append(items)
+        leads = [] if id(kind) in self.paths else [(f"{path}.__class__", kind)]
+        if ATOMS.issuperset(map(type, items)):
+            return leads
+        named = _by_key(path, value) if kind is dict else []
+        return _objects_among([*named, *leads, (path, items)])
+
+    def _keep(self, path: str, value: Any, fields: dict[str, Any]) -> list[tuple[str, Any]]:
+        mark = _mark(value, fields)
+        if isinstance(fields.get(ITEMS), np.ndarray):
+            fields = {ITEMS: value.copy() if value.nbytes <= _MAX_COPIED_BYTES else ABSENT}
+            if references.is_view(value):
+                self._bases.append((f"{path}.base", value.base))
+        self._originals[path] = _Original(value, fields, mark)
+        if mark is not None:
+            return []
+        leads = fields | {"__class__": type(value)}
+        if self._own_only or id(value) in self._declaring:
+            del leads["__class__"]
+        named = _by_key(path, value) if isinstance(value, dict) else []
+        return _objects_among([*named, *((place_of(path, x), y) for x, y in leads.items())])
+
+    def changes(self) -> Iterator[Change]:
+        """Every field that differs from the start, but for those of opaque objects."""
+        for path, (value, before, mark) in self._originals.items():
+            if layer_of(path) == path:
+                now = self._fields_of_layer(value)
+            else:
+                now = objects.fields_of(value, self.packages) or {}
+            if mark is not None:
+                if _mark(value, now) != mark:
+                    yield Change(path, ITEMS, now[ITEMS], before[ITEMS])
+                continue
+            for name in {**now, **before}:
+                new, old = now.get(name, ABSENT), before.get(name, ABSENT)
+                if not _same(new, old):
+                    yield Change(path, name, new, old)
+        contents = [(*x, *x.values()) if type(x) is dict else x for x in self._containers]
+        if list(map(len, contents)) == list(map(len, self._items)):
+            flat = map(itertools.chain.from_iterable, (contents, self._items))
+            if all(map(operator.is_, *flat)):
+                return
+        for value, items, old in zip(self._containers, contents, self._items, strict=True):
+            is_untouched = len(items) == len(old) and all(map(operator.is_, items, old))
+            if not (is_untouched or _same(tuple(items), old)):
+                yield Change(self.paths[id(value)], ITEMS, tuple(items), old)
+
+    def opaque_changes(self) -> dict[str, int]:
+        """The checksum of each opaque object that differs from the start, by its path."""
+        now = [checksum(value, self.paths) for value in self._opaque]
+        triples = zip(self._opaque, now, self._checksums, strict=True)
+        return {self.paths[id(value)]: new for value, new, old in triples if new != old}
+
+    def undo(self, change: Change) -> None:
+        """Gives the field its first value. A large array has no copy to go back to."""
+        if change.before is not ABSENT:
+            objects.write(self.known[change.path], change.field, change.before)
+        elif change.field != ITEMS:
+            objects.delete(self.known[change.path], change.field)
+
+    def changes_to(self, kinds: tuple[type, ...]) -> list[Change]:
+        """The `changes` to objects of these classes."""
+        return [change for change in self.changes() if isinstance(self.known[change.path], kinds)]
+
+    def numbers(self) -> dict[tuple[str, str], tuple[bool, int]]:
+        """A checksum of the numbers that each field was built with, and whether it is in a table.
+
+        A table is an array or a long list, with all within it. Text is left out, as it may be a
+        key or the name of a scratch file.
+        """
+        sums, tables = {}, set[int]()
+        for value, items in zip(self._containers, self._items, strict=True):
+            is_list = type(value) is list
+            if is_table := id(value) in tables or (is_list and len(items) >= _MIN_TABLE_LENGTH):
+                tables.update(map(id, items))
+            if found := [x for x in items if type(x) in _NUMBERS and x == x]:
+                total = hash(tuple(found) if is_list else frozenset(found))
+                sums[self.paths[id(value)], ITEMS] = is_table, total
+        for path, (value, fields, mark) in self._originals.items():
+            if isinstance(value, np.ndarray) and isinstance(mark, int):
+                sums[path, ITEMS] = True, mark
+            for name, x in fields.items() if mark is None else ():
+                found = [y for y in (x if type(x) is tuple else [x]) if type(y) in _NUMBERS]
+                if found and name != "_np_random_seed":
+                    sums[path, name] = id(value) in tables, zlib.crc32(f"{name}{found}".encode())
+        for value, total in zip(self._opaque, self._checksums, strict=True):
+            if hasattr(type(value), "__array__"):
+                sums[self.paths[id(value)], ITEMS] = True, total
+        return sums
+
+
+def layer_of(path: str) -> str:
+    """The name of the layer that a path starts from."""
+    return path.partition(".")[0]
+
+
+def place_of(path: str, field: str) -> str:
+    """The path of what a field holds."""
+    return path if field == ITEMS else f"{path}.{field}"
+
+
+def _by_key(path: str, value: Any) -> list[tuple[str, Any]]:
+    """A dict's values go by their keys, since their order may follow the hash seed."""
+    items = dict.items(value)
+    return [(f"{path}.[{k!r}]", x) for k, x in items if type(k) is str and type(x) not in ATOMS]
+
+
+def _objects_among(waiting: list[tuple[str, Any]]) -> list[tuple[str, Any]]:
+    """The objects at these places, and then those in the tuples there."""
+    found = []
+    for place, value in waiting:
+        if isinstance(value, tuple | frozenset):
+            waiting += [(f"{place}[{i}]", x) for i, x in enumerate(value) if type(x) not in ATOMS]
+        elif type(value) not in ATOMS:
+            found.append((place, value))
+    return found
+
+
+def _mark(value: Any, fields: dict[str, Any]) -> object:
+    """What changes when raw data does; `None` for an object without."""
+    if not objects.holds_raw_data(value):
+        return None
+    if isinstance(value, np.ndarray):
+        return zlib.crc32(np.ascontiguousarray(value).reshape(-1).view(np.uint8).data)
+    return [x.tobytes() if isinstance(x, np.ndarray) else x for x in nest.flatten(fields[ITEMS])]
+
+
+def _same(one: Any, other: Any) -> bool:
+    if one is other or type(one) is not type(other):
+        return one is other
+    if type(one) is tuple:
+        return len(one) == len(other) and all(map(_same, one, other))
+    return type(one) in ATOMS and bool(one == other)

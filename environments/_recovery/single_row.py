@@ -1,0 +1,76 @@
+"""The rows of a job's batches. No two of them may be the same environment."""
+
+import weakref
+from collections.abc import Callable
+
+from ...specs import Nest, conforming
+from ...trajectories import TimeStep
+from ..py_environment import PyEnvironment
+from ..wrappers.base import PyEnvironmentBaseWrapper
+from . import layers
+from .built_objects import BuiltObjects
+
+_OPEN: weakref.WeakValueDictionary[int, object] = weakref.WeakValueDictionary()  # By their cores.
+
+
+class SameEnvironmentError(ValueError):
+    """One environment was about to stand in two rows."""
+
+
+class SingleRow(PyEnvironmentBaseWrapper):
+    """Claims an unbatched environment until it is closed."""
+
+    def __init__(self, env: PyEnvironment) -> None:
+        super().__init__(env, False)
+        core = layers.layers_of(self._env)[-1]
+        self._core_id = id(core)
+        if _OPEN.setdefault(self._core_id, self) is not self:
+            raise SameEnvironmentError(
+                f"It gives the same {type(core).__name__} each time, which all rows and the "
+                "evaluations would step. Build a new one in each call."
+            )
+
+    def close(self) -> None:
+        _OPEN.pop(self._core_id, None)
+        self._env.close()
+
+
+class GuestRow(SingleRow):
+    """A row that plays beside training's, as in an evaluation, and may share objects with them.
+
+    Args:
+        env: An environment that has just been built.
+        undone: The classes of the objects whose changes it takes back when it is closed.
+    """
+
+    def __init__(self, env: PyEnvironment, undone: tuple[type, ...]) -> None:
+        super().__init__(env)
+        stack = layers.layers_of(self._env)
+        followed = [x for x in stack if undone and not layers.is_ours(x)]
+        declaring = [x for x in followed if layers.has_own_state(x)]
+        self._undone, self._built = undone, BuiltObjects(stack, followed, declaring)
+
+    @property
+    def _current_time_step(self) -> TimeStep | None:
+        return self._env._current_time_step
+
+    @_current_time_step.setter
+    def _current_time_step(self, time_step: TimeStep | None) -> None:
+        """The inner environment keeps it."""
+
+    @conforming
+    def _reset(self) -> TimeStep:
+        return self._env.reset()
+
+    @conforming
+    def _step(self, action: Nest) -> TimeStep:
+        return self._env.step(action)
+
+    def step_function(self) -> Callable[[Nest], TimeStep]:
+        return self._env.step_function()
+
+    def close(self) -> None:
+        changes, self._undone = self._built.changes_to(self._undone), ()
+        super().close()  # What this changes, such as a count of open instances, stays.
+        for change in changes:
+            self._built.undo(change)

@@ -1,0 +1,1 @@
+"""What a run knows about itself: its code, its behaviour, its specs and its packages."""

@@ -1,0 +1,124 @@
+"""What a run records about its task, its agent and its machine, and how two such records differ."""
+
+import contextlib
+import dataclasses
+import math
+import platform
+import sys
+from collections.abc import Callable, Iterable
+from typing import Any, Self
+
+import numpy as np
+
+from ... import __version__
+from ..._runtime import machine
+from ...specs import Array, Nest, nest
+from . import source_code, trial
+
+_PACKAGES = "numpy", "tensorflow", "keras", "gymnasium", "mujoco"
+_PROGRESS = 0.0, 0.25, 0.5, 0.75, 1.0
+_TOLERANCE = 1e-4
+
+
+@dataclasses.dataclass(frozen=True)
+class Identity:
+    """Whatever is missing, on either side of a comparison, gives no verdict.
+
+    Attributes:
+        code: Checksums of the user's source, by the name of the module or the definition.
+        episode: What the environment played in a `trial`.
+        repeats: Whether a second environment played the same.
+        draws_globally: Whether they drew from `np.random` or `random`.
+        schedules: The values of each of the agent's schedules, at a few fixed points.
+        first_weights: A summary of each array of floats in the new agent's state.
+        versions: Those of Python and the packages, and the kind of processor.
+    """
+
+    code: dict[str, list[int]] = dataclasses.field(default_factory=dict)
+    episode: dict[str, Array] | None = None
+    repeats: bool = False
+    draws_globally: bool = False
+    schedules: dict[str, list[float]] = dataclasses.field(default_factory=dict)
+    first_weights: Array | None = None
+    versions: dict[str, str] = dataclasses.field(default_factory=dict)
+
+    @classmethod
+    def of(
+        cls, examined: dict[str, Nest], parts: Iterable[Any], agent: Any = None, state: Nest = None
+    ) -> Self:
+        """That of a job.
+
+        Args:
+            examined: A result of `trial.examine`.
+            parts: The functions and objects that the job was given.
+            agent: As it was built, with its `state`.
+        """
+        schedules = getattr(agent, "schedules", {})
+        return cls(
+            code=examined.get("code", {}) | source_code.checksums_of([*parts, agent]),
+            episode=examined.get("episode"),
+            repeats=examined.get("repeats", False),
+            draws_globally=examined.get("draws_globally", False),
+            schedules={x: [_value(schedules[x], at) for at in _PROGRESS] for x in schedules},
+            first_weights=summary_of(state),
+            versions=examined.get("versions", {}) | _versions(),
+        )
+
+    def changed_code(self, now: Self) -> list[str]:
+        """The names of the modules and definitions that differ."""
+        if self.versions.get("Python") != now.versions.get("Python"):  # It parses differently.
+            return []
+        return [name for name, sums in self.code.items() if now.code.get(name, sums) != sums]
+
+    def changed_episode(self, now: Self) -> str | None:
+        """What the environment first does differently: empty if nothing, `None` if unknown."""
+        if not (self.repeats and now.repeats and self.episode and now.episode):
+            return None
+        return trial.difference(self.episode, now.episode)
+
+    def changed_schedules(self, now: Self) -> list[str]:
+        """The names of the agent's schedules that differ."""
+        return [
+            name
+            for name, values in self.schedules.items()
+            if not np.allclose(values, now.schedules.get(name, values), atol=0, equal_nan=True)
+        ]
+
+    def changed_versions(self, now: Self) -> list[str]:
+        """A phrase for each package that differs, and for the processor."""
+        return [
+            f"{name} was {version} and is {now.versions[name]}"
+            for name, version in self.versions.items()
+            if now.versions.get(name, version) != version
+        ]
+
+
+def _versions() -> dict[str, str]:
+    found = {name: getattr(sys.modules.get(name), "__version__", None) for name in _PACKAGES}
+    return {name: str(version) for name, version in found.items() if version} | {
+        "drivetrain": __version__,
+        "Python": ".".join(platform.python_version_tuple()[:2]),
+        "the processor": machine.processor(),
+        "TF_ENABLE_ONEDNN_OPTS": machine.onednn_setting(),
+    }
+
+
+def _value(schedule: Callable[[float], float], progress: float) -> float:
+    with contextlib.suppress(ArithmeticError, ValueError):  # A job may never come this far.
+        return float(schedule(progress))
+    return math.nan
+
+
+def summary_of(state: Nest) -> Array:
+    """`[arrays, 2]`: the norm of each array of floats, and its product with a fixed vector."""
+    rows = []
+    for leaf in nest.flatten(state):
+        if isinstance(leaf, np.ndarray) and leaf.dtype.kind == "f":
+            sample = np.nan_to_num(leaf.reshape(-1)[:: leaf.size // 2**16 + 1].astype(np.float64))
+            rows.append((np.linalg.norm(sample), sample @ np.cos(np.arange(sample.size))))
+    return np.array(rows).reshape(-1, 2)
+
+
+def differing_arrays(one: Array, other: Array) -> Array:
+    """The mask of the rows of two summaries that differ by more than rounding."""
+    return np.asarray(abs(one - other).max(axis=1) > _TOLERANCE * np.maximum(one, other)[:, 0])

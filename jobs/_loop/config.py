@@ -1,0 +1,96 @@
+"""The arguments of `train`, each with what it means to a run if it changes."""
+
+import dataclasses
+import enum
+import math
+import os
+import sys
+from collections.abc import Callable, Sequence
+from typing import Annotated, Any, TypeVar, get_args
+
+from ..._runtime import check_flags, checked_count, checked_number
+from ..errors import blamed_on
+from . import sizes
+
+T = TypeVar("T")
+
+TRAIN = "drivetrain.train"
+"""The gin name of the function."""
+
+
+class Role(enum.IntEnum):
+    """A setting that several arguments use has the first of their roles."""
+
+    FIXED = enum.auto()
+    """A run cannot go on with another value, and runs with different values are not alike."""
+    WATCHES = enum.auto()
+    """A run cannot go on with another value, but it changes no score."""
+    ENDS = enum.auto()
+    """A run can go on with another value, and runs with different values are not alike."""
+    MAY_END = enum.auto()
+    """The same as `ENDS` where it has ended a run, and otherwise as `FREE`."""
+    FREE = enum.auto()
+    """It changes no result."""
+
+
+Count = Annotated[int, range(1, sys.maxsize)]
+Whole = Annotated[int, range(sys.maxsize)]
+Interval = Annotated[int | None, range(1, sys.maxsize)]
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class JobConfig:
+    """See `train` for the meanings. A field is `FIXED` unless it gives another role.
+
+    The plain values are checked, and counts become integers.
+    """
+
+    env: Any
+    agent: Any
+    steps: Annotated[Count, Role.ENDS]
+    seed: Whole
+    num_envs: Count
+    num_workers: Annotated[Whole, Role.FREE]
+    env_wrappers: Sequence[Any]
+    collector: Callable[..., Any] | None
+    unroll_length: Count
+    observers: Annotated[Sequence[Any], Role.WATCHES]
+    transition_observers: Annotated[Sequence[Any], Role.WATCHES]
+    info_observers: Annotated[Sequence[Any], Role.WATCHES]
+    schedule_steps: Annotated[Interval, Role.ENDS]
+    eval_episodes: Count
+    eval_max_episode_steps: Count
+    eval_interval: Interval
+    log_interval: Interval
+    checkpoint_seconds: Annotated[float, Role.FREE]
+    checkpoint_replay: Annotated[bool, Role.FREE]
+    callbacks: Annotated[Sequence[Any], Role.MAY_END]
+    init_from: Any
+    overlap: bool
+    allow_inexact_resume: Annotated[bool, Role.FREE]
+
+    def __post_init__(self) -> None:
+        with blamed_on(TRAIN):
+            for field in dataclasses.fields(self):
+                value, counts = getattr(self, field.name), _note_on(field, range)
+                if counts and not (value is None and get_args(field.type)[0] == int | None):
+                    value = checked_count(field.name, value, counts.start)
+                    object.__setattr__(self, field.name, value)
+            sizes.check_counts(self.num_envs, self.num_workers, self.eval_episodes)
+            check_flags(checkpoint_replay=self.checkpoint_replay, overlap=self.overlap)
+            check_flags(allow_inexact_resume=self.allow_inexact_resume)
+            checked_number("checkpoint_seconds", self.checkpoint_seconds, 0, math.inf)
+        if isinstance(self.init_from, str | os.PathLike):
+            object.__setattr__(self, "init_from", os.path.normpath(self.init_from))
+
+    def with_role(self, role: Role) -> list[Any]:
+        """The values of the arguments that have it."""
+        return [getattr(self, name) for name in ROLES if ROLES[name] is role]
+
+
+def _note_on(field: dataclasses.Field[Any], kind: type[T]) -> T | None:
+    return next((x for x in getattr(field.type, "__metadata__", ()) if isinstance(x, kind)), None)
+
+
+ROLES = {x.name: _note_on(x, Role) or Role.FIXED for x in dataclasses.fields(JobConfig)}
+"""That of each argument."""

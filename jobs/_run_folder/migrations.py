@@ -1,0 +1,135 @@
+"""Brings what older releases stored up to date as it is loaded. No file is changed.
+
+Checkpoint format 1 holds no attributes of environments, and names modules that have since moved.
+Format 2 holds no identity and no specs, and keeps whole rows for the sake of their statistics.
+"""
+
+import ast
+import itertools
+import os
+import re
+from typing import Any
+
+from ...environments._recovery.attributes import NOTHING
+from ...environments._recovery.job_rows import saved_parts
+from ...specs import Nest
+from .._loop.config import TRAIN
+
+# The modules that a stored config may import, or whose named tuples a checkpoint may hold.
+_MOVED = {
+    "agents.off_policy": "agents._parts.off_policy",
+    "drivers.ray_batch": "drivers._ray.batch",
+    "environments.action_repeat": "environments.wrappers.action_repeat",
+    "environments.action_wrappers": "environments.wrappers.actions",
+    "environments.base_wrapper": "environments.wrappers.base",
+    "environments.classification_bandit": "environments.built_in.classification_bandit",
+    "environments.connect_four": "environments.built_in.connect_four",
+    "environments.cue_recall": "environments.built_in.cue_recall",
+    "environments.early_endings": "environments.wrappers.early_endings",
+    "environments.episode_wrapper": "environments.wrappers.episode",
+    "environments.firefighting": "environments.built_in.firefighting",
+    "environments.grid_world": "environments.built_in.grid_world",
+    "environments.history_wrapper": "environments.wrappers.history",
+    "environments.info_to_observation": "environments.wrappers.observations",
+    "environments.observation_wrappers": "environments.wrappers.observations",
+    "environments.scripted_environment": "environments.built_in.scripted_environment",
+    "environments.time_limit": "environments.wrappers.time_limit",
+    "interop.tf_agents_agent": "interop._tf_agents.agent",
+    "interop.tf_agents_builders": "interop._tf_agents.builders",
+    "jobs.job_observers": "jobs._loop.job_observers",
+    "recordings.layout": "recordings._format.layout",
+    "recordings.windows": "recordings._windows",
+    "trajectories.episode_streams": "trajectories.episode_cutter",
+}
+_MODULE = re.compile(rf"\bdrivetrain\.({'|'.join(map(re.escape, _MOVED))})\b")
+# Format 2 described a lambda by the values that it read, which may be secret.
+_FINGERPRINT = re.compile(r"(?m)^\S+/drivetrain\.imported\._uses_ = (?!'checksum ).*$")
+_OWNERS = {
+    "callbacks": r"callbacks_\w+/.*|(.*/)?drivetrain\.Stop(AtReturn|WithoutImprovement)\..*",
+    "observers": r"(transition_|info_)?observers_\w+/.*",
+}
+
+
+def with_current_names(text: str) -> str:
+    """A module's name, or a stored gin file with the same lines."""
+    return _MODULE.sub(lambda old: f"drivetrain.{_MOVED[old[1]]}", _FINGERPRINT.sub("", text))
+
+
+def migrated(saved: dict[str, Any], version: int) -> dict[str, Any]:
+    """A checkpoint or a best agent of that format version, in the present one."""
+    if version == 1:
+        _update_format_1(saved)
+    if version <= 2:
+        saved = _from_format_2(saved, version)
+    return saved
+
+
+def _update_format_1(saved: dict[str, Any]) -> None:
+    for is_row, state in saved_parts(saved.get("collector")):
+        state["attributes"] = None
+        if is_row:
+            state["is_lost"] = False
+        if is_row and "played" in state:
+            start = {"seed": state["seed"], "episode": state["episode"] - 1}
+            state["anchor"] = start | {"attributes": None}
+
+
+def _from_format_2(saved: dict[str, Any], version: int) -> dict[str, Any]:
+    ids = itertools.count()
+    for _, state in saved_parts(saved.get("collector")):
+        state["has_stepped"] = saved["env_steps"] > 0
+        for position in filter(None, (state, state.get("anchor"))):
+            position["attributes"], position["statistics"] = _split(position["attributes"], ids)
+    if "statistics" in saved:
+        saved["episodes"] = saved.pop("statistics")
+    if version == 1:
+        saved["statistics"] = None
+    if "trained" in saved:
+        batch, rows = saved.pop("trained")
+        saved["statistics"] = _split(batch, ids)[1], tuple(_split(x, ids)[1] for x in rows)
+    onednn = {"TF_ENABLE_ONEDNN_OPTS": saved["onednn"]} if "onednn" in saved else {}
+    defaults: Nest = {"callbacks": {}, "stopped_by": None, "stopwatch": {}, "tf_generators": {}}
+    defaults["env_name"] = _literal(saved["settings"]["used"].get(f"{TRAIN}.env"))
+    return (defaults | saved) | {
+        "settings": _settings(saved["settings"]),
+        "identity": {"versions": onednn},
+        "specs": None,
+        "policy_config": None,
+        "processes": None,
+        "draws_in_graph": False,
+        "is_migrated": True,
+        "inexact_because": [f"It was continued from checkpoint format {version}."],
+    }
+
+
+def _split(old: Nest, ids: "itertools.count[int]") -> tuple[Nest, Nest]:
+    """The attributes of an environment, and the statistics that were kept among them."""
+    if old is None:
+        return NOTHING, {}
+    table = [(*entry, next(ids)) for entry in old["table"]]
+    places = [
+        x if y == "[]" else f"{x}.{y}" for x, fields in old["unsaved"].items() for y in fields
+    ]
+    kept = {"changes": old["changes"], "table": table, "unsaved": dict.fromkeys(places)}
+    statistics = {}
+    for name in old["statistics"]:
+        own = re.compile(rf"{re.escape(name)}($|\.)(?!.*__class__)")
+        changes = {path: fields for path, fields in old["changes"].items() if own.match(path)}
+        statistics[name] = {"changes": changes, "declared": {}, "table": table, "unsaved": {}}
+    return NOTHING | kept | {"shared": None, "process": 1}, statistics
+
+
+def _settings(old: Nest) -> Nest:
+    new: Nest = {kind: {x: y for x, y in old[kind].items() if "._uses_" not in x} for kind in old}
+    for texts in new.values():
+        if isinstance(path := _literal(texts.get(name := f"{TRAIN}.init_from")), str):
+            texts[name] = repr(os.path.normpath(path))
+    names = [name for texts in new.values() for name in texts]
+    new["owners"] = {x: y for y, rule in _OWNERS.items() for x in names if re.fullmatch(rule, x)}
+    if "passed" not in old:  # Format 1 left out what `train` was given from Python.
+        new["passed"] = {} if old["used"].get(f"{TRAIN}.agent", "").startswith("@") else None
+    return new
+
+
+def _literal(text: str | None) -> object:
+    return ast.literal_eval(text) if text and text[0] in "'\"" else None
