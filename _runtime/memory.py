@@ -2,8 +2,10 @@
 
 import contextlib
 import functools
+import gc
 import math
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -42,3 +44,15 @@ def keep_freed_memory() -> None:
     mallopt(3)), so this frees one large block, untouched. Other allocators take no notice.
     """
     np.empty(2**24, np.uint8)
+
+
+@contextlib.contextmanager
+def without_garbage_collection() -> Iterator[None]:
+    """For work that makes very many lasting objects, whose time collections would triple."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

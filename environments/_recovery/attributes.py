@@ -2,7 +2,6 @@
 
 import collections
 import contextlib
-import functools
 import weakref
 from collections.abc import Sequence
 from typing import Any
@@ -66,6 +65,7 @@ class Attributes:
         self.built = BuiltObjects(stack, followed, declaring, own_only=own_only)
         self.made: dict[int, object] = {}
         self._stack = stack
+        self._latest_checksums: tuple[object, dict[str, tuple[int, ...]]] = None, {}
         self._layers = {self.built.paths[id(layer)]: layer for layer in followed}
         self._declaring = {self.built.paths[id(layer)]: layer for layer in declaring}
         for layer in followed:
@@ -133,21 +133,10 @@ class Attributes:
         rows.changed.update(keys.values())
         return shared
 
-    @functools.cached_property
-    def _numbers(self) -> tuple[dict[Any, tuple[bool, int]], dict[str, list[int]]]:
-        """`built.numbers()`, and for each layer the sums of its single numbers and its tables."""
-        numbers, totals = self.built.numbers(), {name: [0, 0] for name in self._layers}
-        for (path, _), (is_table, number) in numbers.items():
-            totals[layer_of(path)][is_table] += number
-        return numbers, totals
-
     def _unchanged(self, changed: Sequence[tuple[str, str]]) -> dict[str, tuple[int, ...]]:
-        numbers, totals = self._numbers
-        left = {name: list(sums) for name, sums in totals.items()}
-        for key in numbers.keys() & changed:
-            is_table, number = numbers[key]
-            left[layer_of(key[0])][is_table] -= number
-        return {name: tuple(x % 2**32 for x in sums) for name, sums in left.items()}
+        if self._latest_checksums[0] != (key := set(changed)):
+            self._latest_checksums = key, self.built.checksums(key)
+        return self._latest_checksums[1]
 
     def introduce(self, state: Nest, rows: Rows) -> None:
         """Lets the other `rows` find these layers, to which their states may refer."""

@@ -1,14 +1,14 @@
 """The objects that the layers of an environment were built with, and how they have changed."""
 
-import collections
 import itertools
 import operator
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..._runtime.memory import without_garbage_collection
 from ..._runtime.user_code import package_of
 from ...specs import nest
 from . import layers, objects, references
@@ -21,6 +21,7 @@ ABSENT = object()
 _MAX_COPIED_BYTES = 2**20  # Of a larger array, such as a dataset, only a checksum is kept.
 _NUMBERS = frozenset(kind for kind in ATOMS if issubclass(kind, int | float | np.number))
 _MIN_TABLE_LENGTH = 17
+_BLOCK = 128  # Lists and dicts that are compared at once.
 
 
 class _Original(NamedTuple):
@@ -29,6 +30,7 @@ class _Original(NamedTuple):
     value: Any
     fields: dict[str, Any]
     mark: object
+    in_table: bool
 
 
 class Change(NamedTuple):
@@ -77,6 +79,7 @@ class BuiltObjects:
         # Lists and dicts may be very many, so they are kept in a form that compares quickly.
         self._containers: list[Any] = []
         self._items: list[tuple[Any, ...]] = []
+        self._groups: dict[str, dict[tuple[type, bool], list[int]]] = {}  # Their positions.
         self._opaque: list[Any] = []
         self._bases: list[tuple[str, Any]] = []
         for layer in reversed(followed):
@@ -93,24 +96,29 @@ class BuiltObjects:
             fields.pop("_current_time_step", None)
         return fields
 
+    @without_garbage_collection()
     def _follow(self, layer: Any) -> None:
         """Walks breadth first from a layer, and remembers all that it meets."""
-        paths, known = self.paths, self.known
-        waiting: collections.deque[tuple[str, Any, dict[str, Any] | None]] = collections.deque()
-        waiting.append((paths[id(layer)], layer, self._fields_of_layer(layer)))
-        while waiting:
-            path, value, own = waiting.popleft()
-            leads = (
-                self._keep_container(path, value) if own is None else self._keep(path, value, own)
-            )
+        paths, known, name = self.paths, self.known, self.paths[id(layer)]
+        groups = {key: list[int]() for key in itertools.product((list, dict), (False, True))}
+        self._groups[name] = groups
+        waiting: list[tuple[str, Any, dict[str, Any] | None, bool]]
+        waiting = [(name, layer, self._fields_of_layer(layer), False)]
+        for path, value, fields, in_table in waiting:
+            if fields is None:
+                in_table = in_table or (type(value) is list and len(value) >= _MIN_TABLE_LENGTH)
+                groups[type(value), in_table].append(len(self._containers))
+                leads = self._keep_container(path, value)
+            else:
+                leads = self._keep(path, value, fields, in_table)
             for place, child in leads:
                 if id(child) in paths:
                     continue
                 paths[id(child)], known[place] = place, child
                 if type(child) in (list, dict):
-                    waiting.append((place, child, None))
-                elif (own := objects.fields_of(child, self.packages)) is not None:
-                    waiting.append((place, child, own))
+                    waiting.append((place, child, None, in_table))
+                elif (fields := objects.fields_of(child, self.packages)) is not None:
+                    waiting.append((place, child, fields, in_table))
                     self.is_opaque |= objects.is_emulator(child)
                 elif not objects.is_constant(child):
                     self._opaque.append(child)
@@ -122,18 +130,23 @@ class BuiltObjects:
         self._containers.append(value)
         self._items.append(items)
         leads = [] if id(kind) in self.paths else [(f"{path}.__class__", kind)]
-        if ATOMS.issuperset(map(type, items)):
+        others = [x for x in items if type(x) not in ATOMS]
+        if not others:
             return leads
         named = _by_key(path, value) if kind is dict else []
+        if len(named) == len(others) and {list, dict}.issuperset(map(type, others)):
+            return named + leads
         return _objects_among([*named, *leads, (path, items)])
 
-    def _keep(self, path: str, value: Any, fields: dict[str, Any]) -> list[tuple[str, Any]]:
+    def _keep(
+        self, path: str, value: Any, fields: dict[str, Any], in_table: bool
+    ) -> list[tuple[str, Any]]:
         mark = _mark(value, fields)
         if isinstance(fields.get(ITEMS), np.ndarray):
             fields = {ITEMS: value.copy() if value.nbytes <= _MAX_COPIED_BYTES else ABSENT}
             if references.is_view(value):
                 self._bases.append((f"{path}.base", value.base))
-        self._originals[path] = _Original(value, fields, mark)
+        self._originals[path] = _Original(value, fields, mark, in_table)
         if mark is not None:
             return []
         leads = fields | {"__class__": type(value)}
@@ -144,7 +157,7 @@ class BuiltObjects:
 
     def changes(self) -> Iterator[Change]:
         """Every field that differs from the start, but for those of opaque objects."""
-        for path, (value, before, mark) in self._originals.items():
+        for path, (value, before, mark, _) in self._originals.items():
             if layer_of(path) == path:
                 now = self._fields_of_layer(value)
             else:
@@ -157,15 +170,16 @@ class BuiltObjects:
                 new, old = now.get(name, ABSENT), before.get(name, ABSENT)
                 if not _same(new, old):
                     yield Change(path, name, new, old)
-        contents = [(*x, *x.values()) if type(x) is dict else x for x in self._containers]
-        if list(map(len, contents)) == list(map(len, self._items)):
-            flat = map(itertools.chain.from_iterable, (contents, self._items))
-            if all(map(operator.is_, *flat)):
-                return
-        for value, items, old in zip(self._containers, contents, self._items, strict=True):
-            is_untouched = len(items) == len(old) and all(map(operator.is_, items, old))
-            if not (is_untouched or _same(tuple(items), old)):
-                yield Change(self.paths[id(value)], ITEMS, tuple(items), old)
+        for start in range(0, len(self._containers), _BLOCK):
+            containers, old = (x[start : start + _BLOCK] for x in (self._containers, self._items))
+            new = [(*x, *x.values()) if type(x) is dict else x for x in containers]
+            if list(map(len, new)) == list(map(len, old)) and all(
+                map(operator.is_, *map(itertools.chain.from_iterable, (new, old)))
+            ):
+                continue
+            for value, items, before in zip(containers, map(tuple, new), old, strict=True):
+                if not _same(items, before):
+                    yield Change(self.paths[id(value)], ITEMS, items, before)
 
     def opaque_changes(self) -> dict[str, int]:
         """The checksum of each opaque object that differs from the start, by its path."""
@@ -184,31 +198,34 @@ class BuiltObjects:
         """The `changes` to objects of these classes."""
         return [change for change in self.changes() if isinstance(self.known[change.path], kinds)]
 
-    def numbers(self) -> dict[tuple[str, str], tuple[bool, int]]:
-        """A checksum of the numbers that each field was built with, and whether it is in a table.
+    def checksums(self, changed: Collection[tuple[str, str]]) -> dict[str, tuple[int, ...]]:
+        """For each layer, checksums of the single numbers and the tables that it was built with.
 
         A table is an array or a long list, with all within it. Text is left out, as it may be a
-        key or the name of a scratch file.
+        key or the name of a scratch file. So are the `changed` fields, given with their paths.
         """
-        sums, tables = {}, set[int]()
-        for value, items in zip(self._containers, self._items, strict=True):
-            is_list = type(value) is list
-            if is_table := id(value) in tables or (is_list and len(items) >= _MIN_TABLE_LENGTH):
-                tables.update(map(id, items))
-            if found := [x for x in items if type(x) in _NUMBERS and x == x]:
-                total = hash(tuple(found) if is_list else frozenset(found))
-                sums[self.paths[id(value)], ITEMS] = is_table, total
-        for path, (value, fields, mark) in self._originals.items():
-            if isinstance(value, np.ndarray) and isinstance(mark, int):
-                sums[path, ITEMS] = True, mark
-            for name, x in fields.items() if mark is None else ():
+        sums = {name: [0, 0] for name in self._groups}
+        left_out = {id(self.known.get(path)) for path, field in changed if field == ITEMS}
+        containers = self._containers
+        for name, groups in self._groups.items():
+            for (kind, in_table), positions in groups.items():
+                kept = [self._items[x] for x in positions if id(containers[x]) not in left_out]
+                found = [x for items in kept for x in items if type(x) in _NUMBERS and x == x]
+                # The order of a dict may follow the hash seed.
+                sums[name][in_table] += (
+                    hash(tuple(found)) if kind is list else sum(map(hash, found))
+                )
+        for path, (value, fields, mark, in_table) in self._originals.items():
+            if isinstance(mark, int) and id(value) not in left_out:
+                sums[layer_of(path)][True] += mark
+            for field, x in fields.items() if mark is None else ():
                 found = [y for y in (x if type(x) is tuple else [x]) if type(y) in _NUMBERS]
-                if found and name != "_np_random_seed":
-                    sums[path, name] = id(value) in tables, zlib.crc32(f"{name}{found}".encode())
+                if found and field != "_np_random_seed" and (path, field) not in changed:
+                    sums[layer_of(path)][in_table] += zlib.crc32(f"{field}{found}".encode())
         for value, total in zip(self._opaque, self._checksums, strict=True):
-            if hasattr(type(value), "__array__"):
-                sums[self.paths[id(value)], ITEMS] = True, total
-        return sums
+            if hasattr(type(value), "__array__") and id(value) not in left_out:
+                sums[layer_of(self.paths[id(value)])][True] += total
+        return {name: tuple(x % 2**32 for x in pair) for name, pair in sums.items()}
 
 
 def layer_of(path: str) -> str:

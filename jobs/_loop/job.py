@@ -1,15 +1,14 @@
 """The loop of a training job: advance, evaluate, log and save."""
 
-import contextlib
 import dataclasses
-import gc
 import math
 import shlex
 import signal
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 from ..._runtime.exactness import InexactWarning, gathered
+from ..._runtime.memory import without_garbage_collection
 from ..._runtime.output import forgiving_output
 from ..._runtime.tf_randomness import GraphDraws
 from ...environments._recovery.job_rows import Statistics
@@ -144,7 +143,7 @@ class Job:
             "is_migrated": False,
             "inexact_because": self.exactness.reasons,
         }
-        with _without_garbage_collection():
+        with without_garbage_collection():
             with lending():  # No experience is collected until the file is written.
                 state = trainer.get_state() | {"observers": trainer.observers.get_state()}
             if not self.config.checkpoint_replay and assembly.may_lack_replay(trainer.agent):
@@ -152,15 +151,3 @@ class Job:
             checkpoints.save(self.folder.path, trainer.env_steps, self.header | own | state)
             self.foresee(state["collector"])
             del state
-
-
-@contextlib.contextmanager
-def _without_garbage_collection() -> Iterator[None]:
-    """A large batch's state is so many objects that collections would triple a save's time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()

@@ -88,7 +88,12 @@ def _from_format_2(saved: dict[str, Any], version: int) -> dict[str, Any]:
         batch, rows = saved.pop("trained")
         saved["statistics"] = _split(batch, ids)[1], tuple(_split(x, ids)[1] for x in rows)
     onednn = {"TF_ENABLE_ONEDNN_OPTS": saved["onednn"]} if "onednn" in saved else {}
-    defaults: Nest = {"callbacks": {}, "stopped_by": None, "stopwatch": {}, "tf_generators": {}}
+    defaults: dict[str, Nest] = {
+        "callbacks": {},
+        "stopped_by": None,
+        "stopwatch": {},
+        "tf_generators": {},
+    }
     defaults["env_name"] = _literal(saved["settings"]["used"].get(f"{TRAIN}.env"))
     return (defaults | saved) | {
         "settings": _settings(saved["settings"]),
