@@ -19,7 +19,7 @@ _FIRST, _MID, _LAST = int(StepType.FIRST), int(StepType.MID), int(StepType.LAST)
 
 
 class Episode(NamedTuple):
-    """One whole episode. It shares no memory with the stream.
+    """One episode, or a piece of one. It shares no memory with the stream.
 
     Attributes:
         row: The row that played it; 0 in an unbatched stream.
@@ -35,19 +35,22 @@ class Episode(NamedTuple):
 class EpisodeCutter:
     """Follows each row from FIRST to LAST, and hands over each episode as it ends.
 
-    It holds the steps of unfinished episodes and nothing else. It drops boundaries, an episode
-    whose start it did not see, and one that gave way to another FIRST before its end.
+    It holds the steps of unfinished episodes and nothing else. It drops boundaries.
 
     Args:
         max_length: An episode that has reached this many steps is handed over as if it had ended,
             and the steps that follow make up another.
+        keep_partial: Whether to also hand over an episode whose start it did not see, and one that
+            gave way to another FIRST before its end. Otherwise it drops them.
     """
 
-    def __init__(self, *, max_length: float = math.inf) -> None:
-        self._max_length = max_length
+    def __init__(self, *, max_length: float = math.inf, keep_partial: bool = False) -> None:
+        self._max_length, self._keep_partial = max_length, keep_partial
         self._rows = 0
-        self._structure = nest.structure(())
+        self._structure = self._observation_structure = nest.structure(())
         self._unfinished: dict[int, StepPile] = {}
+        # With `keep_partial`, the leaves of each unfinished row's latest observation, `[1, ...]`.
+        self._reached: dict[int, list[Array]] = {}
 
     def add(
         self, step_type: Leaf, next_step_type: Leaf, steps: Nest, next_observation: Nest
@@ -71,29 +74,53 @@ class EpisodeCutter:
         observed = _flat_leaves(next_observation, "next_observation", outer)
         if not types.size:
             return []
-        self._expect(rows, nest.structure(steps), types[::width])
+        ended = self._expect(rows, nest.structure(steps), types[::width])
+        self._observation_structure = nest.structure(next_observation)
 
-        ended = []
         for start, stop, opens_with, closes_with in _pieces(types, next_types, width):
             row = start // width
-            so_far = self._unfinished.pop(row, None)
-            if opens_with == _FIRST:
-                so_far = StepPile()
-            if so_far is None or opens_with == _LAST or closes_with == _FIRST:
-                continue
-            so_far.add([leaf[start:stop].copy() for leaf in leaves], stop - start)
-            if closes_with == _LAST or so_far.length >= self._max_length:
-                final = nest.copy(nest.pack_as(next_observation, [x[stop - 1] for x in observed]))
-                ended.append(Episode(row, self._join(so_far), final))
-                if closes_with == _LAST:
-                    continue
-                so_far = StepPile.of([leaf[:0].copy() for leaf in leaves])
-            self._unfinished[row] = so_far
+            if opens_with != _MID:
+                ended += self._abandon(row)
+            stop -= closes_with == _FIRST  # A step that leads to FIRST is a boundary.
+            is_followed = opens_with == _FIRST or row in self._unfinished or self._keep_partial
+            if is_followed and opens_with != _LAST and start < stop:
+                so_far = self._unfinished.get(row) or self._unfinished.setdefault(row, StepPile())
+                so_far.add([leaf[start:stop].copy() for leaf in leaves], stop - start)
+                if closes_with == _LAST or (
+                    so_far.length >= self._max_length and closes_with != _FIRST
+                ):
+                    ended.append(self._episode(row, [x[stop - 1 : stop] for x in observed]))
+                    self._forget(row)
+                    if closes_with != _LAST:
+                        self._unfinished[row] = StepPile.of([leaf[:0].copy() for leaf in leaves])
+                elif self._keep_partial:
+                    self._reached[row] = [x[stop - 1 : stop].copy() for x in observed]
+            if closes_with == _FIRST:
+                ended += self._abandon(row)
         return ended
 
-    def _expect(self, rows: int, structure: nest.Structure, step_type: Array) -> None:
+    def in_progress(self) -> Iterator[Episode]:
+        """With `keep_partial`, the unfinished episodes as far as they go, by row. It keeps them."""
+        return (self._episode(row, self._reached[row]) for row in sorted(self._reached))
+
+    def _episode(self, row: int, reached: list[Array]) -> Episode:
+        final = nest.copy(self._observation_structure.unflatten([leaf[0] for leaf in reached]))
+        return Episode(row, self._join(self._unfinished[row]), final)
+
+    def _abandon(self, row: int) -> list[Episode]:
+        """Stops following a row, and gives its unfinished episode if such episodes are kept."""
+        kept = [self._episode(row, self._reached[row])] if row in self._reached else []
+        self._forget(row)
+        return kept
+
+    def _forget(self, row: int) -> None:
+        self._unfinished.pop(row, None)
+        self._reached.pop(row, None)
+
+    def _expect(self, rows: int, structure: nest.Structure, step_type: Array) -> list[Episode]:
+        """Prepares for steps of this form, and gives the episodes that a new form abandons."""
         if rows == self._rows and structure == self._structure:
-            return
+            return []
         if self._unfinished and np.any(step_type != _FIRST):
             change = (
                 f"batch size changed from {self._rows} to {rows}"
@@ -103,18 +130,27 @@ class EpisodeCutter:
             raise ValueError(
                 f"The {change} in mid-episode. Give each environment its own observer."
             )
-        self._rows, self._structure, self._unfinished = rows, structure, {}
+        abandoned = list(self.in_progress())
+        self._rows, self._structure, self._unfinished, self._reached = rows, structure, {}, {}
+        return abandoned
 
     def _join(self, steps: StepPile) -> Nest:
         return self._structure.unflatten(steps.joined())
 
     def get_state(self) -> Nest:
-        """The batch size, the `rows` that are in mid-episode, and their `steps` so far."""
-        return {
+        """The batch size, the `rows` that are in mid-episode, and their `steps` so far.
+
+        With `keep_partial`, `reached` has the latest observation, `[1, ...]`, by row.
+        """
+        state = {
             "batch_size": np.int64(self._rows),
             "rows": np.array(list(self._unfinished), np.int64),
             "steps": [self._join(steps) for steps in self._unfinished.values()],
         }
+        if self._keep_partial:
+            pack = self._observation_structure.unflatten
+            state["reached"] = {str(row): nest.copy(pack(x)) for row, x in self._reached.items()}
+        return state
 
     def set_state(self, state: Nest) -> None:
         """Continues from a result of `get_state`."""
@@ -123,6 +159,11 @@ class EpisodeCutter:
         self._unfinished = {int(row): StepPile.of(nest.flatten(so_far)) for row, so_far in pairs}
         self._rows = int(state["batch_size"])
         self._structure = nest.structure(steps[0] if steps else ())
+        reached = nest.map_structure(
+            np.array, state.get("reached", {}) if self._keep_partial else {}
+        )
+        self._reached = {int(row): nest.flatten(seen) for row, seen in reached.items()}
+        self._observation_structure = nest.structure(next(iter(reached.values()), ()))
 
 
 def _flat_leaves(values: Nest, name: str, outer: tuple[int, ...]) -> list[Array]:

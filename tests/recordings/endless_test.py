@@ -51,11 +51,6 @@ def test_pieces_resume_byte_for_byte(tmp_path, stop):
     assert files(tmp_path / "broken", "*.tfrecord") == files(whole, "*.tfrecord")
 
 
-def test_it_says_early_that_nothing_is_recorded_yet(tmp_path):
-    with pytest.warns(UserWarning, match="No episode has ended in 5,000 steps.*max_episode_steps"):
-        record(tmp_path, transitions(range(5002))[:-1])
-
-
 def test_by_default_a_very_long_episode_is_cut_with_one_warning(tmp_path, monkeypatch):
     monkeypatch.setattr(recorder_module, "_MAX_STEPS", 4)
     with pytest.warns(UserWarning, match="has reached 4 steps.*max_episode_steps") as caught:

@@ -47,7 +47,8 @@ def observations(directory):
 def test_it_holds_what_a_collector_does(tmp_path, env, shard_bytes):
     seen, collector = stream(env(), 60), EpisodeCollector()
     feed(collector, seen)
-    recording = Recording(record(tmp_path, seen, spec=SPEC, shard_bytes=shard_bytes))
+    record(tmp_path, seen, spec=SPEC, shard_bytes=shard_bytes, drop_partial=True)
+    recording = Recording(tmp_path)
     assert recording.num_episodes == len(collector.result()) > 10
     assert_same(recording.episode_batch().as_dict(), collector.result().as_dict())
     assert all(shard.bytes <= shard_bytes or shard.episodes == 1 for shard in recording.shards)
@@ -81,7 +82,7 @@ def test_only_flushed_episodes_are_reported(tmp_path):
 
 
 def test_a_recording_of_nothing_keeps_its_shapes(tmp_path):
-    record(tmp_path, transitions([[0, 1]] * 3)[:1], spec=data_spec(ArraySpec((2,), np.uint8)))
+    record(tmp_path, spec=data_spec(ArraySpec((2,), np.uint8)))
     assert_same(Recording(tmp_path).episode_batch().observations, np.zeros((0, 2), np.uint8))
 
 
