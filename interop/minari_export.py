@@ -1,5 +1,6 @@
 """Recordings as Minari datasets."""
 
+import contextlib
 import os
 import shutil
 import warnings
@@ -13,9 +14,13 @@ from ..recordings._format.layout import Layout, Steps
 from ..recordings.recording import Recording
 from ..specs import ArraySpec, Nest, nest
 from ..trajectories import Trajectory
+from ._datasets.minari_hdf5 import write_episodes
 from ._datasets.minari_spaces import import_minari, spaces_for
+from ._datasets.new_folder import new_folder
 
 __all__ = ["export_to_minari"]
+
+_STORE = "MINARI_DATASETS_PATH"
 
 
 def export_to_minari(
@@ -24,7 +29,7 @@ def export_to_minari(
     """Copies a recording, without loss, into a new local `MinariDataset`, which it returns.
 
     Discounts and policy infos go to `infos["discount"]` and `infos["policy_info"]`, where entry t
-    belongs to action t and the last is 0. A failed export leaves no dataset behind.
+    belongs to action t and the last is 0. The dataset appears only once it is whole.
 
     Args:
         directory: A recording, or its folder.
@@ -44,26 +49,42 @@ def export_to_minari(
     notes: dict[str, Any] = {"drivetrain": Layout.of(spec).description}
     if metadata.get("env") is None and "env_spec" in recording.environment:
         notes["env_spec"] = recording.environment["env_spec"]
-
-    def buffers() -> Iterator[Any]:
-        for index, steps in enumerate(recording.rlds_episodes()):
-            yield minari.data_collector.EpisodeBuffer(id=index, **_buffer_fields(steps))
-
-    try:
-        with warnings.catch_warnings():
+    notes |= {"total_episodes": recording.num_episodes, "total_steps": recording.num_steps}
+    with new_folder(path) as partial:
+        # Minari describes an empty dataset in a store of its own, and the episodes are added here.
+        store = partial / "store"
+        with _storing_in(store), warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".* is (set to )?None", UserWarning)
-            dataset = minari.create_dataset_from_buffers(
-                dataset_id, buffers(), data_format="hdf5", jpeg_encoding=False, **options
-            )
-        dataset.storage.update_metadata(notes)
-        return minari.load_dataset(dataset_id, download=False)
-    except BaseException:
-        shutil.rmtree(path, ignore_errors=True)
-        raise
+            storage = minari.create_dataset_from_buffers(
+                dataset_id, [], data_format="hdf5", jpeg_encoding=False, **options
+            ).storage
+        episodes = map(_episode_fields, recording.rlds_episodes())
+        write_episodes(storage.data_path / "main_data.hdf5", episodes)
+        storage.update_metadata(notes | {"dataset_size": storage.get_size()})
+        storage.data_path.rename(partial / "data")
+        for file in store.rglob(minari.namespace.NAMESPACE_METADATA_FILENAME):
+            if not (target := minari.storage.get_dataset_path() / file.relative_to(store)).exists():
+                shutil.move(file, target)
+        shutil.rmtree(store)
+    return minari.load_dataset(dataset_id, download=False)
+
+
+@contextlib.contextmanager
+def _storing_in(folder: Path) -> Iterator[None]:
+    """Points Minari to another folder. It takes that only from the environment."""
+    before = os.environ.get(_STORE)
+    os.environ[_STORE] = str(folder)
+    try:
+        yield
+    finally:
+        if before is None:
+            del os.environ[_STORE]
+        else:
+            os.environ[_STORE] = before
 
 
 def _new_path(minari: Any, dataset_id: str) -> Path:
-    """Where Minari will write the dataset, once it is known that it can."""
+    """Where Minari will look for the dataset, once it is known that the place is free."""
     try:
         minari.dataset.minari_dataset.parse_dataset_id(dataset_id)
     except TypeError:  # Minari's pattern lets the version be absent, and its parser does not.
@@ -86,7 +107,7 @@ def _check_fits(spec: Trajectory) -> None:
                 raise ValueError(f"{path} is {leaf}; only arrays of real numbers are exported.")
 
 
-def _buffer_fields(steps: Steps) -> dict[str, Any]:
+def _episode_fields(steps: Steps) -> dict[str, Any]:
     actions = nest.map_structure(lambda leaf: leaf[:-1], steps.action)
     infos = {"discount": steps.discount}
     if nest.flatten(steps.policy_info):

@@ -1,20 +1,20 @@
 """Recordings as RLDS datasets of TensorFlow Datasets, and such datasets as recordings."""
 
+import contextlib
+import errno
 import functools
 import os
-import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
-
-import numpy as np
 
 from ..recordings._format.layout import Layout, Steps
 from ..recordings._format.shard_writer import SHARD_BYTES
 from ..recordings.recording import Recording
 from ._datasets import rlds_features
-from ._datasets.importing import Episode, warn_left_out, write_recording
+from ._datasets.dropped_fields import DroppedFields
+from ._datasets.importing import Episode, keeps_last_action, write_recording
 from ._datasets.new_folder import new_folder
-from ._datasets.rlds_fields import ForeignFields, to_episode
+from ._datasets.rlds_fields import INVALID, ForeignFields, to_episode
 from ._datasets.rlds_folder import RldsFolder, import_tfds
 
 __all__ = ["export_to_rlds", "import_from_rlds"]
@@ -40,7 +40,7 @@ def export_to_rlds(
     step = rlds_features.nested(rlds_features.step_features(tfds, layout))
     ours = layout.description | {"environment": recording.environment}
     size = sum(shard.bytes for shard in recording.shards)
-    with new_folder(folder) as partial:
+    with new_folder(folder) as partial, _as_os_errors():
         version = tfds.core.Version("1.0.0")
         info = tfds.core.DatasetInfo(
             builder=tfds.core.DatasetIdentity("recording", version, str(partial), __name__),
@@ -63,52 +63,66 @@ def export_to_rlds(
             writer.close_all()
 
 
+@contextlib.contextmanager
+def _as_os_errors() -> Iterator[None]:
+    """Turns TensorFlow's errors about files, which have only the system's text, into `OSError`."""
+    import tensorflow as tf
+
+    try:
+        yield
+    except tf.errors.OpError as error:
+        for code in errno.errorcode:
+            if error.message.endswith(os.strerror(code)):
+                raise OSError(code, error.message) from error
+        raise
+
+
 def import_from_rlds(
     source: str | os.PathLike[str],
     folder: str | os.PathLike[str],
     *,
     split: str | None = None,
+    drop: Sequence[str] = (),
     keep_text: bool = False,
     keep_last_action: bool = False,
+    drop_last_action: bool = False,
+    missing_reward: float | None = None,
 ) -> Recording:
     """Copies a local RLDS dataset into a new recording, one episode at a time, and audits it.
 
-    Warnings name whatever is left out or changed, and what the audit finds. A failed import
+    It raises `ValueError` rather than join, drop or invent anything that no argument allows.
+    Episodes that are flagged `invalid` are left out, and a warning counts them. A failed import
     leaves nothing behind.
 
     Args:
         source: The folder with `dataset_info.json`, or one above it that holds no other dataset.
         folder: Absent or empty.
-        split: Such as "train" or "train[:100]". By default all splits, one after another.
-        keep_text: Whether to keep the steps' text, which networks cannot take as it is.
+        split: Such as "train", "train[:100]" or "train+test". Needed if there are several.
+        drop: Fields to leave out, such as "steps/contacts" or "episode_metadata".
+        keep_text: Whether to keep text in observations and actions, which networks cannot take.
         keep_last_action: For datasets whose last step holds a real action and reward. Its
             observation is repeated as the final one.
+        drop_last_action: Whether to keep only the observation of such a last step.
+        missing_reward: The reward of every step, if the dataset has none.
     """
+    keep_last = keeps_last_action(keep_last_action, drop_last_action)
     dataset, name = RldsFolder(source, split), os.fspath(source)
-    left_out = [
-        f"{key} (of the episode)" for key in sorted(dataset.info.features) if key != "steps"
-    ]
     decode: Callable[[Any], Steps]
-    if ours := _our_description(dataset):
+    ours = _our_description(dataset)
+    if ours and not drop and set(dataset.episode_features) <= {INVALID}:
         layout, paths = Layout(ours), list(dataset.step_features)
         spec, decode = layout.data_spec, functools.partial(rlds_features.decode, layout)
-        keep_last_action = False  # Our last steps hold no action.
+        environment = ours.get("environment", {})
     else:
-        fields = ForeignFields(dataset, name, keep_text)
-        spec, decode, paths = fields.data_spec, fields.decode, list(fields.specs)
-        left_out += fields.left_out
-    warn_left_out(name, left_out)
-    if split is None and len(dataset.info.splits) > 1:
-        splits = (f"{key} ({s.num_examples:,} episodes)" for key, s in dataset.info.splits.items())
-        message = f"The splits of {name} are joined: {', '.join(splits)}. Choose one with split."
-        warnings.warn(message, stacklevel=2)
+        fields = ForeignFields(dataset, name, DroppedFields(drop), keep_text, missing_reward)
+        spec, decode, paths, environment = fields.data_spec, fields.decode, list(fields.specs), {}
+    if ours:
+        keep_last = False  # Our last steps hold no action.
+    if INVALID in dataset.episode_features:
+        paths.append(INVALID)
+    episodes = _episodes(name, dataset.episodes(paths), decode, keep_last, missing_reward)
     return write_recording(
-        name,
-        _episodes(name, dataset.episodes(paths), decode, keep_last_action),
-        spec,
-        folder,
-        keep_last_action=keep_last_action,
-        environment=ours.get("environment", {}),
+        name, episodes, spec, folder, keep_last=keep_last, environment=environment
     )
 
 
@@ -127,13 +141,19 @@ def _our_description(dataset: RldsFolder) -> dict[str, Any]:
 
 
 def _episodes(
-    name: str, stored: Iterable[Any], decode: Callable[[Any], Steps], keep_last_action: bool
+    name: str,
+    stored: Iterable[Any],
+    decode: Callable[[Any], Steps],
+    keep_last: bool | None,
+    missing_reward: float | None,
 ) -> Iterator[Episode]:
     for index, arrays in enumerate(stored):
         if not arrays:
-            yield Episode((), (), (), (), None, np.zeros(0, bool))
-            continue
-        try:
-            yield to_episode(decode(arrays), keep_last_action)
-        except ValueError as error:
-            raise ValueError(f"In episode {index} of {name}, {error}.") from error
+            yield Episode.left_out()
+        elif INVALID in arrays and arrays.pop(INVALID).any():
+            yield Episode.left_out("the flag invalid is set, so the episode is left out")
+        else:
+            try:
+                yield to_episode(decode(arrays), keep_last, missing_reward)
+            except ValueError as error:
+                raise ValueError(f"In episode {index} of {name}, {error}.") from error

@@ -1,7 +1,6 @@
-"""Writes another format's episodes as a recording, and tells of all that does not carry over."""
+"""Writes another format's episodes as a recording, and loses nothing of them unasked."""
 
 import collections
-import contextlib
 import os
 import warnings
 from collections.abc import Iterable
@@ -12,14 +11,18 @@ import numpy as np
 from ...recordings._format.layout import Layout
 from ...recordings._format.shard_writer import SHARD_BYTES, ShardWriter
 from ...recordings.audit import audit
+from ...recordings.errors import RecordingError
 from ...recordings.recording import Recording
 from ...specs import Array, Nest, nest
 from ...trajectories import Trajectory
 from .new_folder import new_folder
 
-_LAST_ACTION = (
-    "the last action and its reward are left out, since no observation follows them. "
-    "keep_last_action keeps them, by repeating the last observation"
+PER_EPISODE = "per_episode"
+"""The key of the policy info under which every step repeats what is known of its episode."""
+
+LAST_ACTION_CHOICE = (
+    "Pass --keep_last_action to keep that step by repeating its observation, or "
+    "--drop_last_action to leave it out"
 )
 _EMPTY = "no action has an observation after it, so the episode is left out"
 _EARLY_END = "a step before the last is terminal. It gets a discount of 0, and the episode goes on"
@@ -34,7 +37,7 @@ class Episode(NamedTuple):
         action: `[T, ...]`, as are `policy_info` and `reward`.
         discount: `[T]`, or `None` if the source has none.
         terminates: Bool `[T]`: whether the action led to a terminal state.
-        remarks: What the reader had to leave out or change.
+        remarks: What the reader found odd, or why the episode is left out.
     """
 
     observation: Nest
@@ -45,11 +48,29 @@ class Episode(NamedTuple):
     terminates: Array
     remarks: tuple[str, ...] = ()
 
+    @staticmethod
+    def left_out(reason: str = _EMPTY) -> "Episode":
+        """Stands for an episode that is only counted."""
+        return Episode((), (), (), (), None, np.zeros(0, bool), (reason,))
 
-def warn_left_out(source: str, fields: Iterable[str]) -> None:
-    """Names the fields of `source` that the recording will lack, if there are any."""
-    if names := ", ".join(fields):
-        warnings.warn(f"These fields of {source} are left out: {names}.", stacklevel=3)
+
+def keeps_last_action(keep_last_action: bool, drop_last_action: bool) -> bool | None:
+    """The user's choice for an action that no observation follows, or `None` if there is none."""
+    if keep_last_action and drop_last_action:
+        raise ValueError("Pass only one of --keep_last_action and --drop_last_action.")
+    return keep_last_action if keep_last_action or drop_last_action else None
+
+
+def as_text(array: Array) -> Array:
+    """An object array with its bytes decoded, unless some of them are not UTF-8."""
+    decoded = array.copy()
+    try:
+        for index, value in np.ndenumerate(array):
+            if isinstance(value, bytes):
+                decoded[index] = value.decode()
+    except UnicodeDecodeError:
+        return array
+    return decoded
 
 
 def write_recording(
@@ -58,25 +79,31 @@ def write_recording(
     spec: Trajectory,
     folder: str | os.PathLike[str],
     *,
-    keep_last_action: bool,
+    keep_last: bool | None,
     environment: dict[str, str],
 ) -> Recording:
-    """Writes one episode at a time, and audits the result before it appears in `folder`."""
+    """Writes one episode at a time, and audits the result before it appears in `folder`.
+
+    `keep_last` is a result of `keeps_last_action`.
+    """
     layout = Layout.of(spec)
     remarks: collections.Counter[str] = collections.Counter()
     with new_folder(folder) as partial:
-        with contextlib.ExitStack() as stack:
-            writer = ShardWriter(partial, layout, SHARD_BYTES)
-            stack.callback(writer.release)
+        writer = ShardWriter(partial, layout, SHARD_BYTES)
+        try:
             writer.create(environment)
             for index, episode in enumerate(episodes):
                 try:
-                    remarks.update(_append(writer, layout, episode, keep_last_action))
+                    remarks.update(_append(writer, layout, episode, keep_last))
                 except ValueError as error:
                     raise ValueError(f"In episode {index} of {source}, {error}.") from error
             writer.commit()
+        except RecordingError as error:  # Its message promises episodes that are not kept here.
+            raise error.__cause__ or error from None
+        finally:
+            writer.release()
         if remarks and not writer.committed.num_episodes:
-            raise ValueError(f"In every episode of {source}, {_EMPTY}. See keep_last_action.")
+            raise ValueError(f"In every episode of {source}, {', or '.join(remarks)}.")
         for problem in audit(Recording(partial, named_tuples=())).problems:
             remarks[f"the audit finds a fault, first in {problem.message[:-1]}"] = problem.episodes
         for remark, count in remarks.items():
@@ -85,11 +112,13 @@ def write_recording(
     return Recording(folder, named_tuples=())
 
 
-def _append(writer: ShardWriter, layout: Layout, episode: Episode, keep_last: bool) -> list[str]:
+def _append(
+    writer: ShardWriter, layout: Layout, episode: Episode, keep_last: bool | None
+) -> list[str]:
     """Writes an episode, and gives the remarks on it."""
     remarks, length = list(episode.remarks), len(episode.terminates)
     if not length:
-        return [_EMPTY]
+        return remarks or [_EMPTY]
     discount = np.ones(length, np.float32) if episode.discount is None else episode.discount
     seen = min(map(len, nest.flatten(episode.observation)), default=length + 1)
     has_final = seen != length
@@ -103,7 +132,8 @@ def _append(writer: ShardWriter, layout: Layout, episode: Episode, keep_last: bo
     if not has_final and keep_last:
         observations = [np.concatenate([leaf, leaf[-1:]]) for leaf in observations]
     elif not has_final:
-        remarks.append(_LAST_ACTION)
+        if keep_last is None:
+            raise ValueError(f"no observation follows the last action. {LAST_ACTION_CHOICE}")
         length -= 1
         if not length:
             return [_EMPTY]

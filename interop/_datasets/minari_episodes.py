@@ -1,5 +1,6 @@
 """The episodes of a Minari dataset, and the specs that hold them without loss."""
 
+import itertools
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -9,38 +10,42 @@ from ...recordings._format.layout import Layout
 from ...specs import Array, ArraySpec, BoundedArraySpec, Nest, nest
 from ...specs.array_spec import dtype_limits
 from ...trajectories import Trajectory
+from .dropped_fields import DroppedFields
 from .importing import Episode
+from .minari_extras import MinariExtras, is_data
 from .minari_spaces import values_without_text
 
 _FLOAT = ArraySpec((), np.float32)
 _FIELDS = "observation", "action", "policy_info", "reward"
-_EARLY_TRUNCATION = "a step before the last is truncated. The episode goes on past it"
 
 
 class MinariEpisodes:
-    """Reads the dataset through once, since Minari stores whatever dtypes it was given.
+    """Reads the dataset through first, since Minari stores whatever dtypes it was given.
 
     Attributes:
         data_spec: Those of the spaces, with wider dtypes where the values need them.
-        left_out: The infos and episode metadata, which a recording does not hold.
+
+    Raises:
+        ValueError: If a field would be lost that `dropped` does not cover.
     """
 
-    def __init__(self, dataset: Any, observation: Nest, action: Nest) -> None:
+    def __init__(
+        self, dataset: Any, observation: Nest, action: Nest, dropped: DroppedFields
+    ) -> None:
         self._dataset = dataset
         description = dataset.storage.metadata.get("drivetrain")
-        self._is_ours = description is not None or all(map(_has_our_infos, self._stored()))
+        self._is_ours = all(_has_our_infos(stored) for stored, _ in self._stored())
+        if not self._is_ours:  # Someone may have added episodes to an export.
+            description = None
+        self._extras = MinariExtras(self._foreign_parts(dropped), dropped)
+        dropped.check(dataset.id)
         kind = ArraySpec((), np.int32)
         spec = Trajectory(kind, observation, action, (), kind, _FLOAT, _FLOAT)
         self.data_spec = spec if description is None else Layout(description).data_spec
-        self.left_out: set[str] = set()
-        for index, stored in enumerate(self._stored()):
+        for index, (stored, metadata) in enumerate(self._stored()):
             if index == 0 and description is None:
-                self.data_spec = self._completed(stored)
-            infos = dict(stored.infos or {})
-            if self._is_ours and _has_our_infos(stored):
-                infos = {}
-            self.left_out.update(path for path, _ in nest.named_leaves(infos, "infos"))
-            episode = self._episode(stored)
+                self.data_spec = self._completed(stored, metadata)
+            episode = self._episode(stored, metadata)
             wider = {
                 name: nest.map_structure(
                     _holding, getattr(self.data_spec, name), getattr(episode, name)
@@ -48,32 +53,44 @@ class MinariEpisodes:
                 for name in _FIELDS
             }
             self.data_spec = self.data_spec._replace(**wider)
-        for entries in dataset.storage.get_episode_metadata(dataset.episode_indices):
-            own = (key for key, value in entries.items() if value is not None and _is_data(key))
-            self.left_out.update(f"{key} (of the episode)" for key in own)
 
     def __iter__(self) -> Iterator[Episode]:
-        return map(self._episode, self._stored())
+        return itertools.starmap(self._episode, self._stored())
 
-    def _stored(self) -> Iterator[Any]:
+    def _foreign_parts(self, dropped: DroppedFields) -> Iterator[tuple[Any, Any]]:
+        """The episodes whose infos are an environment's. It also looks at all truncations."""
+        for stored, metadata in self._stored():
+            if not dropped.covers("truncations") and np.any(stored.truncations[:-1]):
+                dropped.require("truncations", "an episode goes on after one")
+            if not self._is_ours:
+                yield stored, metadata
+            else:
+                for key in filter(is_data, metadata):
+                    dropped.require(key, "it was added to an export")
+
+    def _stored(self) -> Iterator[tuple[Any, Any]]:
+        """Each of Minari's episodes, with its metadata."""
+        dataset = self._dataset
         try:
-            yield from self._dataset.iterate_episodes()
+            metadata = dataset.storage.get_episode_metadata(dataset.episode_indices)
+            yield from zip(dataset.iterate_episodes(), metadata, strict=True)
         except (OSError, KeyError, ValueError, AssertionError) as error:
             raise ValueError(f"Cannot read {self._dataset.storage.data_path}: {error}") from error
 
-    def _completed(self, first: Any) -> Trajectory:
+    def _completed(self, first: Any, metadata: Any) -> Trajectory:
         """The specs, with those that no space gives."""
         reward = _step_spec(np.asarray(first.rewards))
         if reward.dtype.kind != "f":
             reward = ArraySpec(reward.shape, np.float32)
         if not self._is_ours:
-            return self.data_spec._replace(reward=reward)
+            info = nest.map_structure(_step_spec, self._extras.policy_info(first, metadata))
+            return self.data_spec._replace(reward=reward, policy_info=info)
         infos = nest.map_structure(_step_spec, first.infos)
         return self.data_spec._replace(
             reward=reward, discount=infos["discount"], policy_info=infos.get("policy_info", ())
         )
 
-    def _episode(self, stored: Any) -> Episode:
+    def _episode(self, stored: Any, metadata: Any) -> Episode:
         spec, dataset = self.data_spec, self._dataset
         try:
             observations = values_without_text(dataset.observation_space, stored.observations)
@@ -81,9 +98,10 @@ class MinariEpisodes:
         except LookupError as error:
             message = f"Episode {stored.id} of {dataset.id} lacks a part of its spaces: {error}."
             raise ValueError(message) from error
-        infos: dict[str, Any] = {}
-        if self._is_ours and _has_our_infos(stored):
+        if self._is_ours:
             infos = nest.map_structure(lambda leaf: leaf[:-1], stored.infos)
+        else:
+            infos = {"policy_info": self._extras.policy_info(stored, metadata)}
         if nest.flatten(spec.policy_info) and "policy_info" not in infos:
             raise ValueError(f"Episode {stored.id} of {dataset.id} lacks the others' policy info.")
         return Episode(
@@ -93,7 +111,6 @@ class MinariEpisodes:
             np.asarray(stored.rewards),
             infos.get("discount"),
             np.asarray(stored.terminations, bool).reshape(-1),
-            (_EARLY_TRUNCATION,) if np.any(stored.truncations[:-1]) else (),
         )
 
 
@@ -106,11 +123,6 @@ def _has_our_infos(stored: Any) -> bool:
     if discount.shape != (len(stored) + 1,) or not len(stored):
         return False
     return bool(discount[-1] == 0 and (discount[-2] == 0) == stored.terminations[-1])
-
-
-def _is_data(key: str) -> bool:
-    """Whether an entry of an episode's metadata says more than its steps do."""
-    return key not in ("id", "total_steps") and not key.startswith("rewards_")
 
 
 def _step_spec(steps: Array) -> ArraySpec:

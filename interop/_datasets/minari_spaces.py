@@ -1,7 +1,6 @@
 """The Gymnasium spaces that a recording's Minari dataset declares."""
 
 import importlib
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -13,6 +12,7 @@ from ..._runtime import import_optional
 from ...environments._gymnasium.spaces import space_from_spec, spec_from_space
 from ...recordings.recording import Recording
 from ...specs import ArraySpec, Nest, nest
+from .dropped_fields import DroppedFields
 
 _PACKAGES = "minari[hdf5]", "pillow"
 
@@ -43,12 +43,11 @@ def spaces_for(recording: Recording, metadata: Mapping[str, Any]) -> dict[str, A
             raise ValueError(f"{name} is {space}, which does not fit the recording's {spec}.")
         if space is None and name in recording.environment:
             space = import_minari().serialization.deserialize_space(recording.environment[name])
-        if space is None and hasattr(env, name):
-            if _fits(getattr(env, name), spec):
-                space = getattr(env, name)
-            else:
-                message = f"The {name} of env does not fit the recording, whose specs are used."
-                warnings.warn(message, stacklevel=3)
+        if space is None and hasattr(env, name) and not _fits(space := getattr(env, name), spec):
+            raise ValueError(
+                f"The {name} of env is {space}, which does not fit the recording's {spec}. "
+                f"Leave out --env, or pass an {name} that fits."
+            )
         chosen[name] = _likeliest(spec, field) if space is None else space
     return chosen
 
@@ -96,17 +95,15 @@ def _likeliest(spec: Nest, field: str) -> Any:
     return nest.rebuild(nest.map_structure(leaf, spec), container)
 
 
-def without_text(space: Any, path: str, left_out: list[str]) -> Any:
-    """The space less its text, whose paths are added to `left_out`. `None` if nothing remains."""
+def without_text(space: Any, path: str, dropped: DroppedFields) -> Any:
+    """The space less its text, which `dropped` has to cover. `None` if nothing remains."""
     if isinstance(space, spaces.Text):
-        left_out.append(f"{path} (text)")
+        dropped.require(path, "text")
         return None
     if not isinstance(space, spaces.Dict | spaces.Tuple) or not len(space):
         return space
     items = space.items() if isinstance(space, spaces.Dict) else enumerate(space)
-    parts: list[Any] = [
-        (key, without_text(sub, f"{path}[{key!r}]", left_out)) for key, sub in items
-    ]
+    parts: list[Any] = [(key, without_text(sub, f"{path}/{key}", dropped)) for key, sub in items]
     if not (kept := [(key, part) for key, part in parts if part is not None]):
         return None
     return (

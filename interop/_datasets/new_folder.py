@@ -1,40 +1,74 @@
-"""A folder whose files appear only once all of them are written."""
+"""A folder that is written aside, and gets its name only once it is whole."""
 
 import contextlib
+import errno
 import os
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from ..._runtime.files import lock_folder
+from ..._runtime.files import lock_folder, sync_folder
 
-_PARTIAL = ".partial"
+_NO_ROOM = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
 
 
 @contextlib.contextmanager
 def new_folder(folder: str | os.PathLike[str]) -> Iterator[Path]:
-    """Gives a place to write, whose files move to `folder` if the block succeeds.
+    """Gives a place to write, which one rename turns into `folder` if the block succeeds.
 
-    `folder` must be absent or empty, and a failure leaves it so. What a killed process left in
-    it opens as nothing, and the next attempt clears it away.
+    `folder` must be absent or empty, and a failure leaves it so. A killed process leaves only a
+    hidden folder beside it, which the next attempt clears away.
     """
-    path = Path(folder).absolute()
-    partial, existed = path / _PARTIAL, path.exists()
-    if existed and (not path.is_dir() or set(path.iterdir()) - {partial}):
+    path = Path(folder).resolve()
+    if path.exists() and (not path.is_dir() or any(path.iterdir())):
         raise FileExistsError(f"{path} exists, and is not an empty folder. Choose another.")
-    with contextlib.ExitStack() as stack:
-        try:
-            lock_folder(path, stack)
-        except BlockingIOError:
-            raise FileExistsError(f"Something else is writing to {path}.") from None
-        try:
+    if os.path.ismount(path) or path == Path.cwd():
+        raise FileExistsError(
+            f"{path} is a mount point or the working folder, which the result cannot replace. "
+            "Name a new folder inside it."
+        )
+    aside = path.with_name(f".{path.name}.partial")
+    partial = aside / "new"
+    try:
+        with contextlib.ExitStack() as stack:
+            for parent in reversed(path.parents):
+                if not parent.exists():
+                    stack.callback(_remove_if_empty, parent)
+            try:
+                lock_folder(aside, stack)
+            except BlockingIOError:
+                raise FileExistsError(f"Something else is writing to {path}.") from None
+            stack.callback(shutil.rmtree, aside, ignore_errors=True)
             shutil.rmtree(partial, ignore_errors=True)
             partial.mkdir()
+            if path.exists():
+                shutil.copymode(path, partial)
             yield partial
-            # The descriptions go last, since they make the folder a dataset.
-            for file in sorted(partial.iterdir(), key=lambda file: file.suffix == ".json"):
-                file.rename(path / file.name)
-        finally:
-            shutil.rmtree(partial, ignore_errors=True)
-            if not existed and not any(path.iterdir()):
-                path.rmdir()
+            _sync(partial)
+            with contextlib.suppress(FileNotFoundError):
+                path.rmdir()  # Windows cannot rename onto an empty folder.
+            partial.rename(path)
+            sync_folder(path.parent)
+    except OSError as error:
+        if error.errno not in _NO_ROOM:
+            raise
+        raise OSError(
+            f"Cannot write {path}: {os.strerror(error.errno)}. Nothing of it is kept, so make room "
+            "and convert again."
+        ) from error
+
+
+def _remove_if_empty(folder: Path) -> None:
+    with contextlib.suppress(OSError):
+        folder.rmdir()
+
+
+def _sync(folder: Path) -> None:
+    """Puts all that is in a folder on the disk."""
+    for path in folder.iterdir():
+        if path.is_dir():
+            _sync(path)
+        else:
+            with path.open("r+b") as file:
+                os.fsync(file.fileno())
+    sync_folder(folder)

@@ -8,9 +8,13 @@ import numpy as np
 from ...recordings._format.layout import Steps
 from ...specs import Array, ArraySpec, BoundedArraySpec, nest
 from ...trajectories import Trajectory
-from .importing import Episode
+from .dropped_fields import DroppedFields
+from .importing import LAST_ACTION_CHOICE, PER_EPISODE, Episode, as_text
 from .rlds_features import Path, nested
 from .rlds_folder import RldsFolder, import_tfds
+
+INVALID = PER_EPISODE, "invalid"
+"""The path of the flag by which RLDS marks an episode that was not recorded properly."""
 
 _FLAGS = "is_first", "is_last", "is_terminal"
 _FLOAT = ArraySpec((), np.float32)
@@ -25,22 +29,36 @@ class ForeignFields:
 
     Attributes:
         specs: Of the fields that are read.
-        left_out: The others, each with its reason.
     """
 
-    def __init__(self, folder: RldsFolder, source: str, keep_text: bool) -> None:
+    def __init__(
+        self,
+        folder: RldsFolder,
+        source: str,
+        dropped: DroppedFields,
+        keep_text: bool,
+        missing_reward: float | None,
+    ) -> None:
         self.specs: dict[Path, ArraySpec] = {}
-        self.left_out: list[str] = []
-        for path, feature in folder.step_features.items():
+        for path, feature in (folder.step_features | folder.episode_features).items():
+            name = "/".join(path[1:] if path in folder.episode_features else ("steps", *path))
+            if path == INVALID or dropped.covers(name):
+                continue
             found = _spec(folder, path, feature, keep_text)
             if isinstance(found, str):
-                self.left_out.append(f"steps/{'/'.join(path)} ({found})")
+                dropped.require(name, found)
             else:
                 self.specs[path] = found
+        dropped.check(source)
+        kept = nested(self.specs)
         for name in ("observation", "action"):
-            if name not in nested(self.specs):
-                others = f" Left out: {', '.join(self.left_out)}." if self.left_out else ""
-                raise ValueError(f"The steps of {source} have no {name} to import.{others}")
+            if name not in kept:
+                raise ValueError(f"The steps of {source} have no {name} to import.")
+        if "reward" not in kept and missing_reward is None:
+            raise ValueError(
+                f"The steps of {source} have no reward. To give every step one, as for behaviour "
+                "cloning, pass --missing_reward=0"
+            )
 
     @property
     def data_spec(self) -> Trajectory:
@@ -54,7 +72,7 @@ class ForeignFields:
     def decode(self, arrays: Mapping[Path, Array]) -> Steps:
         """An episode's arrays by their roles. What the dataset lacks is `None`."""
         values = {
-            path: _as_text(array) if array.dtype == object else array
+            path: as_text(array) if array.dtype == object else array
             for path, array in arrays.items()
         }
         steps = _sorted_into_steps(values)
@@ -65,9 +83,10 @@ def _spec(folder: RldsFolder, path: Path, feature: Any, keep_text: bool) -> Arra
     """A field's spec, or why it is left out."""
     kinds = import_tfds().features
     if isinstance(feature, kinds.Dataset) or not isinstance(feature.shape, tuple):
-        return "a sequence within a step"
+        return "a sequence of its own"
     shape, dtype = feature.shape, np.dtype(feature.np_dtype)
-    if None in shape and isinstance(feature, kinds.Image):  # TFDS's default leaves the size open.
+    if None in shape and isinstance(feature, kinds.Image) and path in folder.step_features:
+        # TFDS's default leaves the size open.
         shape = next(folder.episodes([path])).get(path, np.zeros((0, *[0] * 3))).shape[1:]
     if None in shape:
         return "its shape varies"
@@ -77,7 +96,9 @@ def _spec(folder: RldsFolder, path: Path, feature: Any, keep_text: bool) -> Arra
     if is_text:
         if path[0] == "reward":
             return "text"
-        return ArraySpec(shape, object) if keep_text else "text; keep_text keeps it"
+        if path[0] in ("observation", "action") and not keep_text:
+            return "text, which networks cannot take; --keep_text keeps it all the same"
+        return ArraySpec(shape, object)
     if isinstance(feature, kinds.ClassLabel) and feature.num_classes:
         return BoundedArraySpec(shape, dtype, 0, feature.num_classes - 1)
     if isinstance(feature, kinds.Image) and dtype.kind == "u":
@@ -93,19 +114,12 @@ def _sorted_into_steps(values: Mapping[Path, Any]) -> Steps:
     return Steps(policy_info=info, **known)
 
 
-def _as_text(array: Array) -> Array:
-    """TensorFlow gives bytes. Those that are not UTF-8 stay so."""
-    try:
-        return np.array([x.decode() for x in array.flat], object).reshape(array.shape)
-    except UnicodeDecodeError:
-        return array
-
-
-def to_episode(steps: Steps, keep_last_action: bool) -> Episode:
-    """RLDS steps as actions. The last step is only an observation, unless `keep_last_action`.
+def to_episode(steps: Steps, keep_last: bool | None, missing_reward: float | None) -> Episode:
+    """RLDS steps as actions. The last step is only an observation, unless `keep_last`.
 
     Raises:
-        ValueError: If the flags say that the steps are not one episode.
+        ValueError: If the flags say that the steps are not one episode, or if the last step holds
+            more than an observation and `keep_last` is `None`.
     """
     count, remarks = len(nest.flatten(steps.observation)[0]), []
     first, last, terminal = (
@@ -117,28 +131,44 @@ def to_episode(steps: Steps, keep_last_action: bool) -> Episode:
             raise ValueError(f"{name} is true at step {step} of {count}")
     if last[:-1].any():
         remarks.append("is_last is true on several final steps. The episode ends at the last one")
-    if steps.reward is None:
-        remarks.append("there is no reward. It is taken as 0")
-        steps = steps._replace(reward=np.zeros(count, np.float32))
     if steps.is_terminal is not None and steps.discount is not None and not terminal[-1]:
-        of_actions = steps.discount if keep_last_action else steps.discount[:-1]
+        of_actions = steps.discount if keep_last else steps.discount[:-1]
         if np.any(of_actions[-1:] == 0):
             remarks.append(_ZERO_DISCOUNT)
-    if keep_last_action:  # Such datasets flag the action that ends the episode.
+    if keep_last is None:
+        _check_last_step(steps)
+    if steps.reward is None:
+        steps = steps._replace(reward=np.full(count, missing_reward, np.float32))
+    if keep_last:  # Such datasets flag the action that ends the episode.
         return Episode(*steps[:5], terminal, tuple(remarks))
+    if count == 1:
+        return Episode.left_out()
     if terminal[0]:
         remarks.append("the first step is terminal, though no action led to it. That is ignored")
-    lost = [
-        name
-        for name in ("action", "reward", "policy_info")
-        if any(np.any(leaf[-1:].astype(bool)) for leaf in nest.flatten(getattr(steps, name)))
-    ]
-    if lost or (steps.is_last is not None and not last[-1]):
-        remarks.append(
-            f"the last step {'' if last[-1] else 'is not marked is_last, but '}serves as the final "
-            f"observation, which leaves out its {' and '.join(lost or ['action'])}. "
-            "keep_last_action keeps the step whole, by repeating its observation"
-        )
     action, info, reward = nest.map_structure(lambda leaf: leaf[:-1], steps[1:4])
     discount = None if steps.discount is None else steps.discount[:-1]
     return Episode(steps.observation, action, info, reward, discount, terminal[1:], tuple(remarks))
+
+
+def _check_last_step(steps: Steps) -> None:
+    """Raises `ValueError` if taking only the last step's observation would lose anything."""
+    held = [
+        name
+        for name, leaves in (("an action", steps.action), ("a reward", steps.reward))
+        if leaves is not None and any(leaf[-1:].astype(bool).any() for leaf in nest.flatten(leaves))
+    ]
+    if any(map(_ends_with_news, nest.flatten(steps.policy_info))):
+        held.append("new values of other fields")
+    if held:
+        finding = f"holds {' and '.join(held)}"
+    elif steps.is_last is not None and not steps.is_last[-1]:
+        finding = "is not marked is_last"
+    else:
+        return
+    raise ValueError(f"the last step {finding}, but no observation follows. {LAST_ACTION_CHOICE}")
+
+
+def _ends_with_news(values: Array) -> bool:
+    """Whether the last value is neither blank nor, like an instruction, the one before it again."""
+    repeats = np.array_equal(values[-1], values[-2:][0], equal_nan=values.dtype.kind == "f")
+    return bool(values[-1:].astype(bool).any()) and not repeats

@@ -13,6 +13,7 @@ import numpy as np
 
 from ..._runtime import import_optional
 from ...specs import Array
+from .importing import PER_EPISODE
 from .rlds_features import Path as FieldPath
 
 _PACKAGES = "tensorflow-datasets", "importlib-resources"
@@ -31,11 +32,13 @@ class RldsFolder:
 
     Args:
         source: The folder with `dataset_info.json`, or one above it that holds no other dataset.
-        split: In TFDS's notation; `None` stands for all.
+        split: In TFDS's notation; `None` stands for the only one.
 
     Attributes:
         info: TFDS's `DatasetInfo`.
         step_features: The feature of each field of a step.
+        episode_features: Likewise for an episode's other fields, whose paths start with
+            `PER_EPISODE`.
     """
 
     def __init__(self, source: str | os.PathLike[str], split: str | None) -> None:
@@ -52,7 +55,16 @@ class RldsFolder:
         if not isinstance(steps, tfds.features.Sequence):
             raise ValueError(f"{self._path} is not RLDS: it has no sequence called 'steps'.")
         self.step_features = dict(self._leaves(steps.feature, ()))
-        self._split = "+".join(self.info.splits) if split is None else split
+        fields = self._leaves(features, (PER_EPISODE,))
+        self.episode_features = {path: feature for path, feature in fields if path[1] != "steps"}
+        splits = self.info.splits
+        if split is None and len(splits) > 1:
+            sizes = ", ".join(f"{key} ({s.num_examples:,} episodes)" for key, s in splits.items())
+            raise ValueError(
+                f"{source} has several splits: {sizes}. Choose one, as in "
+                f"--split={next(iter(splits))}, or join them with --split={'+'.join(splits)}"
+            )
+        self._split = next(iter(splits), "") if split is None else split
         self._check_files()
 
     def _leaves(self, feature: Any, path: FieldPath) -> Iterator[tuple[FieldPath, Any]]:
@@ -81,10 +93,15 @@ class RldsFolder:
         self._num_episodes: int = chosen.num_examples
 
     def episodes(self, paths: Iterable[FieldPath]) -> Iterator[dict[FieldPath, Array]]:
-        """These fields of each episode, `[steps, ...]`. Empty episodes come last, as `{}`."""
+        """These fields of each episode, `[steps, ...]`. Empty episodes come last, as `{}`.
+
+        A field of the episode itself is repeated for every step.
+        """
         import tensorflow as tf
 
-        paths = list(paths)
+        wanted = list(paths)
+        paths = [path for path in wanted if path not in self.episode_features]
+        constants = [path for path in wanted if path in self.episode_features]
 
         as_written = tf.autograph.experimental.do_not_convert
 
@@ -97,8 +114,9 @@ class RldsFolder:
                 steps = steps.map(as_written(pick))
             else:
                 steps = tf.data.Dataset.from_tensor_slices(pick(steps))
-            indices = tf.data.Dataset.from_tensors(index).repeat()
-            return tf.data.Dataset.zip((indices, steps.batch(_CHUNK)))
+            own = (functools.reduce(operator.getitem, path[1:], episode) for path in constants)
+            heads = tf.data.Dataset.from_tensors((index, *own)).repeat()
+            return tf.data.Dataset.zip((heads, steps.batch(_CHUNK)))
 
         one_at_a_time = self._tfds.ReadConfig(
             try_autocache=False,
@@ -111,11 +129,16 @@ class RldsFolder:
         dataset = self._builder.as_dataset(self._split, read_config=one_at_a_time)
         stream, count = dataset.enumerate().flat_map(as_written(chunks)).as_numpy_iterator(), 0
         try:
-            for _, group in itertools.groupby(stream, operator.itemgetter(0)):
-                fields = list(zip(*(arrays for _, arrays in group), strict=True))
+            for _, group in itertools.groupby(stream, lambda chunk: chunk[0][0]):
+                heads, parts_of_steps = zip(*group, strict=True)
+                fields = list(zip(*parts_of_steps, strict=True))
                 if any(part.shape[1:] != parts[0].shape[1:] for parts in fields for part in parts):
                     raise self._sizes_differ(paths)
-                yield dict(zip(paths, map(np.concatenate, fields), strict=True))
+                arrays = dict(zip(paths, map(np.concatenate, fields), strict=True))
+                for path, value in zip(constants, heads[0][1:], strict=True):
+                    once = np.array([value], object if isinstance(value, bytes) else None)
+                    arrays[path] = np.repeat(once, len(arrays[paths[0]]), 0)
+                yield arrays
                 count += 1
         except tf.errors.OpError as error:
             if re.search("Cannot (add tensor to the batch|batch tensors)", error.message):

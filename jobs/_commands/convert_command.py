@@ -3,13 +3,13 @@
 Usage: drivetrain convert SOURCE TARGET [FLAG]...
 
 One of the two is a recording's folder, and the other is rlds:FOLDER or minari:DATASET_ID.
-Warnings name what is left out or changed. Nothing is downloaded or overwritten.
+No field or step is left out unless a flag says so. Nothing is downloaded or overwritten.
 """
 
 import os
 from typing import Any
 
-from absl.flags import DEFINE_bool, DEFINE_string, FlagValues
+from absl.flags import DEFINE_bool, DEFINE_float, DEFINE_list, DEFINE_string, FlagValues
 from gymnasium.error import Error as GymnasiumError
 
 from ...interop.minari_export import export_to_minari
@@ -19,10 +19,11 @@ from ...recordings.recording import Recording
 from ..errors import JobError, blamed_on
 from . import console
 
+_IMPORT_FLAGS = "drop", "keep_last_action", "drop_last_action"
 # The flags of each conversion, by the kinds of its source and target.
 _FLAGS = {
-    ("rlds", "recording"): ("split", "keep_text", "keep_last_action"),
-    ("minari", "recording"): ("keep_last_action",),
+    ("rlds", "recording"): ("split", "keep_text", "missing_reward", *_IMPORT_FLAGS),
+    ("minari", "recording"): _IMPORT_FLAGS,
     ("recording", "rlds"): (),
     ("recording", "minari"): ("env",),
 }
@@ -30,10 +31,14 @@ _FLAGS = {
 
 def define_flags(flags: FlagValues) -> None:
     """Adds this command's flags."""
-    DEFINE_string("split", None, "From RLDS: such as train or train[:100]; by default all.", flags)
-    DEFINE_bool("keep_text", False, "From RLDS: keep the steps' text.", flags)
+    DEFINE_string("split", None, "From RLDS: such as train, train[:100] or train+test.", flags)
+    DEFINE_bool("keep_text", False, "From RLDS: keep text in observations and actions.", flags)
+    summary = "From RLDS: the reward of every step, if the dataset has none."
+    DEFINE_float("missing_reward", None, summary, flag_values=flags)
+    DEFINE_list("drop", [], "From either: fields to leave out, with commas between.", flags)
     summary = "From either: keep an action that no observation follows, by repeating the last."
     DEFINE_bool("keep_last_action", False, summary, flags)
+    DEFINE_bool("drop_last_action", False, "From either: leave such an action out.", flags)
     DEFINE_string("env", None, "To Minari: the Gymnasium id, which gives the spaces.", flags)
 
 

@@ -1,9 +1,13 @@
-"""Recordings that every round trip must keep, and a comparison of two."""
+"""Recordings that every round trip must keep, a comparison of two, and failed conversions."""
 
 import collections
+import resource
+import shutil
 
 import numpy as np
 
+from drivetrain.interop._datasets import new_folder
+from drivetrain.jobs._commands import cli
 from drivetrain.recordings.recording import Recording
 from drivetrain.specs import nest
 from drivetrain.specs.array_spec import ArraySpec, BoundedArraySpec, sample_spec_nest
@@ -36,6 +40,37 @@ def record_mixed(folder):
     action = {"force": ArraySpec((2,), np.float64), "grip": BoundedArraySpec((), np.int32, 1, 3)}
     spec = data_spec(OBSERVATION, action, (DOUBLE, {"value": DOUBLE}), DOUBLE)
     return Recording(record(folder, *episodes, spec=spec, shard_bytes=30_000))
+
+
+def check_interruptions(arguments, root, name, limits, monkeypatch, capsys):
+    """Converts to `root / name` with files limited to each size, then as if killed, then whole."""
+    command = ["convert", *map(str, arguments)]
+    root.mkdir(exist_ok=True)
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    for limit in limits:
+        capsys.readouterr()
+        resource.setrlimit(resource.RLIMIT_FSIZE, (limit, before[1]))
+        try:
+            status = cli.run(command)
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, before)
+        [line] = capsys.readouterr().err.splitlines()
+        assert f"Cannot write {root / name}: File too large. Nothing of it is kept" in line
+        assert (status, list(root.iterdir())) == (1, [])
+
+    def die(partial):
+        """Copies what a process would leave that is killed just before it is done."""
+        shutil.copytree(root, root.with_name("killed"))
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(new_folder, "_sync", die)
+        assert cli.run(command) == 130
+    shutil.rmtree(root)
+    root.with_name("killed").replace(root)
+    assert not (root / name).exists()
+    assert cli.run(command) == 0
+    assert not list(root.rglob(".*"))
 
 
 def assert_same_recording(actual, expected):

@@ -9,6 +9,7 @@ from drivetrain.recordings.errors import RecordingError
 from drivetrain.specs import nest
 from drivetrain.specs.array_spec import ArraySpec, BoundedArraySpec, sample_spec_nest
 from tests.fakes import INTEGER, assert_same
+from tests.interop.datasets import check_interruptions, record_mixed
 from tests.recordings.samples import Pose, data_spec, record, transitions
 
 FLOAT = ArraySpec((), np.float32)
@@ -71,6 +72,17 @@ def test_a_damaged_recording_leaves_no_dataset(tmp_path):
     with pytest.raises(RecordingError, match=r"00001\.tfrecord is missing"):
         export_to_minari(tmp_path / "r", "half-v0")
     assert list((tmp_path / "minari").iterdir()) == []
+
+
+@pytest.mark.filterwarnings("error")
+def test_an_export_survives_a_full_disk_and_a_kill(tmp_path, monkeypatch, capsys):
+    record_mixed(tmp_path / "r")
+    arguments, limits = (tmp_path / "r", "minari:a/b/mine-v0"), [100, 30_000, 150_000]
+    check_interruptions(arguments, tmp_path / "minari", "a/b/mine-v0", limits, monkeypatch, capsys)
+    assert list(minari.list_local_datasets()) == ["a/b/mine-v0"]
+    assert minari.namespace.list_local_namespaces() == ["a", "a/b"]
+    dataset = minari.load_dataset("a/b/mine-v0")
+    assert [len(episode) for episode in dataset] == [3, 3, 1, 1]
 
 
 @pytest.mark.parametrize(

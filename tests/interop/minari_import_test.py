@@ -18,7 +18,7 @@ from drivetrain.interop.minari_import import import_from_minari
 from drivetrain.jobs._commands import cli
 from drivetrain.recordings.recording import Recording
 from tests.fakes import assert_same
-from tests.interop.datasets import assert_same_recording, record_mixed
+from tests.interop.datasets import assert_same_recording, check_interruptions, record_mixed
 from tests.recordings.samples import data_spec, files, record, transitions
 
 pytestmark = pytest.mark.filterwarnings("ignore:.* is (set to )?None")
@@ -133,9 +133,14 @@ def test_an_export_without_our_description_keeps_its_discounts_and_infos(tmp_pat
 def test_what_the_data_collector_wrote_imports_and_keeps_its_spaces(collect, data_format, reward):
     env = Sampler(reward, mission=spaces.Text(5))
     source = collect(env, "sampler-v0", record_infos=True, data_format=data_format)
-    recording, said = imported("sampler-v0", "r")
-    assert "observation['mission'] (text), infos['time'], " in said
-    assert "seed (of the episode)" in said
+    with pytest.raises(ValueError, match=r"\(text\).* pass --drop=observations/mission$"):
+        import_from_minari("sampler-v0", "r")
+    recording, said = imported("sampler-v0", "r", drop=["observations/mission"])
+    assert not said
+    *_, info = (steps.policy_info for steps in recording.rlds_episodes())
+    assert info["time"][:-1].tolist() == [1, 2, 3]
+    assert info["per_episode"]["reset_infos"]["time"][:-1].tolist() == [0] * 3
+    assert info["per_episode"]["seed"][:-1].tolist() == [2] * 3
     discounts = [steps.discount[:-1].tolist() for steps in recording.rlds_episodes()]
     assert discounts == [[0], [1, 1], [1, 1, 0]]
 
@@ -191,8 +196,8 @@ def test_a_recording_of_an_environment_gets_that_environments_spaces():
     assert guessed == env.observation_space
     with pytest.raises(ValueError, match=r"action_space is Discrete\(2\), which does not fit"):
         export_to_minari("r", "wrong-v0", action_space=spaces.Discrete(2))
-    with pytest.warns(UserWarning, match="space of env does not fit"):
-        assert export_to_minari("r", "other-v0", env="CartPole-v1").observation_space == guessed
+    with pytest.raises(ValueError, match=r"observation_space of env is Box.*Leave out --env"):
+        export_to_minari("r", "other-v0", env="CartPole-v1")
 
 
 @pytest.mark.parametrize(
@@ -215,10 +220,11 @@ def test_integer_spaces_keep_their_kind_with_no_environment_at_hand(space):
     assert dataset.observation_space == dataset.action_space == space
 
 
-def test_a_missing_final_observation_costs_the_last_action_unless_it_is_kept():
+def test_a_missing_final_observation_needs_a_choice():
     source = from_buffers(([1.0, 2.0, 3.0], [0, 0, 1]))
-    recording, said = imported(source, "dropped")
-    assert "the last action and its reward are left out" in said
+    with pytest.raises(ValueError, match=r"--keep_last_action .* or --drop_last_action"):
+        import_from_minari(source, "dropped")
+    recording = import_from_minari(source, "dropped", drop_last_action=True)
     [steps] = recording.rlds_episodes()
     assert (steps.reward.tolist(), steps.is_terminal.any()) == ([1, 2, 0], False)
     recording, said = imported(source, "kept", keep_last_action=True)
@@ -253,11 +259,46 @@ def test_a_failed_import_leaves_its_folder_as_it_was(tmp_path):
         import_from_minari(source, "absent")
 
 
-def test_what_a_killed_import_left_is_cleared_away(tmp_path):
-    record(tmp_path / "r" / ".partial", transitions([7, 8]))
-    import_from_minari(from_buffers(([1.0, 2.0], [1])), "r")
-    assert [steps.observation.tolist() for steps in Recording("r").rlds_episodes()] == [[1, 2]]
-    assert not (tmp_path / "r" / ".partial").exists()
+def test_an_import_survives_a_full_disk_and_a_kill(tmp_path, monkeypatch, capsys):
+    recording = record_mixed("r")
+    export_to_minari(recording, "mixed-v0")
+    arguments = "minari:mixed-v0", "out/a"
+    check_interruptions(arguments, tmp_path / "out", "a", [20_000], monkeypatch, capsys)
+    assert_same_recording(Recording("out/a"), recording)
+
+
+def test_an_empty_folder_keeps_its_permissions_and_the_working_one_is_refused(
+    tmp_path, monkeypatch
+):
+    source = from_buffers(([1.0, 2.0], [1]))
+    (tmp_path / "private").mkdir(0o700)
+    monkeypatch.chdir("private")
+    with pytest.raises(FileExistsError, match="Name a new folder inside it"):
+        import_from_minari(source, ".")
+    monkeypatch.chdir(tmp_path)
+    assert import_from_minari(source, "private").num_steps == 1
+    assert (tmp_path / "private").stat().st_mode & 0o777 == 0o700
+
+
+def test_infos_are_kept_and_those_of_no_fixed_form_must_be_dropped_by_name():
+    def episode(truncations, **infos):
+        infos |= {"success": [False, False, True], "phase": ["a", "é"]}
+        steps = {"actions": [0, 1], "rewards": [0.0, 1.0], "terminations": [False, True]}
+        return EpisodeBuffer(observations=[0, 1, 0], truncations=truncations, infos=infos, **steps)
+
+    two = spaces.Discrete(2)
+    first = episode([False, False], rare=[1, 2, 3], hits=np.zeros((3, 1)), short=[1])
+    second = episode([True, False], hits=np.zeros((3, 2)), short=[1])
+    minari.create_dataset_from_buffers(
+        "a-v0", [first, second], observation_space=two, action_space=two
+    )
+    with pytest.raises(ValueError, match="--drop=") as raised:
+        import_from_minari("a-v0", "r")
+    drop = str(raised.value).rpartition("=")[2].split(",")
+    assert {"infos/rare", "infos/hits", "infos/short", "truncations"} == set(drop)
+    for steps in import_from_minari("a-v0", "r", drop=drop).rlds_episodes():
+        assert steps.policy_info["success"][:-1].tolist() == [False, True]
+        assert steps.policy_info["phase"][:-1].tolist() == ["a", "é"]
 
 
 def test_an_export_refuses_a_relative_datasets_path(monkeypatch):

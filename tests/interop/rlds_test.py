@@ -17,7 +17,7 @@ from drivetrain.recordings.errors import RecordingError
 from drivetrain.recordings.recording import Recording
 from drivetrain.specs.array_spec import ArraySpec, BoundedArraySpec
 from tests.fakes import assert_same
-from tests.interop.datasets import assert_same_recording, record_mixed
+from tests.interop.datasets import assert_same_recording, check_interruptions, record_mixed
 from tests.recordings.samples import VERSION_1, files, record, transitions
 
 FRAMES = np.random.default_rng(0).integers(0, 256, (4, 6, 5, 3), np.uint8)
@@ -145,19 +145,23 @@ def test_long_episodes_in_several_shards_keep_their_order(tmp_path, monkeypatch)
     assert_same_recording(back, Recording(tmp_path / "r"))
 
 
-def test_a_robot_dataset_imports_and_all_that_is_lost_is_named(robot, tmp_path):
-    recording, said = imported(robot, tmp_path / "r")
-    for part in (
-        "steps/language_instruction (text",
-        "steps/observation/task (text",
-        "steps/contacts (its shape varies)",
-        "episode_metadata (of the episode), success (of the episode)",
-        "train (2 episodes), val (2 episodes)",
-        "leaves out its action and reward and policy_info",
-        "is not marked is_last",
-        "so the episode is left out",
+def test_a_robot_dataset_loses_nothing_unless_a_flag_says_so(robot, tmp_path, capsys):
+    flags = []
+    for cause, way_on in (
+        ("several splits: train (2 episodes), val (2 episodes)", "--split=train+val"),
+        ("steps/contacts (its shape varies)", "--drop=steps/contacts,steps/observation/task"),
+        ("the last step holds an action and a reward", "--drop_last_action"),
     ):
-        assert part in said
+        assert cli.run(["convert", f"rlds:{robot}", str(tmp_path / "r"), *flags]) == 1
+        [line] = capsys.readouterr().err.splitlines()
+        assert cause in line
+        assert way_on in line
+        assert not list(tmp_path.iterdir())
+        flags.append(way_on)
+    assert cli.run(["convert", f"rlds:{robot}", str(tmp_path / "r"), *flags]) == 0
+    [line] = capsys.readouterr().err.splitlines()
+    assert f"In 1 episode of {robot}, no action has an observation after it" in line
+    recording = Recording(tmp_path / "r")
     found = audit(recording)
     assert (found.problems, found.lengths.tolist()) == ([], [3, 2, 1])
     assert found.terminated.tolist() == [True, False, False]
@@ -167,16 +171,56 @@ def test_a_robot_dataset_imports_and_all_that_is_lost_is_named(robot, tmp_path):
     assert_same(first.observation, {"image": FRAMES, "state": state})
     assert first.action["arm"]["move"][:, 0].tolist() == [1, 2, 3, 0]
     assert first.policy_info["language_embedding"][:3].tolist() == [[0, 7], [1, 7], [2, 7]]
+    assert first.policy_info["language_instruction"][:3].tolist() == ["pick it up"] * 3
+    of_episode = first.policy_info["per_episode"]
+    assert of_episode["episode_metadata"]["file_path"][:3].tolist() == ["a.npy"] * 3
+    assert of_episode["success"][:3].tolist() == [True] * 3
     assert first.discount.tolist() == [1, 1, 0, 0]
 
 
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"drop": ["steps/contact"]}, "--drop names steps/contact, but"),
+        ({"keep_last_action": True, "drop_last_action": True}, "only one of"),
+    ],
+)
+def test_options_that_cannot_be_followed_are_refused(robot, tmp_path, options, message):
+    with pytest.raises(ValueError, match=message):
+        import_from_rlds(robot, tmp_path / "r", split="val", **options)
+
+
+def test_invalid_episodes_are_counted_and_a_last_step_must_hold_nothing_new(tmp_path):
+    def episode(start, invalid=False, **last):
+        step = {"observation": start, "action": 1, "reward": 1, "is_last": False, "goal": 5}
+        final = step | {"action": 0, "reward": 0, "is_last": True} | last
+        return {"steps": [step, final], "invalid": invalid}
+
+    step = dict.fromkeys(("observation", "action", "reward", "goal"), np.int32)
+    features = {"steps": tfds.features.Dataset(step | {"is_last": np.bool_}), "invalid": np.bool_}
+    episodes = [episode(0), episode(1, True, action=1), episode(2, goal=0), episode(3, True)]
+    episodes += [episode(4, goal=6), episode(5, is_last=False)]
+    source = build(tmp_path / "tfds", features, train=episodes)
+    recording, said = imported(source, tmp_path / "r", split="train[:4]")
+    assert recording.episode_batch().observations.tolist() == [0, 2]
+    assert (
+        said == f"In 2 episodes of {source}, the flag invalid is set, so the episode is left out."
+    )
+    for split, message in {
+        "train[3:4]": "every episode .* invalid",
+        "train[4:5]": "last step holds new values",
+        "train[5:]": "last step is not marked is_last",
+    }.items():
+        with pytest.raises(ValueError, match=message):
+            import_from_rlds(source, tmp_path / "other", split=split)
+
+
 def test_the_command_keeps_text_and_last_actions_of_one_split(robot, tmp_path, capsys):
-    flags = "--split=val", "--keep_text", "--keep_last_action"
+    flags = "--split=val", "--keep_text", "--keep_last_action", "--drop=steps/contacts"
     assert cli.run(["convert", f"rlds:{robot}", str(tmp_path / "r"), *flags]) == 0
     out, err = capsys.readouterr()
     assert "episodes: 2, steps: 3" in out
-    assert "episode_metadata" in err
-    assert "language_instruction" not in err
+    assert not err
     failure, success = Recording(tmp_path / "r").rlds_episodes()
     assert_same(failure.observation["image"], FRAMES[[0, 1, 1]])
     assert failure.observation["task"].tolist() == ["lift é"] * 3
@@ -205,16 +249,18 @@ def test_odd_episodes_are_audited_or_refused(tmp_path):
         odd=[episode([]), episode([1, np.nan, 3], terminal=[2])],
         joined=[episode([1, 2]), episode([1, 2, 3, 4], first=[0, 2])],
     )
-    recording, said = imported(source, tmp_path / "odd", split="odd")
+    with pytest.raises(ValueError, match=r"have no reward.*--missing_reward=0"):
+        import_from_rlds(source, tmp_path / "odd", split="odd")
+    recording, said = imported(source, tmp_path / "odd", split="odd", missing_reward=-1)
     assert "step 1: observation holds nan" in said
-    assert "there is no reward" in said
+    assert recording.episode_batch().rewards.tolist() == [-1, -1]
     assert "discount before a terminal step is not 0" in said
     assert "so the episode is left out" in said
     assert recording.data_spec.reward == ArraySpec((), np.float32)
     assert [steps.discount.tolist() for steps in recording.rlds_episodes()] == [[1, 0, 0]]
 
     with pytest.raises(ValueError, match=r"episode 1 of .*, is_first is true at step 2 of 4"):
-        import_from_rlds(source, tmp_path / "joined", split="joined")
+        import_from_rlds(source, tmp_path / "joined", split="joined", missing_reward=0)
     assert not (tmp_path / "joined").exists()
     with pytest.raises(ValueError, match=r"split 'test'\. Its splits are: odd, joined"):
         import_from_rlds(source, tmp_path / "test", split="test")
@@ -248,6 +294,19 @@ def test_a_failed_export_leaves_nothing_and_overwrites_nothing(tmp_path):
     with pytest.raises(ValueError, match="no episode"):
         export_to_rlds(record(tmp_path / "empty"), tmp_path / "rlds")
     assert not (tmp_path / "rlds").exists()
+
+
+@pytest.mark.parametrize("exports", [True, False])
+def test_a_conversion_survives_a_full_disk_and_a_kill(tmp_path, monkeypatch, capsys, exports):
+    recording = record_mixed(tmp_path / "r")
+    export_to_rlds(recording, tmp_path / "rlds")
+    out = tmp_path / "out"
+    arguments = (
+        (tmp_path / "r", f"rlds:{out}/a") if exports else (f"rlds:{tmp_path}/rlds", out / "a")
+    )
+    check_interruptions(arguments, out, "a", [20_000], monkeypatch, capsys)
+    back = import_from_rlds(out / "a", tmp_path / "back") if exports else Recording(out / "a")
+    assert_same_recording(back, recording)
 
 
 def test_the_pages_examples_give_back_the_same_shards(tmp_path, monkeypatch, capsys):
@@ -289,11 +348,11 @@ def test_ends_that_contradict_is_terminal_are_named(tmp_path):
     features = {"steps": tfds.features.Dataset(step | {"is_terminal": np.bool_})}
     episodes = [episode([1, 0, 0]), episode([1, 1, 0], [0]), episode([1, 0, 0], [2])]
     source = build(tmp_path / "tfds", features, train=episodes)
-    recording, said = imported(source, tmp_path / "r")
+    recording, said = imported(source, tmp_path / "r", missing_reward=0)
     assert audit(recording).terminated.tolist() == [True, False, True]
     assert f"1 episode of {source}, the last action has a discount of 0, though" in said
     assert f"1 episode of {source}, the first step is terminal" in said
-    _, said = imported(source, tmp_path / "kept", keep_last_action=True)
+    _, said = imported(source, tmp_path / "kept", keep_last_action=True, missing_reward=0)
     assert f"2 episodes of {source}, the last action has a discount of 0, though" in said
 
 
@@ -311,7 +370,7 @@ def test_images_of_varying_size_are_refused_by_name(tmp_path, monkeypatch):
         "train[2:]": r"episode 1 .* observation has the shape \[2, 3, 5, 3\], not \[2, 2, 5, 3\]",
     }.items():
         with pytest.raises(ValueError, match=message):
-            import_from_rlds(source, tmp_path / "r", split=split)
+            import_from_rlds(source, tmp_path / "r", split=split, missing_reward=0)
     assert not (tmp_path / "r").exists()
 
 
