@@ -1,7 +1,5 @@
 """Recordings as RLDS datasets of TensorFlow Datasets, and such datasets as recordings."""
 
-import contextlib
-import errno
 import functools
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -40,7 +38,7 @@ def export_to_rlds(
     step = rlds_features.nested(rlds_features.step_features(tfds, layout))
     ours = layout.description | {"environment": recording.environment}
     size = sum(shard.bytes for shard in recording.shards)
-    with new_folder(folder) as partial, _as_os_errors():
+    with new_folder(folder) as partial:
         version = tfds.core.Version("1.0.0")
         info = tfds.core.DatasetInfo(
             builder=tfds.core.DatasetIdentity("recording", version, str(partial), __name__),
@@ -61,20 +59,6 @@ def export_to_rlds(
                 writer.add_examples({"train": [{"steps": rows}]})
         finally:
             writer.close_all()
-
-
-@contextlib.contextmanager
-def _as_os_errors() -> Iterator[None]:
-    """Turns TensorFlow's errors about files, which have only the system's text, into `OSError`."""
-    import tensorflow as tf
-
-    try:
-        yield
-    except tf.errors.OpError as error:
-        for code in errno.errorcode:
-            if error.message.endswith(os.strerror(code)):
-                raise OSError(code, error.message) from error
-        raise
 
 
 def import_from_rlds(

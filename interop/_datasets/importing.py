@@ -11,7 +11,6 @@ import numpy as np
 from ...recordings._format.layout import Layout
 from ...recordings._format.shard_writer import SHARD_BYTES, ShardWriter
 from ...recordings.audit import audit
-from ...recordings.errors import RecordingError
 from ...recordings.recording import Recording
 from ...specs import Array, Nest, nest
 from ...trajectories import Trajectory
@@ -98,8 +97,6 @@ def write_recording(
                 except ValueError as error:
                     raise ValueError(f"In episode {index} of {source}, {error}.") from error
             writer.commit()
-        except RecordingError as error:  # Its message promises episodes that are not kept here.
-            raise error.__cause__ or error from None
         finally:
             writer.release()
         if remarks and not writer.committed.num_episodes:

@@ -49,12 +49,13 @@ def new_folder(folder: str | os.PathLike[str]) -> Iterator[Path]:
                 path.rmdir()  # Windows cannot rename onto an empty folder.
             partial.rename(path)
             sync_folder(path.parent)
-    except OSError as error:
-        if error.errno not in _NO_ROOM:
+    except Exception as error:  # Those of TensorFlow and HDF5 have only the system's text.
+        causes = [text for text in map(os.strerror, _NO_ROOM) if text in str(error)]
+        if not causes:
             raise
         raise OSError(
-            f"Cannot write {path}: {os.strerror(error.errno)}. Nothing of it is kept, so make room "
-            "and convert again."
+            f"Cannot write {path}: {causes[0]}. Nothing of it is kept, so make room and convert "
+            "again."
         ) from error
 
 
