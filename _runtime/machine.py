@@ -5,7 +5,9 @@ import itertools
 import math
 import os
 import platform
+import sys
 from pathlib import Path
+from typing import Any
 
 _CGROUP = Path("/sys/fs/cgroup")
 # Where versions 2 and 1 of Linux's control groups give a quota of processor time, and its period.
@@ -23,6 +25,32 @@ def count_cores() -> int:
             if quota > 0:
                 cores = min(cores, math.ceil(quota / period))
     return cores
+
+
+def uses_gpu() -> bool:
+    """Whether this process has loaded TensorFlow, and TensorFlow computes on a GPU."""
+    return bool(_visible_gpus())
+
+
+def let_gpu_memory_grow() -> None:
+    """Has TensorFlow take a GPU's memory as it needs it, unless the user has chosen how it does.
+
+    By default the first process takes it all. This works until TensorFlow runs its first op, also
+    for processes that are started afterwards, and does not load TensorFlow.
+    """
+    if not any(map(_has_memory_setting, _visible_gpus())):
+        os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
+
+
+def _visible_gpus() -> list[Any]:
+    tf = sys.modules.get("tensorflow")
+    return list(tf.config.get_visible_devices("GPU")) if tf else []
+
+
+def _has_memory_setting(gpu: Any) -> bool:
+    config = sys.modules["tensorflow"].config
+    growth = config.experimental.get_memory_growth(gpu)
+    return growth is not None or config.get_logical_device_configuration(gpu) is not None
 
 
 def onednn_setting() -> str:

@@ -6,6 +6,7 @@ Neither library has a public way to read all of their state. Each function here 
 import importlib
 from typing import Any
 
+from .machine import let_gpu_memory_grow
 from .quiet import without_native_notices
 from .randomness import any_generator_state, set_any_generator_state
 
@@ -24,6 +25,7 @@ def seed_libraries(seed: int) -> None:
     """Seeds them, and `np.random` and `random` too."""
     tf = _libraries()[0]
     with without_native_notices():
+        let_gpu_memory_grow()  # The generators are a job's first variables.
         keras = importlib.import_module("keras")
         keras.utils.set_random_seed(seed)
         tf.random.get_global_generator().reset_from_seed(seed)

@@ -9,7 +9,7 @@ from typing import Literal
 import keras
 import tensorflow as tf
 
-from ..._runtime import check_flags, checked_number
+from ..._runtime import check_flags, checked_number, machine
 from ...policies._keras.layers import compute_dtypes
 from ..schedules import Schedule
 from .fused_adam import FusedAdam
@@ -106,10 +106,11 @@ def penalty(model: keras.Layer) -> tf.Tensor:
 
 
 def uses_xla(jit_compile: JitCompile, variables: Sequence[keras.Variable]) -> bool:
-    """`True` leaves out networks with convolutions, which XLA makes several times slower."""
+    """`True` leaves out convolutions on a CPU, where XLA makes them several times slower."""
     if jit_compile != "always":
         check_flags(jit_compile=jit_compile)
     convolves = any(len(variable.shape) >= 4 for variable in variables)
-    xla = jit_compile == "always" or (bool(jit_compile) and not convolves)
+    is_slower = convolves and not machine.uses_gpu()
+    xla = jit_compile == "always" or (bool(jit_compile) and not is_slower)
     _log.info("The update is compiled %s XLA.", "with" if xla else "without")
     return xla

@@ -17,6 +17,7 @@ from typing import NoReturn
 from absl import flags as absl_flags
 
 from ... import __version__
+from ..._runtime.machine import let_gpu_memory_grow
 from ..._runtime.output import forgiving_output
 from ...environments.parallel_py_environment import WorkerError
 from ...recordings.errors import RecordingError
@@ -66,6 +67,7 @@ def main() -> NoReturn:
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     # TensorFlow leaves oneDNN off without AVX-512, where it too speeds up convolutions.
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+    let_gpu_memory_grow()
     sys.path.append(str(Path.cwd()))  # So that `module:Id` and gin's `import` find local files.
     sys.exit(run(sys.argv[1:]))
 
