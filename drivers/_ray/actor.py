@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import gin
 
-from ..._runtime import exactness, randomness, spawn_seeds
+from ..._runtime import exactness, machine, randomness, spawn_seeds
 from ...environments._adapt import adapt
 from ...environments._recovery.restartable_batch import RestartableBatch
 from ...environments._workers.pickling import Pickled
@@ -16,6 +16,9 @@ from ...policies._keras.replica import Replica
 from ...specs import Array, Nest, as_array_specs, nest
 from ...trajectories import TimeStep, Unroll
 from ..py_driver import PyDriver
+from .local import set_variables
+
+_ON_A_GPU = "The run may not go on bit for bit: a Ray actor computed on a GPU."
 
 
 class ActorSetup(NamedTuple):
@@ -24,6 +27,7 @@ class ActorSetup(NamedTuple):
     load: Pickled
     process: ProcessSetup
     module_folders: list[str]
+    variables: dict[str, str | None]
 
 
 class PolicyVersion(NamedTuple):
@@ -43,6 +47,8 @@ class RayActor:
 
     def build(self, setup: ActorSetup, rows: int, seed: int, lost_at: TimeStep | None) -> None:
         """Builds the rows, which go on from `lost_at` if that is given."""
+        set_variables(setup.variables)
+        machine.let_gpu_memory_grow()
         sys.path.extend(x for x in setup.module_folders if x not in sys.path)
         setup.process.adopt()
         randomness.seed_global_generators(seed)
@@ -88,17 +94,31 @@ class RayActor:
         if self._saved_policy is not None:
             policy.set_state(self._saved_policy)
             self._saved_policy = None
-        return PyDriver(self._env, policy, [], None, None, None, None, True)
+        return PyDriver(
+            self._env,
+            policy,
+            observers=[],
+            transition_observers=None,
+            info_observers=None,
+            max_steps=None,
+            max_episodes=None,
+            end_episode_on_boundary=True,
+        )
 
     def get_state(self) -> Nest:
         policy = self._driver.policy.get_state() if self._driver else self._saved_policy
         state = {"env": self._env.get_state(), "policy": policy, "seed": self._seed}
-        return state | {"global_generators": randomness.get_global_state()}
+        return state | {
+            "global_generators": randomness.get_global_state(),
+            "gpu": machine.uses_gpu(),
+        }
 
     def set_state(self, state: Nest) -> exactness.Warned:
         """Continues from `get_state`, and returns any warnings for the learner to show."""
         with exactness.gathered() as warned:
             self._env.set_state(nest.copy(state["env"]))
+        if state.get("gpu"):
+            warned.append((exactness.InexactWarning, _ON_A_GPU))
         if "global_generators" in state:
             randomness.set_global_state(state["global_generators"])
         self._driver, self._saved_policy, self._seed = None, state["policy"], int(state["seed"])

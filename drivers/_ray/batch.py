@@ -46,7 +46,7 @@ class RayBatch(Closeable):
         num_actors: At most B.
         seed: Row i is seeded `seed + i`.
         address: The cluster to join, unless this process has joined one. By default that in
-            `RAY_ADDRESS`, or else a new local one, which `close` stops.
+            `RAY_ADDRESS`, or else a new one on loopback, which `close` stops.
         cpus_per_actor: What each actor reserves.
         max_restarts: How often in a row an actor may be replaced before a `WorkerError`. The count
             starts over once a replacement has delivered a step of every row's own environment.
@@ -77,8 +77,8 @@ class RayBatch(Closeable):
         if num_actors > batch_size:
             raise ValueError(f"num_actors must be at most the {batch_size} rows, got {num_actors}.")
         folders = [str(Path(folder).resolve()) for folder in sys.path]
-        self._setup = ActorSetup(Pickled(load, "The function `load`"), ProcessSetup(), folders)
-        self._setup.load.check()
+        pickled_load = Pickled(load, "The function `load`")
+        pickled_load.check()
         edges = [batch_size * index // num_actors for index in range(num_actors + 1)]
         self.blocks = [slice(*pair) for pair in itertools.pairwise(edges)]
         self.batch_size, self.restarts = batch_size, 0
@@ -92,7 +92,9 @@ class RayBatch(Closeable):
         self._restarts_in_a_row = [0] * num_actors
         self._steps_delivered = [0] * num_actors  # Since each actor started.
         with contextlib.ExitStack() as stack:
-            stack.enter_context(connected(address, math.ceil(num_actors * cpus_per_actor)))
+            cpus = math.ceil(num_actors * cpus_per_actor)
+            variables = stack.enter_context(connected(address, cpus))
+            self._setup = ActorSetup(pickled_load, ProcessSetup(), folders, variables)
             stack.callback(self._stop_actors)
             options = {"num_cpus": cpus_per_actor, "scheduling_strategy": "SPREAD"}
             self._actor_class = self._ray.remote(**options)(RayActor)

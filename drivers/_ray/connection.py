@@ -10,8 +10,10 @@ from types import ModuleType
 
 from ..._runtime import import_optional
 from ..._runtime.machine import count_cores
+from . import local
 
 _users = 0  # Of a connection made here.
+_is_local = False  # Whether that connection is to a Ray that was started here.
 
 
 def import_ray() -> ModuleType:
@@ -20,23 +22,28 @@ def import_ray() -> ModuleType:
 
 
 @contextlib.contextmanager
-def connected(address: str | None, cpus: int) -> Iterator[None]:
+def connected(address: str | None, cpus: int) -> Iterator[dict[str, str | None]]:
     """Uses this process's connection if it has one; one made here ends with its last user.
 
     Args:
         address: The cluster to join. By default that in `RAY_ADDRESS`, or else a new local one.
         cpus: The fewest CPUs that a new local cluster should claim to have.
+
+    Yields:
+        The environment variables that an actor must set, to undo what starting Ray has changed.
     """
-    global _users
+    global _users, _is_local
     ray = import_ray()
     if not ray.is_initialized():
-        _connect(address or os.environ.get("RAY_ADDRESS") or "local", cpus)
+        address = address or os.environ.get("RAY_ADDRESS") or "local"
+        _connect(address, cpus)
+        _is_local = address == "local"
     elif not _users:
-        yield
+        yield {}
         return
     _users += 1
     try:
-        yield
+        yield local.own_variables() if _is_local else {}
     finally:
         _users -= 1
         if not _users and not sys.is_finalizing():  # By then Ray has shut itself down.
@@ -44,13 +51,13 @@ def connected(address: str | None, cpus: int) -> Iterator[None]:
 
 
 def _connect(address: str, cpus: int) -> None:
-    os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
-    local = {"num_cpus": max(cpus, count_cores()), "include_dashboard": False}
+    ray = import_ray()
     generator = random.getstate()  # Ray draws ports from it, and Keras its default seeds.
     try:
-        import_ray().init(
-            address, logging_level=logging.WARNING, **(local if address == "local" else {})
-        )
+        if address == "local":
+            local.start(ray, num_cpus=max(cpus, count_cores()), logging_level=logging.WARNING)
+        else:
+            ray.init(address, logging_level=logging.WARNING)
     except ConnectionError as error:
         raise ConnectionError(f"Cannot reach Ray at {address!r}: {error}") from error
     finally:

@@ -1,6 +1,8 @@
 """Runs the checks in `on_ray/`, which start Ray, in a process that can reach only loopback."""
 
 import importlib.util
+import ipaddress
+import json
 import os
 import socket
 import subprocess
@@ -61,15 +63,42 @@ def test_on_real_ray(guarded):
     assert " skipped" not in result.stdout.splitlines()[-1]
 
 
-def test_a_batch_that_is_left_open_ends_quietly(guarded):
-    script = """
-from drivetrain.drivers.ray_driver import RayBatch
-from tests.fakes import batch_lasting
-env = RayBatch(lambda rows, seed: batch_lasting(2), 1, num_actors=1)
-"""
-    result = guarded("-c", script)
+@pytest.fixture(scope="module")
+def unaided(guarded, tmp_path_factory):
+    """A program that has the guard's namespace, but neither its variables nor its HOME."""
+    home = tmp_path_factory.mktemp("home")
+    result = guarded("-m", "tests.drivers.on_ray.unaided", home)
     assert result.returncode == 0, result.stderr
-    assert "Traceback" not in result.stderr
+    return json.loads(result.stdout.splitlines()[-1]) | {"home": home, "stderr": result.stderr}
+
+
+def test_a_local_ray_listens_on_loopback_and_behind_a_private_token(unaided):
+    hosts = [ipaddress.ip_address(x.removeprefix("::ffff:")) for x in unaided["listening"]]
+    assert len(hosts) >= 4
+    assert all(host.is_loopback for host in hosts), hosts
+    assert unaided["raylet"]["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] == "0"
+    assert unaided["has_authentication"]
+    assert (unaided["home"] / ".ray" / "auth_token").stat().st_mode & 0o077 == 0
+
+
+def test_a_local_ray_runs_nothing_that_would_ask_for_metadata(unaided):
+    assert unaided["prevented"] == []
+    assert unaided["raylet"]["RAY_USAGE_STATS_ENABLED"] == "0"
+
+
+@pytest.mark.parametrize("process", ["learner", "actor"])
+def test_environments_see_the_users_own_variables(unaided, process):
+    seen = unaided[process]
+    assert seen["HOME"] == str(unaided["home"])
+    assert not {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "RAY_USAGE_STATS_ENABLED"} & set(seen)
+
+
+def test_an_actor_lets_gpu_memory_grow(unaided):
+    assert unaided["actor"]["TF_FORCE_GPU_ALLOW_GROWTH"] == "true"
+
+
+def test_a_batch_that_is_left_open_ends_quietly(unaided):
+    assert "Traceback" not in unaided["stderr"]
 
 
 @pytest.fixture
