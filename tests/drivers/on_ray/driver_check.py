@@ -7,7 +7,6 @@ import keras
 import numpy as np
 import pytest
 
-from drivetrain.drivers._ray.connection import connected
 from drivetrain.drivers.py_driver import PyDriver
 from drivetrain.drivers.ray_driver import RayBatch, RayDriver
 from drivetrain.environments import suite_gymnasium
@@ -19,11 +18,7 @@ from drivetrain.specs import nest
 from tests.drivers.on_ray.rows import counting, fragile, reporting
 from tests.fakes import CountingPolicy, F, L, M, assert_same, zero_policy
 
-
-@pytest.fixture(scope="module", autouse=True)
-def _ray(_guarded):
-    with connected(None, 4):
-        yield
+pytestmark = pytest.mark.usefixtures("local_ray")
 
 
 def cartpoles():

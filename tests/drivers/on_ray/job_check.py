@@ -6,7 +6,6 @@ import gin
 import numpy as np
 import pytest
 
-from drivetrain.drivers._ray.connection import connected
 from drivetrain.jobs._commands import cli
 from drivetrain.jobs._run_folder import checkpoints, run_folder
 from drivetrain.specs import nest
@@ -15,10 +14,7 @@ SMALL = "train.unroll_length = 16", "train.eval_episodes = 1", "train.num_envs =
 SMALL += "train.schedule_steps = 180", "train.eval_interval = 1000", "train.log_interval = 1"
 
 
-@pytest.fixture(scope="module", autouse=True)
-def _ray(_guarded):
-    with connected(None, 2):
-        yield
+pytestmark = pytest.mark.usefixtures("local_ray")
 
 
 def train(config, folder, steps, *flags, bindings=()):
@@ -51,10 +47,12 @@ def test_off_policy_agents_train(tmp_path, config, agent):
     assert np.isfinite([result["loss"], result["eval_mean_return"]]).all()
 
 
-@pytest.mark.parametrize("config", ["ppo_minatar", "ppo_atari"])  # On LiteRT, and as a function.
-def test_an_encoder_learns_what_it_would_without_ray(tmp_path, config):
+# On LiteRT, and as a function, for which each actor has to load TensorFlow.
+@pytest.mark.parametrize(("config", "actors"), [("ppo_minatar", 2), ("ppo_atari", 1)])
+def test_an_encoder_learns_what_it_would_without_ray(tmp_path, config, actors):
     small = ["PPOAgent.epochs = 1", "Cnn.hidden_sizes = (8,)", "train.eval_max_episode_steps = 5"]
-    on_ray = train(config, tmp_path / "ray", 50, "--gin_file=ray", bindings=small)
+    shared_out = [*small, f"RayCollector.num_actors = {actors}"]
+    on_ray = train(config, tmp_path / "ray", 50, "--gin_file=ray", bindings=shared_out)
     here = train(config, tmp_path / "here", 50, bindings=small)
     for ours, theirs in zip(*(nest.flatten(x["agent"]) for x in (on_ray, here)), strict=True):
         np.testing.assert_allclose(ours, theirs, atol=1e-4)
