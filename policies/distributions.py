@@ -167,6 +167,8 @@ class SquashedGaussian(Distribution):
         low, high = np.where(self._bounded, low, -1.0), np.where(self._bounded, high, 1.0)
         # Round inwards, so that a float32 action is within float64 bounds too.
         self._low, self._high = _float32_towards(low, high), _float32_towards(high, low)
+        # Bounds may be so close that no float32 lies between them, as when both are 0.3.
+        self._narrow = ((self._low < low) | (self._low > high)).reshape(spec.shape)
         self._centre = (low / 2 + high / 2).astype(np.float32)
         self._radius = np.maximum(high / 2 - low / 2, 1e-30).astype(np.float32)
 
@@ -190,7 +192,13 @@ class SquashedGaussian(Distribution):
         squashed = self._centre + self._radius * tf.tanh(free)
         squashed = tf.minimum(tf.maximum(squashed, self._low), self._high)
         action = tf.reshape(self._where_bounded(squashed, free), [-1, *self._spec.shape])
-        return tf.cast(action, self._spec.dtype)
+        action = tf.cast(action, self._spec.dtype)
+        return tf.grad_pass_through(self._pinned)(action) if self._narrow.any() else action
+
+    def _pinned(self, action: tf.Tensor) -> tf.Tensor:
+        """Sets the narrow elements to their minimum, as bits: LiteRT cannot select a float64."""
+        minimum = np.full(self._spec.shape, self._spec.minimum, np.float64).view(np.int64)
+        return tf.bitcast(tf.where(self._narrow, minimum, tf.bitcast(action, tf.int64)), tf.float64)
 
     def log_probability(self, parameters: tf.Tensor, sample: Nest) -> tf.Tensor:
         mean, log_std = self._split(parameters)
