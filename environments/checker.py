@@ -131,11 +131,17 @@ class _Check:
         for (path, spec), leaf in zip(self._named_specs, values, strict=True):
             value = np.asarray(leaf)
             if array_spec.is_continuous(spec) and not np.isfinite(value).all():
-                self._report("non-finite", path, f"{path} holds {value[~np.isfinite(value)][0]}.")
+                index, place = _first_of(~np.isfinite(value), path)
+                self._report("non-finite", path, f"{place} holds {value[index]}.")
             elif array_spec.is_bounded(spec):
                 outside = (value < spec.minimum) | (value > spec.maximum)
                 if outside.any():
-                    finding = f"{path} holds {value[outside][0]}, outside the bounds of {spec}."
+                    index, place = _first_of(outside, path)
+                    low, high = (
+                        np.broadcast_to(x, value.shape)[index] for x in (spec.minimum, spec.maximum)
+                    )
+                    bounds = f"the bounds {low!s} to {high!s}"
+                    finding = f"{place} holds {value[index]!s}, outside {bounds}."
                     self._report("spec", f"bounds of {path}", finding)
         if np.any((time_step.discount < 0) | (time_step.discount > 1)):
             self._report("protocol", "discount", f"the discount is {time_step.discount}.")
@@ -178,6 +184,12 @@ class _Check:
                 finding = f"two plays with the same actions and {cause} gave different data."
                 self._report("seed", "", finding)
                 return
+
+
+def _first_of(faults: Array, path: str) -> tuple[tuple[int, ...], str]:
+    """The index of the first true element, and `path` with that index."""
+    index = np.argwhere(faults)[0].tolist()
+    return tuple(index), f"{path}{index or ''}"
 
 
 def _sources(env: PyEnvironment) -> Iterator[PyEnvironment]:

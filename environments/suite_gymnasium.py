@@ -16,6 +16,7 @@ from ._gymnasium.atari import AtariEnvironment
 from ._gymnasium.envpool import EnvPoolEnvironment, is_envpool
 from ._gymnasium.export import ExportedEnv, ExportedVectorEnv
 from ._gymnasium.old_gym import OldGymEnvironment, takes_seed
+from ._gymnasium.teams import refuse_supersuit_vector
 from ._gymnasium.vector import VectorEnvironment
 from ._gymnasium.vector_rows import AsyncRows, SyncRows
 from .batched_py_environment import BatchedPyEnvironment
@@ -115,6 +116,7 @@ def wrap(env: Any, *, seed: int | None = None) -> PyEnvironment:
 
 
 def _adapt(env: Any) -> PyEnvironment:
+    refuse_supersuit_vector(env)
     if not isinstance(env, VectorEnv):
         is_current = isinstance(env, gymnasium.Env) and takes_seed(env.reset)
         return GymnasiumEnvironment(env) if is_current else OldGymEnvironment(env)

@@ -1,4 +1,4 @@
-"""Games of several agents: PettingZoo's, and those in the old Gym style. It imports neither."""
+"""Games of several agents: PettingZoo's, and teams in Gymnasium's or the old Gym's style."""
 
 import functools
 from collections.abc import Callable
@@ -11,6 +11,7 @@ from ._games.agent_rows import AgentRows
 from ._games.game import Game
 from ._games.old_gym import OldGymGame
 from ._games.seat import Seat
+from ._gymnasium.teams import refuse_supersuit_vector
 from ._recovery.resumable import ResumableEnvironment
 from .batched_py_environment import BatchedPyEnvironment
 from .parallel_py_environment import ParallelPyEnvironment
@@ -32,11 +33,13 @@ def wrap(
     A row waits at FIRST while its agent is not playing, and all start anew when the game is over.
 
     Args:
-        parallel_env: A `ParallelEnv`, or an old Gym environment with a list or dict of dones.
+        parallel_env: A `ParallelEnv`, a Gymnasium environment with `Tuple` spaces that have an
+            entry for each agent, or an old Gym environment with a list or dict of dones.
         seed: For its first reset.
         agent_index: Whether each observation has its agent's position, under "agent_index".
         observe_state: Whether each has the game's global `state()`, under "state".
     """
+    refuse_supersuit_vector(parallel_env)
     if hasattr(parallel_env, "agent_iter"):
         raise TypeError(
             "This game is turn-based. Build it with its module's parallel_env(), or play one seat "

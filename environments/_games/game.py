@@ -4,6 +4,7 @@ Batches, workers and checkpoints handle it as they do any other. `AgentRows` the
 """
 
 import math
+import reprlib
 from collections.abc import Mapping
 from typing import Any
 
@@ -13,6 +14,7 @@ from ..._runtime import check_flags
 from ...specs import Array, ArraySpec, Nest, SpecError, conformer, conforming, nest
 from ...specs.array_spec import add_outer_dims_nest
 from ...trajectories import StepType, TimeStep
+from .._core.end_flags import end_flag
 from .._core.fixed_specs import FixedSpecs
 from .agent_spaces import AgentSpaces
 
@@ -71,8 +73,8 @@ class Game(FixedSpecs):
             actions = {self._agents[x]: nest.map_structure(lambda y: y[x], action) for x in rows}  # noqa: B023
         observations, rewards, terminations, truncations, self._infos = self.env.step(actions)
 
-        terminated = self._flags(terminations)
-        playing = self._playing(observations, terminated | self._flags(truncations))
+        terminated = self._flags(terminations, "terminated")
+        playing = self._playing(observations, terminated | self._flags(truncations, "truncated"))
         self._present = acted | playing
         seen = self.spaces.observe(observations, self._present, before["seen"])
         observation = {"seen": seen, "playing": playing, "terminated": terminated}
@@ -81,8 +83,14 @@ class Game(FixedSpecs):
             return TimeStep(StepType.MID, reward, _ONE, observation)
         return TimeStep(StepType.LAST, reward, _ZERO, observation)
 
-    def _flags(self, by_agent: Mapping[Any, Any]) -> Array:
-        return np.array([bool(by_agent.get(agent)) for agent in self._agents])
+    def _flags(self, by_agent: Mapping[Any, Any], name: str) -> Array:
+        if not hasattr(by_agent, "get"):
+            raise SpecError(name, "a dict by agent", reprlib.repr(by_agent))
+        flags = np.zeros(len(self._agents), bool)
+        for row, agent in enumerate(self._agents):
+            if (flag := by_agent.get(agent, False)) is not False:
+                flags[row] = end_flag(flag, f"{name} of {agent!r}")
+        return flags
 
     def _playing(self, observations: Mapping[Any, Any], done: Array) -> Array:
         listed = set(self.env.agents)

@@ -9,6 +9,7 @@ from ..._runtime import spawn_seeds
 from ...specs import Nest, conformer
 from ...trajectories import StepType, TimeStep
 from .._core import masks
+from .._core.end_flags import end_flag
 from .._core.fixed_specs import FixedSpecs
 from .._gymnasium.spaces import spec_from_space
 from .agent_spaces import possible_agents
@@ -76,6 +77,8 @@ class Seat(FixedSpecs):
         while self.env.agents:
             agent = self.env.agent_selection
             observation, reward, terminated, truncated, info = self.env.last()
+            terminated = end_flag(terminated, f"terminated of {agent!r}")
+            truncated = end_flag(truncated, f"truncated of {agent!r}")
             step_type = StepType.LAST if terminated or truncated else StepType.MID
             turn = TimeStep(step_type, reward, np.float32(not terminated), observation)
             if agent == self._seat:

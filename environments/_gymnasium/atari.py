@@ -1,5 +1,6 @@
 """The Arcade Learning Environment's own vector environment as a batch."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -60,6 +61,11 @@ class AtariEnvironment(VectorEnvironment):
         if len(self._actions) > 2 * MAX_REPLAY_STEPS:
             self._forget_before(self._time - MAX_REPLAY_STEPS)
         return time_step
+
+    def seed_rows(self, seeds: Sequence[int | None]) -> None:
+        if None in seeds:
+            raise ValueError("ALE's batch cannot seed only some rows. Seed a reset of them all.")
+        super().seed_rows(seeds)
 
     def _due_seed(self, rows: Array) -> int | None:
         is_due = (self._seeded_at[rows] <= self._time - _STEPS_PER_SEED).any()

@@ -44,6 +44,7 @@ class BatchStepper:
     def step(self, actions: Array) -> TimeStep:
         """Takes `[B, ...]` in the dtype of the action spec, and keeps it."""
         dtype, shape, ndarray = self._spec.dtype, self._spec.shape, np.ndarray
+        numpy_false, zero = np.False_, 0  # Any other end flag is checked by `note`.
         step_types, discounts = self._all_mid.copy(), self._all_ones.copy()
         rewards: list[Any] = []
         observations: list[bytes] = []
@@ -59,7 +60,8 @@ class BatchStepper:
                     taken = stepper.actions
                     taken.append(action)
                     if (
-                        not (terminated or truncated)
+                        (terminated is False or terminated is numpy_false or terminated is zero)
+                        and (truncated is False or truncated is numpy_false or truncated is zero)
                         and (
                             reward is good_reward
                             or (type(reward) in _PLAIN_REWARDS and abs(reward) <= _MAX_REWARD)

@@ -11,9 +11,10 @@ from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from ...specs import ArraySpec, Nest, as_array_specs, conformer, nest
+from ...specs import Array, ArraySpec, Nest, as_array_specs, conformer, nest
 from ...trajectories import TimeStep
 from .._core.infos import copy_info
+from .._core.rows import check_row_mask
 from ..py_environment import PyEnvironment
 from .spaces import space_from_spec
 
@@ -54,6 +55,7 @@ class ExportedEnv(_Exported, gymnasium.Env[Any, Any]):
         self._running = False
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
+        _refuse_options(options or {})
         super().reset(seed=seed)
         _seed(self._env, seed)
         result = self._observe(self._env.reset())
@@ -93,18 +95,25 @@ class ExportedVectorEnv(_Exported, VectorEnv[Any, Any, Any]):
         seed: int | Sequence[int | None] | None = None,
         options: dict[str, Any] | None = None,
     ) -> Any:
+        options = dict(options or {})
+        mask = options.pop("reset_mask", None)
+        _refuse_options(options)
+        rows = np.ones(self.num_envs, bool) if mask is None else check_row_mask(mask, self.num_envs)
         if isinstance(seed, Sequence | np.ndarray):
-            self._seed_rows([None if one is None else operator.index(one) for one in seed])
-        else:
+            self._seed_rows(seed, rows)
+        elif seed is not None:
             super().reset(seed=seed)
-            _seed(self._env, seed)
-        rows = (options or {}).get("reset_mask")
-        time_step = self._env.reset() if rows is None else self._env.reset_rows(rows)
-        return self._observe(time_step)
+            self._seed_rows(range(seed, seed + self.num_envs), rows)
+        return self._observe(self._env.reset() if mask is None else self._env.reset_rows(rows))
 
-    def _seed_rows(self, seeds: list[int | None]) -> None:
-        if len(seeds) != self.num_envs:
-            raise ValueError(f"Give a seed for each of the {self.num_envs} rows, got {len(seeds)}.")
+    def _seed_rows(self, given: Sequence[int | None], rows: Array) -> None:
+        """Seeds only the `rows`, so that the others' later episodes stay as they would be."""
+        if len(given) != self.num_envs:
+            raise ValueError(f"Give a seed for each of the {self.num_envs} rows, got {len(given)}.")
+        seeds = [
+            operator.index(seed) if is_chosen and seed is not None else None
+            for seed, is_chosen in zip(given, rows, strict=True)
+        ]
         first = seeds[0]
         if seeds == [None if first is None else first + row for row in range(self.num_envs)]:
             _seed(self._env, first)
@@ -115,8 +124,8 @@ class ExportedVectorEnv(_Exported, VectorEnv[Any, Any, Any]):
                 _seed(env, seed)
         else:
             raise ValueError(
-                f"{type(self._env).__name__} seeds row i with seed + i, so a list of seeds must "
-                f"count up by one; got {seeds}."
+                f"{type(self._env).__name__} seeds row i with seed + i, so all rows need seeds, "
+                f"which count up by one; got {seeds}."
             )
 
     def step(self, actions: Nest) -> Any:
@@ -135,6 +144,14 @@ class ExportedVectorEnv(_Exported, VectorEnv[Any, Any, Any]):
 
     def close_extras(self, **kwargs: Any) -> None:
         self._env.close()
+
+
+def _refuse_options(options: Mapping[str, Any]) -> None:
+    if options:
+        raise ValueError(
+            f"A PyEnvironment's reset takes no options, got {list(options)}. Pass them in a "
+            "gymnasium.Wrapper inside the adapter, or to the environment's constructor."
+        )
 
 
 def _seed(env: PyEnvironment, seed: int | None) -> None:

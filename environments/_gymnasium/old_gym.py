@@ -9,6 +9,7 @@ import numpy as np
 from gymnasium import spaces
 
 from ...specs import Nest, nest
+from .._core.end_flags import end_flag
 from ..py_environment import PyEnvironment
 from .adapter import GymnasiumEnvironment
 
@@ -150,6 +151,7 @@ class Modernized(gymnasium.Env[Any, Any]):
 
 def ending_of(done: Any, cut: Any, info: Mapping[str, Any]) -> bool | None:
     """True if the episode terminated, False if it was truncated, and None if it goes on."""
+    done, cut = end_flag(done, "terminated (done)"), end_flag(cut, "truncated")
     if done:
         return not info.get(_TRUNCATED, False)
     return False if cut else None

@@ -13,8 +13,10 @@ from ...specs import Nest, SpecError, conformer
 from ...specs._faults import blame_observation
 from ...specs.array_spec import zeros_nest
 from ...trajectories import StepType, TimeStep
+from .._core.end_flags import end_flag
 from .._recovery.action_log import MAX_REPLAY_STEPS, ActionLog, episode_so_far, play_again
 from .old_style import blame_old_style, wrong_result
+from .teams import blame_team
 
 _FIRST, _MID, _LAST = StepType.FIRST, StepType.MID, StepType.LAST
 _ZERO, _ONE = np.float32(0), np.float32(1)
@@ -129,10 +131,15 @@ class GymnasiumStepper:
         """Raises a clearer error for one in a step, if that is only a symptom."""
         if self.running and (previous := self.time_step) is not None:
             blame_old_style(error, self._env, "step")
+            blame_team(error, self._env)
             blame_observation(error, previous.observation, False)
 
-    def note(self, observation: Nest, reward: Nest, terminated: bool, truncated: bool) -> TimeStep:
+    def note(self, observation: Nest, reward: Nest, terminated: Any, truncated: Any) -> TimeStep:
         """Makes the latest time step from a result of `inner.step`."""
+        if terminated is not False:
+            terminated = end_flag(terminated, "terminated")
+        if truncated is not False:
+            truncated = end_flag(truncated, "truncated")
         if len(self.actions) >= self.next_limit_check_step:
             truncated = self._count_steps() or truncated
         if reward is self._float_reward:  # Rewards are often constants, and casting is slow.

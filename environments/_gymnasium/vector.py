@@ -99,13 +99,15 @@ class VectorEnvironment(FixedBatch):
 
 def _require_next_step(env: AnyVectorEnv) -> None:
     name, declared = type(env).__name__, env.metadata.get("autoreset_mode")
+    if env.metadata is VectorEnv.metadata:
+        declared = None  # Every class without a dict of its own shares this one, and ALE writes it.
     if env.metadata is env.unwrapped.metadata:
         # Before Gymnasium 1.4, all vectors of one class of rows share that dict; the latest wins.
         declared = getattr(env.unwrapped, "autoreset_mode", declared)
     if declared is None:
         raise ValueError(
-            f"{name} does not say how it resets. If a finished row restarts on its next step, set "
-            "its metadata['autoreset_mode'] to AutoresetMode.NEXT_STEP."
+            f"{name} does not say how it resets. If a finished row restarts on its next step, give "
+            "its class metadata = {'autoreset_mode': AutoresetMode.NEXT_STEP}."
         )
     mode = AutoresetMode(declared)
     if mode is not AutoresetMode.NEXT_STEP:

@@ -6,6 +6,7 @@ on which one row restarts while the others act. So each row is adapted as a sing
 
 import contextlib
 import copy
+import pickle
 from collections.abc import Mapping
 from typing import Any
 
@@ -15,6 +16,7 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 
 from ...specs import Array, Nest, conforming, nest
 from ...trajectories import TimeStep
+from .._core.end_flags import end_flag
 from ..batched_py_environment import BatchedPyEnvironment
 from ..py_environment import PyEnvironment
 from .adapter import GymnasiumEnvironment
@@ -85,7 +87,8 @@ class AsyncRows(_Rows):
             if running[row]
         }
         for row, reply in ask_workers(self._vector, commands).items():
-            self._workers[row].take_step(*reply)
+            with self._blame(row):
+                self._workers[row].take_step(*reply)
         return super().step_rows(action, rows)
 
     def render(self, mode: str = "rgb_array") -> Any:
@@ -116,7 +119,7 @@ class _Worker(gymnasium.Env[Any, Any]):
     ) -> None:
         """Keeps the worker's reply for `step`."""
         observation, mode = self._fetch(observation), self._vector.autoreset_mode
-        over = terminated or truncated
+        over = end_flag(terminated, "terminated") or end_flag(truncated, "truncated")
         if over and mode is AutoresetMode.SAME_STEP:
             self._early_start = observation, info
             observation, info = info.pop("final_obs"), info.pop("final_info")
@@ -171,18 +174,20 @@ def ask_workers(vector: Any, commands: Mapping[int, Any]) -> dict[int, Any]:
 def _require_final_observations(vector: Any) -> None:
     """Tries a spare environment, since a SAME_STEP worker resets before it copies anything."""
     with vector.env_fns[0]() as env:
-        observation, _ = env.reset(seed=0)
+        observation, info = env.reset(seed=0)
         actions = copy.deepcopy(env.action_space)
         actions.seed(0)
         for _ in range(_PROBE_STEPS):
             with contextlib.suppress(Exception):  # A random action may be an illegal one.
-                observation, _, terminated, truncated, _ = env.step(actions.sample())
+                observation, _, terminated, truncated, info = env.step(actions.sample())
                 if terminated or truncated:
                     break
-        before = nest.copy(observation)
+        before, info_before = nest.copy(observation), pickle.dumps(info)
         env.reset()
-        if not nest.equal(before, observation):
+        is_intact = nest.equal(before, observation)
+        if not is_intact or pickle.dumps(info) != info_before:
+            lost = "info" if is_intact else "observation"
             raise ValueError(
-                "This environment's reset overwrites its last observation in place, so an "
+                f"This environment's reset overwrites its last {lost} in place, so an "
                 "AsyncVectorEnv in SAME_STEP mode loses it. Use NEXT_STEP or DISABLED mode."
             )

@@ -81,7 +81,8 @@ class EndOnExceptionWrapper(EndingWrapper):
     Args:
         env: One environment, or a `BatchedPyEnvironment` with any wrappers around it.
         exceptions: Exception classes or their names, such as "PhysicsError". Subclasses count.
-        reward: The reward of the failed step. A number fills every element of the reward.
+        reward: The reward of the failed step. A number fills every element of the reward. Without
+            one it is 0, and a negative reward is an error: ending early would then pay.
         discount: Its discount: 0 terminates the episode, and 1 truncates it.
     """
 
@@ -90,7 +91,7 @@ class EndOnExceptionWrapper(EndingWrapper):
         env: Any,
         exceptions: ExceptionKind | Sequence[ExceptionKind],
         *,
-        reward: Nest = 0.0,
+        reward: Nest = None,
         discount: float = 0.0,
     ) -> None:
         super().__init__(env)
@@ -98,6 +99,8 @@ class EndOnExceptionWrapper(EndingWrapper):
         self._require_of_batch(_is_in_process(self._env), "go on after one row has raised")
         self._kinds = _exception_kinds(exceptions)
         spec = self.reward_spec()
+        self._has_reward = reward is not None
+        reward = reward if self._has_reward else 0.0
         if np.isscalar(reward):
             reward = nest.map_structure(lambda leaf: np.full(leaf.shape, reward), spec)
         self._reward = conformer(spec, "reward", finite=True)(reward)
@@ -128,6 +131,11 @@ class EndOnExceptionWrapper(EndingWrapper):
 
     def _observe(self, time_step: TimeStep, rows: Leaf) -> TimeStep:
         self._memory = self._memory & ~(rows & time_step.is_first())
+        if not self._has_reward and any(np.any(x < 0) for x in nest.flatten(time_step.reward)):
+            raise ValueError(
+                "This environment has negative rewards, so ending with 0 would pay for a crash. "
+                "Give EndOnExceptionWrapper a reward, no higher than the return of playing on."
+            )
         return time_step
 
     def _catches(self, error: Exception) -> bool:

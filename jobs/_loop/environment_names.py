@@ -6,21 +6,26 @@ bsuite:cartpole/0                 a bsuite id; the prefix is optional
 dm_control:cartpole/swingup       a dm_control domain and task
 connect_four                      a built-in environment
 my_module:make_env                a callable that returns any environment or game that `adapt` takes
+
+A Gymnasium environment with tuple spaces and a reward for each agent is built as a game.
 """
 
 import contextlib
 import importlib
 import inspect
 import re
-import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import gin
 import gymnasium
 
-from ...environments import suite_dm_env, suite_gymnasium
+from ..._runtime import checked_count
+from ...environments import suite_dm_env, suite_gymnasium, suite_pettingzoo
+from ...environments._gymnasium import teams
+from ...environments._gymnasium.adapter import GymnasiumEnvironment
 from ...environments.built_in import BUILT_IN
+from ...environments.wrappers import TimeLimit
 from .._gin.python_settings import name_of
 from ..errors import JobError, blamed_on, one_line, suggestion
 
@@ -30,21 +35,40 @@ Maker = str | Callable[..., Any]
 def build(name: Maker, seed: int, rows: int = 1) -> Any:
     """One environment, or Atari's `rows`; seeded if it takes a seed, and not yet adapted."""
     with explained(title_of(name)):
-        if not isinstance(name, str):
-            return _call(name, seed)
-        if name in BUILT_IN:
-            return BUILT_IN[name](seed=seed)
-        if name.startswith("ALE/") and not _is_set_up_for_load(name):
-            return suite_gymnasium.load_atari(name, batch_size=rows, seed=seed)
-        if found := re.fullmatch(r"bsuite:(.*)|(\w+/\d+)", name):
-            return suite_dm_env.load_bsuite(found[1] or found[2], seed=seed)
-        prefix, _, rest = name.rpartition(":")
-        if prefix == "dm_control":
-            domain, _, task = rest.partition("/")
-            return suite_dm_env.load_dm_control(domain, task, seed=seed)
-        if prefix and (make := getattr(importlib.import_module(prefix), rest, None)):
-            return _call(make, seed)
-        return suite_gymnasium.load(name, batch_size=None, seed=seed)
+        env = _make(name, seed, rows)
+        if not teams.may_be_team(_gymnasium_in(env)):
+            return env
+        with contextlib.closing(env):  # The step that tells must leave no trace in the job's own.
+            is_team = teams.pays_each_agent(_gymnasium_in(env))
+        env = _make(name, seed, rows)
+        if not is_team:
+            return env
+        team = _gymnasium_in(env)
+        # A constructor may reset without a seed, and checkpoints hold what has changed since then.
+        team.unwrapped.reset(seed=seed)
+        return suite_pettingzoo.wrap(team, seed=seed)
+
+
+def _gymnasium_in(env: Any) -> Any:
+    return env.gym if type(env) is GymnasiumEnvironment else env
+
+
+def _make(name: Maker, seed: int, rows: int) -> Any:
+    if not isinstance(name, str):
+        return _call(name, seed)
+    if name in BUILT_IN:
+        return BUILT_IN[name](seed=seed)
+    if name.startswith("ALE/"):
+        return _load_atari(name, seed, rows)
+    if found := re.fullmatch(r"bsuite:(.*)|(\w+/\d+)", name):
+        return suite_dm_env.load_bsuite(found[1] or found[2], seed=seed)
+    prefix, _, rest = name.rpartition(":")
+    if prefix == "dm_control":
+        domain, _, task = rest.partition("/")
+        return suite_dm_env.load_dm_control(domain, task, seed=seed)
+    if prefix and (make := getattr(importlib.import_module(prefix), rest, None)):
+        return _call(make, seed)
+    return suite_gymnasium.load(name, batch_size=None, seed=seed)
 
 
 def title_of(name: Maker) -> str:
@@ -72,18 +96,17 @@ def _call(make: Callable[..., Any], seed: int) -> Any:
     return make(**{name: offered[name] for name in taken if offered[name] is not None})
 
 
-def _is_set_up_for_load(name: str) -> bool:
-    """Whether gin's settings are for `load`, as are those of every run stored with raw frames."""
-    bound = gin.get_bindings(suite_gymnasium.load, resolve_references=False)
-    changes_task = "gym_kwargs" in bound or "max_episode_steps" in bound
-    if not changes_task or gin.get_bindings(suite_gymnasium.load_atari):
-        return False
-    warnings.warn(
-        f"{name} is loaded without ALE's preprocessing, as drivetrain.load has bindings. For the "
-        "preprocessed batch, bind drivetrain.load_atari.ale_kwargs instead.",
-        stacklevel=1,
-    )
-    return True
+def _load_atari(name: str, seed: int, rows: int) -> Any:
+    """ALE's preprocessed batch, under the time limit that is bound for any Gymnasium id."""
+    bound = gin.get_bindings(suite_gymnasium.load)
+    if bound.get("gym_kwargs") and not gin.get_bindings(suite_gymnasium.load_atari):
+        raise JobError(
+            f"drivetrain.load.gym_kwargs does not reach {name}. Bind "
+            f"drivetrain.load_atari.ale_kwargs instead, or name ale_py:{name} for raw frames."
+        )
+    limit = checked_count("max_episode_steps", bound.get("max_episode_steps") or 0, 0)
+    env = suite_gymnasium.load_atari(name, batch_size=rows, seed=seed)
+    return TimeLimit(env, limit) if limit else env
 
 
 @contextlib.contextmanager

@@ -175,5 +175,6 @@ def test_vectorised_cartpole_equals_a_plain_loop(source):
     for action in actions:
         observation, reward, terminated, truncated, _ = plain.step(action)
         step_type = np.select([expected[-1][0] == L, terminated | truncated], [F, L], M)
-        expected.append((step_type, reward, ~terminated, observation))
+        has_fallen = abs(observation[:, 2]) > np.radians(12)  # EnvPool hides that at its limit.
+        expected.append((step_type, reward, ~has_fallen, observation))
     assert_equal_steps(time_steps, expected)

@@ -12,6 +12,7 @@ from drivetrain.environments._gymnasium import atari
 from drivetrain.environments.suite_dm_env import load_dm_control
 from drivetrain.jobs._commands import cli
 from drivetrain.jobs._loop.job_batches import load_batch
+from drivetrain.jobs.errors import JobError
 from drivetrain.recordings.audit import audit
 from tests import fakes
 
@@ -110,12 +111,21 @@ def test_lab2d_takes_its_level_from_gin():
         assert env.observation_spec()["WORLD.RGB"].shape == (80, 80, 3)
 
 
-def test_settings_for_load_keep_giving_raw_atari():
+@pytest.mark.parametrize("ale_kwargs", [None, {"noop_max": 1}])
+def test_atari_keeps_its_preprocessing_under_a_time_limit(ale_kwargs):
+    gin.bind_parameter("drivetrain.load.max_episode_steps", 50)
+    if ale_kwargs:
+        gin.bind_parameter("drivetrain.load_atari.ale_kwargs", ale_kwargs)
+    with load_batch("ALE/Pong-v5", (), 0, "collect", 1, 0) as env:
+        assert env.reset().observation.shape == (1, 4, 84, 84)
+        assert [env.step([0]).step_type[0] for _ in range(51)] == [1] * 49 + [2, 0]
+
+
+def test_arguments_for_raw_atari_need_its_own_name():
     gin.bind_parameter("drivetrain.load.gym_kwargs", {"obs_type": "ram"})
-    with pytest.warns(UserWarning, match="without ALE's preprocessing"):
-        assert load_batch("ALE/Pong-v5", (), 0, "eval", 1, 0).observation_spec().shape == (128,)
-    gin.bind_parameter("drivetrain.load_atari.ale_kwargs", {"stack_num": 2})
-    assert load_batch("ALE/Pong-v5", (), 0, "eval", 1, 0).observation_spec().shape == (2, 84, 84)
+    with pytest.raises(JobError, match=r"load_atari\.ale_kwargs instead, or name ale_py:ALE/Pong"):
+        load_batch("ALE/Pong-v5", (), 0, "eval", 1, 0)
+    assert load_batch("ale_py:ALE/Pong-v5", (), 0, "eval", 1, 0).observation_spec().shape == (128,)
 
 
 def test_the_longest_missions_fit():
