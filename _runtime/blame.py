@@ -6,6 +6,8 @@ import traceback
 from pathlib import Path
 from types import FrameType
 
+from .output import printable
+
 _PACKAGE = __name__.partition(".")[0]
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 _NOTE = re.compile(r"Raised by (?:the environment( in row \d+)|the observer (.+?))\.(?: |$)")
@@ -80,7 +82,8 @@ def notes(error: BaseException) -> list[str]:
 
 def on_one_line(*texts: str) -> str:
     """The texts joined, less the call stack that gin appends to a message."""
-    return " ".join(re.sub(r"\n\s*In call to configurable .*", "", " \n".join(texts)).split())
+    words = re.sub(r"\n\s*In call to configurable .*", "", " \n".join(texts)).split()
+    return printable(" ".join(words))
 
 
 def without_notes(text: str) -> str:

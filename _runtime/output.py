@@ -55,3 +55,8 @@ class _Forgiving:
             with open(os.devnull, "wb") as nowhere:  # noqa: PTH123
                 for descriptor in lost:
                     os.dup2(nowhere.fileno(), descriptor)
+
+
+def printable(text: str) -> str:
+    """`text` with escapes in place of the characters that would steer a terminal."""
+    return "".join(x if x.isprintable() else repr(x)[1:-1] for x in text)

@@ -20,6 +20,7 @@ from ._parts.models import Torso, dense
 
 __all__ = ["Cnn", "Encoder", "Mlp", "Recurrent", "Torso"]
 
+_MAX_LAYERS = 100
 _CELLS = {"gru": (keras.layers.GRUCell, 1), "lstm": (keras.layers.LSTMCell, 2)}
 
 
@@ -175,4 +176,6 @@ def _require_room(name: str, size: int, weights: int) -> None:
 def _sizes(name: str, sizes: Sequence[int]) -> list[int]:
     if not isinstance(sizes, tuple | list):
         raise TypeError(f"{name} must be a tuple such as (64, 64) or (64,), got {sizes!r}.")
+    if len(sizes) > _MAX_LAYERS:
+        raise ValueError(f"{name} may list at most {_MAX_LAYERS} layers, got {len(sizes):,}.")
     return [checked_count(name, size, maximum=MAX_COUNT) for size in sizes]

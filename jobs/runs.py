@@ -11,6 +11,7 @@ from .._runtime.registration import OwnBindings
 from ..agents.agent import Agent, AgentFactory
 from ..environments.py_environment import PyEnvironment
 from ..policies.py_policy import PyPolicy
+from . import train  # noqa: F401 - It registers what a run's config binds.
 from ._loop.job_batches import Wrapper, load_batch, load_one
 from ._run_folder import run_folder
 from ._run_folder.saved_run import MissingCodeError, SavedRun
@@ -55,9 +56,9 @@ class Run:
         seed, statistics = checked_count("seed", seed, 0), self._saved.statistics
         with self._bindings, self._saved as saved, saved.building_environment() as (env, wrappers):
             if batch_size is None:
-                return load_one(env, wrappers, seed, statistics)
+                return saved.checked(load_one(env, wrappers, seed, statistics))
             rows = checked_count("batch_size", batch_size)
-            return load_batch(env, wrappers, 0, "eval", rows, seed, statistics)
+            return saved.checked(load_batch(env, wrappers, 0, "eval", rows, seed, statistics))
 
 
 @configurable

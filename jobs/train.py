@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from .._runtime import configurable, spawn_seeds, tf_randomness
+from .._runtime.output import printable
 from .._runtime.registration import given_by_gin
 from ..agents.agent import Agent, AgentFactory
 from ..specs import Array, Nest
@@ -30,7 +31,7 @@ from ._loop.plan import Plan
 from ._loop.stop_signals import Stopped
 from ._loop.trainer import Trainer
 from ._run_folder import checkpoints
-from ._run_folder.run_folder import RunFolder, read_log, read_result
+from ._run_folder.run_folder import RunFolder, read_result
 from .collector import PyCollector
 from .errors import JobError, blamed_on, require_members
 from .experience_source import ExperienceSource, Loader
@@ -56,7 +57,7 @@ def train(
     info_observers: Sequence[Source] = (),
     schedule_steps: int | None = None,
     eval_episodes: int = 20,
-    eval_max_episode_steps: int = assembly.MAX_EPISODE_STEPS,
+    eval_max_episode_steps: int | None = None,
     eval_interval: int | None = None,
     log_interval: int | None = None,
     checkpoint_seconds: float = 120,
@@ -85,7 +86,8 @@ def train(
         info_observers: Likewise, for the environment's infos.
         schedule_steps: Where the agent's schedules end; by default the run's first `steps`.
         eval_episodes: The episodes in each evaluation.
-        eval_max_episode_steps: Truncates evaluation episodes, which might otherwise never end.
+        eval_max_episode_steps: Truncates evaluation episodes. By default they end at the
+            environment's own time limit, or after 10,000 steps if it has none.
         eval_interval: Steps between evaluations; by default a fifth of the run's first `steps`.
             There is always one at the end.
         log_interval: Steps between lines of the log; by default a hundredth, likewise.
@@ -148,7 +150,7 @@ def _run(
         assembly.require_seed(config.agent)
     tf_randomness.seed_libraries(global_seed)
     examined, graph_draws = load.examine(), tf_randomness.GraphDraws()
-    if fault := examined.get("fault"):
+    if fault := examined.get("fault") or (is_new and examined.get("doubt")):
         raise JobError(fault)
 
     start = time.perf_counter()
@@ -162,9 +164,9 @@ def _run(
     parts = [*config.with_role(Role.FIXED), *python_settings.arguments_of(agent).values()]
     identity = Identity.of(examined, parts, agent, assembly.state_without_replay(agent))
     if first:
-        first.give_to(agent)
+        first.give_to(agent, source.env)
     evaluator = Evaluator.of(config, env_seed + (source.env.batch_size or 1))
-    evaluator.check()
+    evaluator.check(specs := StoredSpecs.of(source.env))
     passed, further = python_settings.of_job(config, from_gin, agent)
     settings = run_settings.current(config, passed, further)
 
@@ -175,6 +177,8 @@ def _run(
         folder.require_unused()
     else:
         run_settings.require_same(saved["settings"], settings, path)
+        if saved["specs"] is not None:
+            StoredSpecs.from_data(saved["specs"]).require_in(specs, f"For {path}, the environment")
         with checkpoints.restoring(path):
             exactness.check_task(saved, functools.partial(_rebuilt, agent, saved, build_agent))
         folder.require_log(saved["log_bytes"])
@@ -185,7 +189,7 @@ def _run(
         ):
             stopped_by = saved["stopped_by"]
         if (stopped_by or saved["env_steps"] >= plan.steps) and (result := read_result(path)):
-            print(f"{path} has finished. A larger --steps would extend it.")
+            print(f"{printable(str(path))} has finished. A larger --steps would extend it.")
             return result
 
     policy, resumes = agent.collect_policy, saved is not None
@@ -199,7 +203,7 @@ def _run(
             "settings": settings,
             "plan": plan._asdict(),
             "identity": dataclasses.asdict(identity),
-            "specs": StoredSpecs.of(source.env).as_data(),
+            "specs": specs.as_data(),
             "policy_config": run_settings.as_gin_file([*passed, *further]) if further else None,
             "module_folders": _module_folders(),
         }
@@ -208,9 +212,7 @@ def _run(
             trainer=trainer,
             plan=plan,
             folder=folder,
-            score=lambda statistics: evaluator.score(
-                agent.policy, config.eval_episodes, statistics
-            ),
+            evaluator=evaluator,
             callbacks=callbacks,
             header=header,
             exactness=exactness,
@@ -226,8 +228,9 @@ def _run(
         del saved, first
         stop = job.run(title)
     about = {"env": title, "seed": config.seed, "eval_episodes": config.eval_episodes}
-    about |= {"exact": not exactness.reasons, "inexact_because": exactness.reasons}
-    result = folder.finish(about, checkpoints.best_line(path, read_log(path)), job.stopped_by)
+    about |= {"exact": not job.inexact_because, "inexact_because": job.inexact_because}
+    fresh = evaluator.with_fresh_episodes(source.env.batch_size or 1)
+    result = folder.finish(about, job.measure_best(fresh), job.stopped_by)
     if stop:  # Or else a script would go on to its next run.
         raise Stopped(f"Stopped on {stop.name}, after {path} had finished.", stop)
     return result

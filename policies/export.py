@@ -9,8 +9,9 @@ from pathlib import Path
 
 import tensorflow as tf
 
+from .._runtime.files import atomic_write
 from .._runtime.quiet import without_logged_notices, without_native_notices
-from ..specs import Nest, nest
+from ..specs import Array, Nest, nest
 from ._keras.actor import input_dtype
 from ._keras.inference import with_weights
 from .keras_policy import KerasPolicy
@@ -21,12 +22,20 @@ SAVED_MODEL = "saved_model"
 LITERT = "policy.tflite"
 
 
-def export_policy(policy: KerasPolicy, directory: str | os.PathLike[str]) -> None:
+def export_policy(
+    policy: KerasPolicy,
+    directory: str | os.PathLike[str],
+    *,
+    normalization: tuple[Array, Array] | None = None,
+) -> None:
     """Writes the greedy policy, with the model's present weights, as a SavedModel and for LiteRT.
 
     Both have one signature, `serving_default`, on batches. It takes `observation` and any recurrent
     `state`; it returns `action` and `next_state`. The leaves of a nest get their keys or positions
     appended, as in `observation_image` or `state_0`.
+
+    Args:
+        normalization: A mean to subtract from the observation, and a deviation to divide it by.
 
     Raises:
         ValueError: If the model does not convert to LiteRT. The SavedModel is written all the same.
@@ -40,6 +49,9 @@ def export_policy(policy: KerasPolicy, directory: str | os.PathLike[str]) -> Non
 
     def decide(leaves: Sequence[tf.Tensor]) -> list[Nest]:
         observation, state = nest.pack_as(specs, leaves)
+        if normalization is not None:
+            mean, deviation = (tf.constant(x, tf.float32) for x in normalization)
+            observation = (observation - mean) / deviation
         return list(policy.actor.decide(observation, state, None))
 
     def act(*leaves: tf.Tensor) -> dict[str, tf.Tensor]:
@@ -50,18 +62,33 @@ def export_policy(policy: KerasPolicy, directory: str | os.PathLike[str]) -> Non
     module = tf.Module()
     module.act = tf.function(act, input_signature=signature, autograph=False)
     module.seeds = list(module.act.get_concrete_function().variables)  # Of any random layers.
+    target = Path(directory)
+    target.mkdir(parents=True, exist_ok=True)
     # TensorFlow would read brackets or a star in the folder's name as a pattern.
     with without_logged_notices(), tempfile.TemporaryDirectory() as scratch:
         plain = str(Path(scratch, SAVED_MODEL))
         tf.saved_model.save(module, plain, signatures=module.act)
-        shutil.copytree(plain, Path(directory, SAVED_MODEL), dirs_exist_ok=True)
         try:
             with without_native_notices():
                 flatbuffer = tf.lite.TFLiteConverter.from_saved_model(plain).convert()
         except Exception as error:  # The converter fails in many ways, with no common class.
+            _copy_whole(plain, target / SAVED_MODEL)
+            (target / LITERT).unlink(missing_ok=True)  # It would be of other weights.
             cause = str(error).strip().partition("\n")[0][:200]
             raise ValueError(f"Wrote the SavedModel, but it does not convert: {cause}") from error
-    Path(directory, LITERT).write_bytes(flatbuffer)
+        with atomic_write(target / LITERT) as file:
+            file.write(flatbuffer)
+            file.flush()
+            _copy_whole(plain, target / SAVED_MODEL)
+
+
+def _copy_whole(source: str, target: Path) -> None:
+    """Copies a folder aside, and then renames it to take the place of any earlier one."""
+    with tempfile.TemporaryDirectory(".partial", f"{target.name}.", target.parent) as aside:
+        new = shutil.copytree(source, Path(aside, "new"))
+        if target.exists():
+            target.rename(Path(aside, "old"))
+        Path(new).rename(target)
 
 
 def _by_name(**nests: Nest) -> dict[str, Nest]:

@@ -165,10 +165,6 @@ def normalized_walk():
     return PaysObservation(NormalizeObservation(walk))
 
 
-def hidden_rows():
-    return gymnasium.vector.AsyncVectorEnv([Walk])
-
-
 def with_bonus():
     return VisitBonus(Walk())
 

@@ -29,6 +29,7 @@ import heapq
 import io
 import itertools
 import pathlib
+import functools
 import queue
 import random
 import re
@@ -220,6 +221,12 @@ OTHERS = {
     "data_frame": Kind("pd.DataFrame({'a': [0.0]})", "X.loc[0, 'a'] += 1", "X['a'].sum()"),
     "new_data_frame": Kind("pd.DataFrame({'a': [0.0]})", "X = X + 1", "X['a'].sum()"),
     "series": Kind("pd.Series([0.0])", "X.iloc[0] += 1", "X.sum()"),
+    "dated_row": Kind(
+        "pd.Series({'a': 0.0, 'at': pd.NaT}, name=pd.Timestamp('2020-01-01'))",
+        "X = X.copy(); X['a'] += 1",
+        "X['a']",
+    ),
+    "cached_singleton": Kind("functools.cache(lambda: [])", "X().append(1)", "len(X())"),
     "queue": Kind("queue.Queue()", "X.put(1)", "X.qsize()"),
     "simple_queue": Kind("queue.SimpleQueue()", "X.put(1)", "X.qsize()"),
     "new_distribution": Kind("scipy.stats.norm(0)", "X = X.dist(X.mean() + 1)", "X.mean()"),

@@ -24,6 +24,8 @@ def advice_on(spec: Nest) -> str:
     """A sentence that names the agents that take this action, or says why none does."""
     if objection := _objection(spec):
         return f"No agent here takes it. {objection}"
+    if isinstance(spec, ArraySpec) and array_spec.is_continuous(spec) and not suits_sac(spec):
+        return "If Gymnasium's ClipAction has taken its bounds away, leave that out. Or use PPO."
     other = "DQN or " if suits_dqn(spec) else "SAC or " if suits_sac(spec) else ""
     return f"Use {other}PPO."
 

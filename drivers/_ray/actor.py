@@ -48,7 +48,6 @@ class RayActor:
     def build(self, setup: ActorSetup, rows: int, seed: int, lost_at: TimeStep | None) -> None:
         """Builds the rows, which go on from `lost_at` if that is given."""
         set_variables(setup.variables)
-        machine.let_gpu_memory_grow()
         sys.path.extend(x for x in setup.module_folders if x not in sys.path)
         setup.process.adopt()
         randomness.seed_global_generators(seed)

@@ -30,6 +30,10 @@ class ActionLog:
         self.actions.clear()
         self.dropped = 0
 
+    def give_up(self) -> None:
+        """Marks the episode as one that cannot be played again."""
+        self.dropped = MAX_REPLAY_STEPS + 1
+
     def add(self, action: Nest) -> None:
         """Keeps an action, which must not change afterwards."""
         self.actions.append(action)

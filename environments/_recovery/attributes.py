@@ -17,7 +17,7 @@ from ..._runtime.exactness import (
 )
 from ...specs import Nest
 from . import layers, objects
-from .built_objects import ABSENT, BuiltObjects, layer_of, place_of
+from .built_objects import ABSENT, BuiltObjects, layer_of, place_of, shown
 from .checksums import checksum
 from .objects import ITEMS
 from .references import Decoder, Encoder, this_process
@@ -65,7 +65,7 @@ class Attributes:
         self.built = BuiltObjects(stack, followed, declaring, own_only=own_only)
         self.made: dict[int, object] = {}
         self._stack = stack
-        self._latest_checksums: tuple[object, dict[str, tuple[int, ...]]] = None, {}
+        self._latest_checksums: tuple[object, dict[str, int]] = None, {}
         self._layers = {self.built.paths[id(layer)]: layer for layer in followed}
         self._declaring = {self.built.paths[id(layer)]: layer for layer in declaring}
         for layer in followed:
@@ -79,7 +79,7 @@ class Attributes:
         declared   likewise the result of each layer's own `get_state`
         table      the encoder's
         unsaved    a checksum of each changed value that is opaque, by its place
-        unchanged  for each layer, checksums of the other fields' tables and single numbers
+        unchanged  for each layer, a checksum of the numbers in the other fields
         shared     the paths in `changes` that an earlier one of the `rows` has too
         layers     the `id` of each layer, and `process` the one in which that holds
 
@@ -133,9 +133,9 @@ class Attributes:
         rows.changed.update(keys.values())
         return shared
 
-    def _unchanged(self, changed: Sequence[tuple[str, str]]) -> dict[str, tuple[int, ...]]:
+    def _unchanged(self, changed: Sequence[tuple[str, str]]) -> dict[str, int]:
         if self._latest_checksums[0] != (key := set(changed)):
-            self._latest_checksums = key, self.built.checksums(key)
+            self._latest_checksums = key, self.built.numbers(key)
         return self._latest_checksums[1]
 
     def introduce(self, state: Nest, rows: Rows) -> None:
@@ -166,7 +166,7 @@ class Attributes:
                 try:
                     self._write(decoder, path, field, node)
                 except (LookupError, ValueError) as error:
-                    failures.append(f"{place_of(path, field)} cannot be restored. {error}")
+                    failures.append(f"{shown(place_of(path, field))} cannot be restored. {error}")
         for name, node in state["declared"].items():
             if name in self._declaring:
                 self._declaring[name].set_state(decoder.decode(node))
@@ -195,18 +195,15 @@ class Attributes:
         now, found = self.get_state(has_started=False), Warned()
         shared = set(self._shared(state["changes"], rows))
         if state["shared"] is not None and (regrouped := shared ^ set(state["shared"])):
-            found.append((RegroupedWarning, _REGROUPED.format(_shown(min(regrouped)))))
+            found.append((RegroupedWarning, _REGROUPED.format(shown(min(regrouped)))))
         for place, total in state["unsaved"].items():
             if place not in now["unsaved"] or total not in (None, now["unsaved"][place]):
                 kind = LostStateWarning if has_replayed or _is_global(place) else ChangeWarning
-                found.append((kind, _UNSAVED.format(_shown(place), layer_of(place))))
+                found.append((kind, _UNSAVED.format(shown(place), layer_of(place))))
         changed = [(path, field) for path, fields in state["changes"].items() for field in fields]
         changed += [key for x in state["unsaved"] for key in ((x, ITEMS), x.rpartition(".")[::2])]
         for name, sums in self._unchanged(changed).items():
-            numbers, tables = state["unchanged"].get(name, sums)
-            if tables != sums[1]:
-                found.append((ChangeWarning, _OTHER_TABLES.format(name)))
-            elif numbers != sums[0]:
+            if state["unchanged"].get(name, sums) != sums:
                 found.append((InexactWarning, _OTHER_NUMBERS.format(name)))
         return found
 
@@ -219,7 +216,6 @@ _UNSAVED = (
     "{} has changed, holds more than plain data, and is not rebuilt by playing the episode again. "
     "To save it, give {} a get_state and a set_state."
 )
-_OTHER_TABLES = "{} was built with other arrays or tables than when the run was saved."
 _OTHER_NUMBERS = (
     "The run goes on, but perhaps not exactly: {} was built with other numbers than when it was "
     "saved, such as the time or a draw from a generator that has no seed."
@@ -229,7 +225,3 @@ _OTHER_NUMBERS = (
 def _is_global(path: str) -> bool:
     """Whether it leads through a class, to what that or its module holds."""
     return ".__class__" in path
-
-
-def _shown(path: str) -> str:
-    return path.replace(".__class__", "").replace(".[", "[")

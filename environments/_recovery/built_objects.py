@@ -2,6 +2,7 @@
 
 import itertools
 import operator
+import re
 import zlib
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -30,7 +31,6 @@ class _Original(NamedTuple):
     value: Any
     fields: dict[str, Any]
     mark: object
-    in_table: bool
 
 
 class Change(NamedTuple):
@@ -79,7 +79,7 @@ class BuiltObjects:
         # Lists and dicts may be very many, so they are kept in a form that compares quickly.
         self._containers: list[Any] = []
         self._items: list[tuple[Any, ...]] = []
-        self._groups: dict[str, dict[tuple[type, bool], list[int]]] = {}  # Their positions.
+        self._spans: dict[str, slice] = {}  # Each layer's among them.
         self._opaque: list[Any] = []
         self._bases: list[tuple[str, Any]] = []
         for layer in reversed(followed):
@@ -100,29 +100,28 @@ class BuiltObjects:
     def _follow(self, layer: Any) -> None:
         """Walks breadth first from a layer, and remembers all that it meets."""
         paths, known, name = self.paths, self.known, self.paths[id(layer)]
-        groups = {key: list[int]() for key in itertools.product((list, dict), (False, True))}
-        self._groups[name] = groups
-        waiting: list[tuple[str, Any, dict[str, Any] | None, bool]]
-        waiting = [(name, layer, self._fields_of_layer(layer), False)]
-        for path, value, fields, in_table in waiting:
-            if fields is None:
-                in_table = in_table or (type(value) is list and len(value) >= _MIN_TABLE_LENGTH)
-                groups[type(value), in_table].append(len(self._containers))
-                leads = self._keep_container(path, value)
-            else:
-                leads = self._keep(path, value, fields, in_table)
+        start = len(self._containers)
+        waiting: list[tuple[str, Any, dict[str, Any] | None]]
+        waiting = [(name, layer, self._fields_of_layer(layer))]
+        for path, value, fields in waiting:
+            leads = (
+                self._keep_container(path, value)
+                if fields is None
+                else self._keep(path, value, fields)
+            )
             for place, child in leads:
                 if id(child) in paths:
                     continue
                 paths[id(child)], known[place] = place, child
                 if type(child) in (list, dict):
-                    waiting.append((place, child, None, in_table))
+                    waiting.append((place, child, None))
                 elif (fields := objects.fields_of(child, self.packages)) is not None:
-                    waiting.append((place, child, fields, in_table))
+                    waiting.append((place, child, fields))
                     self.is_opaque |= objects.is_emulator(child)
                 elif not objects.is_constant(child):
                     self._opaque.append(child)
                     self.is_opaque = True
+        self._spans[name] = slice(start, len(self._containers))
 
     def _keep_container(self, path: str, value: Any) -> list[tuple[str, Any]]:
         kind = type(value)
@@ -138,15 +137,13 @@ class BuiltObjects:
             return named + leads
         return _objects_among([*named, *leads, (path, items)])
 
-    def _keep(
-        self, path: str, value: Any, fields: dict[str, Any], in_table: bool
-    ) -> list[tuple[str, Any]]:
+    def _keep(self, path: str, value: Any, fields: dict[str, Any]) -> list[tuple[str, Any]]:
         mark = _mark(value, fields)
         if isinstance(fields.get(ITEMS), np.ndarray):
             fields = {ITEMS: value.copy() if value.nbytes <= _MAX_COPIED_BYTES else ABSENT}
             if references.is_view(value):
                 self._bases.append((f"{path}.base", value.base))
-        self._originals[path] = _Original(value, fields, mark, in_table)
+        self._originals[path] = _Original(value, fields, mark)
         if mark is not None:
             return []
         leads = fields | {"__class__": type(value)}
@@ -157,7 +154,7 @@ class BuiltObjects:
 
     def changes(self) -> Iterator[Change]:
         """Every field that differs from the start, but for those of opaque objects."""
-        for path, (value, before, mark, _) in self._originals.items():
+        for path, (value, before, mark) in self._originals.items():
             if layer_of(path) == path:
                 now = self._fields_of_layer(value)
             else:
@@ -177,9 +174,9 @@ class BuiltObjects:
                 map(operator.is_, *map(itertools.chain.from_iterable, (new, old)))
             ):
                 continue
-            for value, items, before in zip(containers, map(tuple, new), old, strict=True):
-                if not _same(items, before):
-                    yield Change(self.paths[id(value)], ITEMS, items, before)
+            for value, items, first in zip(containers, map(tuple, new), old, strict=True):
+                if not _same(items, first):
+                    yield Change(self.paths[id(value)], ITEMS, items, first)
 
     def opaque_changes(self) -> dict[str, int]:
         """The checksum of each opaque object that differs from the start, by its path."""
@@ -198,34 +195,37 @@ class BuiltObjects:
         """The `changes` to objects of these classes."""
         return [change for change in self.changes() if isinstance(self.known[change.path], kinds)]
 
-    def checksums(self, changed: Collection[tuple[str, str]]) -> dict[str, tuple[int, ...]]:
-        """For each layer, checksums of the single numbers and the tables that it was built with.
+    def numbers(self, changed: Collection[tuple[str, str]]) -> dict[str, int]:
+        """For each layer, a checksum of the numbers that it was built with.
 
-        A table is an array or a long list, with all within it. Text is left out, as it may be a
-        key or the name of a scratch file. So are the `changed` fields, given with their paths.
+        Text is left out, as it may be a key or the name of a scratch file. So are the `changed`
+        fields, given with their paths.
         """
-        sums = {name: [0, 0] for name in self._groups}
+        sums = {}
         left_out = {id(self.known.get(path)) for path, field in changed if field == ITEMS}
-        containers = self._containers
-        for name, groups in self._groups.items():
-            for (kind, in_table), positions in groups.items():
-                kept = [self._items[x] for x in positions if id(containers[x]) not in left_out]
-                found = [x for items in kept for x in items if type(x) in _NUMBERS and x == x]
-                # The order of a dict may follow the hash seed.
-                sums[name][in_table] += (
-                    hash(tuple(found)) if kind is list else sum(map(hash, found))
-                )
-        for path, (value, fields, mark, in_table) in self._originals.items():
+        for name, span in self._spans.items():
+            pairs = zip(self._containers[span], self._items[span], strict=True)
+            kept = [items for value, items in pairs if id(value) not in left_out]
+            sums[name] = sum([hash(x) for y in kept for x in y if type(x) in _NUMBERS and x == x])
+        for path, (value, fields, mark) in self._originals.items():
             if isinstance(mark, int) and id(value) not in left_out:
-                sums[layer_of(path)][True] += mark
+                sums[layer_of(path)] += mark
             for field, x in fields.items() if mark is None else ():
                 found = [y for y in (x if type(x) is tuple else [x]) if type(y) in _NUMBERS]
                 if found and field != "_np_random_seed" and (path, field) not in changed:
-                    sums[layer_of(path)][in_table] += zlib.crc32(f"{field}{found}".encode())
-        for value, total in zip(self._opaque, self._checksums, strict=True):
-            if hasattr(type(value), "__array__") and id(value) not in left_out:
-                sums[layer_of(self.paths[id(value)])][True] += total
-        return {name: tuple(x % 2**32 for x in pair) for name, pair in sums.items()}
+                    sums[layer_of(path)] += zlib.crc32(f"{field}{found}".encode())
+        return {name: total % 2**32 for name, total in sums.items()}
+
+    def tables(self) -> dict[str, int]:
+        """A checksum of each array, table and long list as it is now, by its `shown` path."""
+        layer_paths = {id(self.known[name]): name for name in self._spans}
+        found: dict[str, int] = {}
+        for path, value in self.known.items():
+            is_long = type(value) is list and len(value) >= _MIN_TABLE_LENGTH
+            is_array = type(value) is not dict and hasattr(type(value), "__array__")
+            if (is_long or is_array) and (name := shown(path)).partition("[")[0] not in found:
+                found[name] = found.get(name, 0) + checksum(value, layer_paths)
+        return found
 
 
 def layer_of(path: str) -> str:
@@ -236,6 +236,11 @@ def layer_of(path: str) -> str:
 def place_of(path: str, field: str) -> str:
     """The path of what a field holds."""
     return path if field == ITEMS else f"{path}.{field}"
+
+
+def shown(path: str) -> str:
+    """A path for a message. It leaves out the keys of dicts, which may be secret."""
+    return re.sub(r"\.\[(['\"]).*\1\]", "[...]", path.replace(".__class__", ""), flags=re.DOTALL)
 
 
 def _by_key(path: str, value: Any) -> list[tuple[str, Any]]:

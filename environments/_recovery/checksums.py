@@ -6,6 +6,7 @@ An object is taken for what it tells `pickle` that it is. Nothing is pickled or 
 import collections
 import functools
 import gc
+import inspect
 import io
 import itertools
 import multiprocessing.connection
@@ -96,6 +97,9 @@ def _contents(value: Any, paths: Mapping[int, str]) -> tuple[Any, Iterable[Any]]
 
 def _state_of(value: Any) -> list[Any]:
     kind: type = type(value)
+    if hasattr(kind, "cache_info"):  # Without arguments, it keeps one object for all its callers.
+        is_singleton = value.cache_info().currsize and not inspect.signature(value).parameters
+        return [value()] if is_singleton else []
     if hasattr(kind, "get_weights"):
         return [value.get_weights()]
     if package_of(kind) in _GRAPH_LIBRARIES:
@@ -114,13 +118,16 @@ def _state_of(value: Any) -> list[Any]:
 
 
 def _less_caches(kind: type, state: Any) -> Any:
+    """A pickled state, as it would be if no cached property, and no `_cache`, had been filled."""
+    if type(state) is tuple:
+        return [x for x in (_less_caches(kind, part) for part in state) if x is not None]
     if type(state) is not dict:
         return state
-    return {
-        name: x
-        for name, x in state.items()
-        if not isinstance(getattr(kind, str(name), None), functools.cached_property)
-    }
+    caches = (
+        x for x in state if isinstance(getattr(kind, str(x), None), functools.cached_property)
+    )
+    left_out = {"_cache", *caches}
+    return {name: value for name, value in state.items() if name not in left_out} or None
 
 
 def _insides(value: Any) -> list[Any]:

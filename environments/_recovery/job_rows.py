@@ -3,9 +3,10 @@
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, Self
 
+import numpy as np
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
 
-from ...specs import Nest
+from ...specs import Array, Nest
 from .._games.agent_rows import agent_rows_in
 from .._gymnasium.vector_rows import SyncRows
 from ..batched_py_environment import BatchedPyEnvironment
@@ -13,7 +14,8 @@ from ..parallel_py_environment import ParallelPyEnvironment
 from ..py_environment import PyEnvironment
 from . import layers
 from .restartable_batch import SavedWrappers
-from .statistics import give_statistics, is_part_of_policy
+from .scores import KEPT_EPISODES
+from .statistics import give_statistics
 
 
 def wrap_rows(env: PyEnvironment, wrap: Callable[[PyEnvironment, int], Any]) -> PyEnvironment:
@@ -43,15 +45,13 @@ def stacks_of(env: PyEnvironment) -> list[list[Any]]:
     return [stack, *(x for row in inner for x in stacks_of(row))]
 
 
-def hides_rows(env: PyEnvironment) -> bool:
-    """Whether it is a batch whose rows may have wrappers that learn, out of a job's reach."""
+def hidden_row_maker(env: PyEnvironment) -> Callable[[], Any] | None:
+    """What builds a row of a batch whose rows are out of reach, as in processes of their own."""
     core = layers.layers_of(env)[-1]
     core = getattr(core, "gym", core)
-    if isinstance(core, SyncVectorEnv):
-        wrappers = [x for row in core.envs for x in layers.layers_of(row)[:-1]]
-        may_learn = (is_part_of_policy(x) or not layers.is_bundled(x) for x in wrappers)
-        return not rows_of(env) and any(may_learn)
-    return isinstance(core, AsyncVectorEnv | ParallelPyEnvironment)
+    if isinstance(core, SyncVectorEnv | AsyncVectorEnv) and not rows_of(env):
+        return core.env_fns[0]
+    return core._pool._constructors[0] if isinstance(core, ParallelPyEnvironment) else None
 
 
 def saved_parts(state: Nest) -> Iterator[tuple[bool, Nest]]:
@@ -71,6 +71,17 @@ def saved_parts(state: Nest) -> Iterator[tuple[bool, Nest]]:
         case list() | tuple():
             for part in state:
                 yield from saved_parts(part)
+
+
+def latest_returns(state: Nest) -> Array | None:
+    """Those that the `ScoreKeeper`s in the state of a source have kept; `None` if it has none."""
+    found = [(is_row, x["scores"]["latest"]) for is_row, x in saved_parts(state) if "scores" in x]
+    if not found:
+        return None
+    innermost = max(is_row for is_row, _ in found)
+    times, returns = np.concatenate([x for is_row, x in found if is_row == innermost]).T
+    latest: Array = returns[np.argsort(times, kind="stable")][-KEPT_EPISODES:]
+    return latest
 
 
 class Statistics(NamedTuple):
@@ -95,6 +106,12 @@ class Statistics(NamedTuple):
     def wrappers(self) -> list[str]:
         """The names of those that have statistics."""
         return sorted({name for x in (self.batch, *self.rows) for name in x or ()})
+
+    @property
+    def has_attributes(self) -> bool:
+        """Whether they hold whatever has changed in a wrapper of unknown contents."""
+        saved = (x for row in (self.batch, *self.rows) for x in (row or {}).values())
+        return any(not x.keys() & {"statistics", "moments"} for x in saved)
 
     def for_row(self, row: int) -> Self:
         """No more than that row needs."""

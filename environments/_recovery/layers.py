@@ -12,9 +12,19 @@ from . import objects
 _LINKS = "_stepper", "_env", "env", "_old"
 _CACHES = "_time_step_guard", "_safe_step", "_conform_action", "_wrapped_env", "_saved_wrappers"
 _ADDED_BY_MAKE = OrderEnforcing, PassiveEnvChecker, TimeLimit
+# Of Gymnasium's `TimeLimit` and its vector tasks, of ours, of dm_control and of PettingZoo.
+_TIME_LIMITS = "_max_episode_steps", "max_episode_steps", "_duration", "_step_limit", "max_cycles"
 _FRAMEWORKS = "drivetrain.", "tf_agents."
 # What our layers remember. Checkpoints hold these names where a core has no `get_state`.
-_OUR_STATE = "_memory", "_current_time_step", "latest", "running", "next_seed", "_endings"
+_OUR_STATE = (
+    "_memory",
+    "_current_time_step",
+    "latest",
+    "running",
+    "next_seed",
+    "_endings",
+    "opponent",
+)
 
 
 def layers_of(env: Any) -> list[Any]:
@@ -53,6 +63,22 @@ def named(layers: list[Any]) -> dict[str, Any]:
 def is_bundled(layer: object) -> bool:
     """Whether it is from a library that is known to leave the global generators alone."""
     return package_of(type(layer)) in ("drivetrain", "gymnasium", "ale_py")
+
+
+def is_game(layer: object) -> bool:
+    """Whether it is PettingZoo's, with a reward for each agent."""
+    return callable(getattr(type(layer), "observation_space", None))
+
+
+def has_time_limit(layer: Any) -> bool:
+    """Whether it says, in its library's way, that it ends each episode after so many steps."""
+    kind, own = type(layer), _attributes(layer)
+    if package_of(kind) == "ale_py":  # A game ends after 108,000 frames.
+        return True
+    limits = [own.get(name, getattr(kind, name, None)) for name in _TIME_LIMITS]
+    if hasattr(kind, "all_env_ids"):  # An EnvPool.
+        limits.append(layer.config.get("max_episode_steps"))
+    return any(isinstance(limit, int | float) and 0 < limit < 2**31 - 1 for limit in limits)
 
 
 def has_own_state(layer: object) -> bool:

@@ -26,9 +26,10 @@ from typing import Any
 import numpy as np
 
 from ...specs import Nest
-from . import objects, values
+from . import objects, tables, values
 from .objects import ATOMS
 
+_TABLE = "a pandas table"
 _NONCE = secrets.randbits(32)
 
 
@@ -129,11 +130,13 @@ class Encoder:
         }
 
     def _add(self, value: Any) -> None:
-        fields = objects.fields_of(value, self._packages)
-        if fields is None:
-            raise TypeError(f"A {type(value).__name__} is opaque.")
         encoded: dict[str, Nest] = {}
-        entry = self._class(type(value)), objects.detail_of(value), encoded, id(value)
+        if (fields := objects.fields_of(value, self._packages)) is not None:
+            entry = self._class(type(value)), objects.detail_of(value), encoded, id(value)
+        elif (parts := tables.parts_of(value)) is not None:
+            entry, fields = (_TABLE, self._encode(parts), encoded, id(value)), {}
+        else:
+            raise TypeError(f"A {type(value).__name__} is opaque.")
         self._numbers[id(value)], self.made[id(value)] = len(self.table), value
         self.table.append(entry)
         if not objects.holds_raw_data(value):
@@ -214,7 +217,7 @@ class Decoder:
 
     def _find(self, path: str) -> Any:
         if path not in self._known:
-            raise ValueError(f"The environment no longer has {path}.")
+            raise ValueError("It refers to an object that the environment is no longer built with.")
         return self._known[path]
 
     def _class(self, node: Nest) -> Any:
@@ -230,8 +233,12 @@ class Decoder:
 
     def _make(self, number: int, present: Any) -> None:
         name, detail, fields, key = self._table[number]
+        if name == _TABLE:
+            table = tables.made_from(self.decode(detail))
+            self._decoded[number] = self._made[self._process, key] = table
+            return
         kind, target = self._class(name), self._made.get((self._process, key))
-        if target is None and self._can_reuse(present, kind, detail):
+        if self._can_reuse(present, kind, detail):
             target = present
         fresh = objects.made_from(kind, detail)
         target = self._decoded[number] = fresh if target is None else target

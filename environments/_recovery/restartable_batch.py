@@ -15,8 +15,10 @@ from ..py_environment import PyEnvironment
 from ..wrappers.base import PyEnvironmentBaseWrapper
 from . import layers
 from .attributes import Attributes
+from .built_objects import shown
 from .lost_episodes import end_lost_episodes
 from .rows_together import Rows
+from .scores import ScoreKeeper
 from .statistics import PolicyWrappers
 
 
@@ -25,6 +27,7 @@ class SavedWrappers:
 
     def __init__(self, batch: PyEnvironment) -> None:
         stack = layers.layers_of(batch)
+        self.scores = ScoreKeeper.of(stack, batch.batch_size or 1)
         self._attributes = Attributes(stack, layers.left_out_of_state(stack[:-1]))
         self._policy_wrappers = PolicyWrappers(stack)
 
@@ -38,12 +41,15 @@ class SavedWrappers:
 
     def get_state(self) -> dict[str, Nest]:
         attributes, statistics = self._attributes.get_state(), self._policy_wrappers.get_state()
-        doubts = tuple(attributes["unsaved"])
-        return {"attributes": attributes, "statistics": statistics, "doubts": doubts}
+        doubts = tuple(map(shown, attributes["unsaved"]))
+        scores = {"scores": self.scores.get_state()} if self.scores else {}
+        return {"attributes": attributes, "statistics": statistics, "doubts": doubts, **scores}
 
     def set_state(self, state: Nest) -> None:
         failures = self._attributes.set_state(state["attributes"])
         self._policy_wrappers.restore_declared(state["statistics"])
+        if self.scores:
+            self.scores.set_state(state.get("scores"))
         exactness.repeat((LostStateWarning, failure) for failure in failures)
         exactness.repeat(self._attributes.differences(state["attributes"], Rows()))
 
@@ -77,20 +83,24 @@ class RestartableBatch(PyEnvironmentBaseWrapper):
     @conforming
     def _reset(self) -> TimeStep:
         self._lost = np.zeros_like(self._lost)
-        return self._env.reset()
+        return self._scored(self._env.reset())
 
     @conforming
     def _step(self, action: Nest) -> TimeStep:
         env, lost, self._has_stepped = self._env, self._lost, True
         if not some(lost):
-            return env.step(action)
+            return self._scored(env.step(action))
         if not lost.all() and env.can_step_rows:
             env.step_rows(action, ~lost)
         elif not lost.all() or env.current_time_step().is_last().any():
             env.step(action)
         previous, actual = self.current_time_step(), env.current_time_step()
         time_step, self._lost = end_lost_episodes(lost, previous, actual)
-        return time_step
+        return self._scored(time_step)
+
+    def _scored(self, time_step: TimeStep) -> TimeStep:
+        scores = self._wrappers.scores
+        return time_step if scores is None else scores.observe(time_step)
 
     def get_state(self) -> Nest:
         try:

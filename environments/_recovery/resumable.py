@@ -17,8 +17,10 @@ from ..py_environment import PyEnvironment
 from . import layers
 from .action_log import MAX_REPLAY_STEPS, ActionLog, play_again
 from .attributes import Attributes
+from .built_objects import shown
 from .lost_episodes import end_lost_episodes
 from .rows_together import Rows, rows_together
+from .scores import ScoreKeeper
 from .single_row import SingleRow
 from .statistics import PolicyWrappers
 
@@ -65,6 +67,7 @@ class ResumableEnvironment(SingleRow):
         # A user's wrapper may save only itself, so what it wraps is saved too.
         wrapped = [vars(x).get("_env") for x in stack[:-1] if layers.has_own_state(x)]
         self._wrapped = [x for x in wrapped if isinstance(x, PyEnvironment) and _has_state(x)]
+        self._scores = ScoreKeeper.of(stack, 1)
         self._attributes = Attributes(stack, followed)
         self._policy_wrappers = PolicyWrappers(stack)
         self._is_anchored = bool(followed)  # Until a reset shows that there is no need.
@@ -86,6 +89,16 @@ class ResumableEnvironment(SingleRow):
 
     @conforming
     def _reset(self) -> TimeStep:
+        return self._scored(self._begin())
+
+    @conforming
+    def _step(self, action: Nest) -> TimeStep:
+        return self._scored(self._advance(action))
+
+    def _scored(self, time_step: TimeStep) -> TimeStep:
+        return time_step if self._scores is None else self._scores.observe(time_step)
+
+    def _begin(self) -> TimeStep:
         self._lost = None
         if not self._is_anchored:
             return self._env.reset()
@@ -109,11 +122,10 @@ class ResumableEnvironment(SingleRow):
                 self._reseed(self._episode)
             return self._env.reset()
 
-    @conforming
-    def _step(self, action: Nest) -> TimeStep:
+    def _advance(self, action: Nest) -> TimeStep:
         current = self.current_time_step()
         if self._lost:
-            actual = self._reset() if current.is_last() else current
+            actual = self._begin() if current.is_last() else current
             time_step, is_lost = end_lost_episodes(np.True_, current, actual)
             self._lost = time_step if is_lost else None
             return time_step
@@ -121,7 +133,7 @@ class ResumableEnvironment(SingleRow):
             return self._env.step(action)
         is_long = self._log.dropped or len(self._log.actions) > _MOST_STEPS_PER_ANCHOR
         if current.is_last() and (is_long or time.perf_counter() >= self._anchor_due):
-            return self._reset()
+            return self._begin()
         return self._logged_step(action)
 
     def _logged_step(self, action: Nest) -> TimeStep:
@@ -138,7 +150,8 @@ class ResumableEnvironment(SingleRow):
         return time_step
 
     def step_function(self) -> Callable[[Nest], TimeStep]:
-        return self.step if self._is_anchored or self._lost else self._env.step_function()
+        has_work = self._is_anchored or self._lost or self._scores
+        return self.step if has_work else self._env.step_function()
 
     def seed(self, seed: int) -> None:
         self._seed, self._episode, self._anchor_due = seed, -1, 0.0
@@ -170,11 +183,13 @@ class ResumableEnvironment(SingleRow):
         with rows_together() as rows:
             state: dict[str, Nest] = self._position(rows) | {"time_step": tuple(current or ())}
         state |= {"is_lost": bool(self._lost), "is_anchored": self._is_anchored}
+        if self._scores:
+            state["scores"] = self._scores.get_state()
         if self._anchor is not None and not self._lost:
             state["anchor"] = self._anchor
             with contextlib.suppress(NotImplementedError):
                 state["played"] = self._log.saved(current)
-        doubts = list(state["attributes"]["unsaved"])
+        doubts = list(map(shown, state["attributes"]["unsaved"]))
         if not (self._lost or self._is_complete(state) or "played" in state):
             doubts.append("the episode")
         return state | {"doubts": tuple(doubts)}
@@ -206,7 +221,8 @@ class ResumableEnvironment(SingleRow):
         elif not (is_complete or "played" in state):
             lost = [(LostStateWarning, _TOO_LONG)]
         with self._noting_failure(state, Warned() if is_complete else lost):
-            self._anchor, self._log.dropped = state.get("anchor"), MAX_REPLAY_STEPS + 1
+            self._anchor = state.get("anchor")
+            self._log.give_up()
             if "played" in state:
                 self._play_from_anchor(state["played"], rows)
                 has_replayed = not is_complete
@@ -216,6 +232,8 @@ class ResumableEnvironment(SingleRow):
                 found += [(InexactWarning, _DOES_NOT_REPEAT)] * self._restore_episode(state, rows)
         yield
         self._set_counts(state)
+        if self._scores:
+            self._scores.set_state(state.get("scores"))
         failures = self._set_attributes(state, rows, reuses=has_replayed)
         found += [(LostStateWarning, failure) for failure in failures]
         yield
@@ -233,7 +251,7 @@ class ResumableEnvironment(SingleRow):
         except Exception as error:
             if not state["time_step"]:
                 raise
-            self._log.dropped = MAX_REPLAY_STEPS + 1
+            self._log.give_up()
             lost.append((ChangeWarning, f"{_TRUNCATED} {error}"))
 
     def _set_counts(self, position: Nest) -> None:

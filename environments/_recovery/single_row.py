@@ -41,14 +41,16 @@ class GuestRow(SingleRow):
     Args:
         env: An environment that has just been built.
         undone: The classes of the objects whose changes it takes back when it is closed.
+
+    Attributes:
+        built: The objects that it was built with, if it takes any changes back.
     """
 
     def __init__(self, env: PyEnvironment, undone: tuple[type, ...]) -> None:
         super().__init__(env)
         stack = layers.layers_of(self._env)
         followed = [x for x in stack if undone and not layers.is_ours(x)]
-        declaring = [x for x in followed if layers.has_own_state(x)]
-        self._undone, self._built = undone, BuiltObjects(stack, followed, declaring)
+        self._undone, self.built = undone, BuiltObjects(stack, followed)
 
     @property
     def _current_time_step(self) -> TimeStep | None:
@@ -70,7 +72,7 @@ class GuestRow(SingleRow):
         return self._env.step_function()
 
     def close(self) -> None:
-        changes, self._undone = self._built.changes_to(self._undone), ()
+        changes, self._undone = self.built.changes_to(self._undone), ()
         super().close()  # What this changes, such as a count of open instances, stays.
         for change in changes:
-            self._built.undo(change)
+            self.built.undo(change)

@@ -13,6 +13,14 @@ from ...specs import Nest
 from ..wrappers.observations import ObservationWrapper
 from . import layers
 from .attributes import NOTHING, Attributes
+from .built_objects import shown
+from .scores import is_training_only
+
+NORMALIZERS = (
+    gymnasium.wrappers.NormalizeObservation,
+    gymnasium.wrappers.vector.NormalizeObservation,
+)
+"""The wrappers whose statistics an export can hold."""
 
 _OBSERVATION_WRAPPERS = (
     gymnasium.ObservationWrapper,
@@ -37,26 +45,38 @@ def declares_statistics(layer: object) -> bool:
 def is_part_of_policy(layer: object) -> bool:
     """Whether its class or its methods say so. Our own such wrappers have no state."""
     is_declared = declares_statistics(layer) or isinstance(layer, _OBSERVATION_WRAPPERS)
-    return is_declared and not layers.is_ours(layer)
+    return is_declared and not (layers.is_ours(layer) or is_training_only(layer))
+
+
+def moments_of(normalizer: Any) -> dict[str, Any]:
+    """The count, the mean and the variance, with its epsilon, of one of the `NORMALIZERS`."""
+    seen = normalizer.obs_rms
+    variance = seen.var + normalizer.epsilon
+    return {"count": float(seen.count), "mean": seen.mean.copy(), "variance": variance}
 
 
 class PolicyWrappers:
     """Reads the statistics of those wrappers among the layers of a newly built environment."""
 
     def __init__(self, stack: Sequence[Any]) -> None:
-        wrappers = {name: x for name, x in layers.named(list(stack)).items() if x is not stack[-1]}
+        wrappers = {
+            name: x
+            for name, x in list(layers.named(list(stack)).items())[1:]
+            if is_part_of_policy(x)
+        }
+        self._normalizers = {name: x for name, x in wrappers.items() if type(x) in NORMALIZERS}
         self._declaring = {name: x for name, x in wrappers.items() if declares_statistics(x)}
         self._attributes = {
             name: Attributes(stack, [wrapper], own_only=True)
             for name, wrapper in wrappers.items()
-            if is_part_of_policy(wrapper) and name not in self._declaring
+            if name not in self._declaring
         }
 
     def get_state(self, *, has_started: bool = True) -> dict[str, Nest]:
         """By the name of each that has any: its "statistics", or else its changed attributes."""
         if not has_started:
             return {}
-        found = {}
+        found: dict[str, Nest] = {}
         for name, wrapper in self._declaring.items():
             if (statistics := wrapper.get_statistics()) is not None:
                 found[name] = {"statistics": copy.deepcopy(statistics)}
@@ -64,6 +84,8 @@ class PolicyWrappers:
             state = attributes.get_state()
             if state["changes"] or state["declared"] or state["unsaved"]:
                 found[name] = {x: state[x] for x in ("changes", "declared", "table", "unsaved")}
+        for name in self._normalizers.keys() & found.keys():
+            found[name]["moments"] = moments_of(self._normalizers[name])
         return found
 
     def restore_declared(self, state: dict[str, Nest]) -> None:
@@ -77,7 +99,9 @@ def require_plain_data(state: dict[str, Nest]) -> None:
     """Refuses a result of `PolicyWrappers.get_state` that has had to leave something out."""
     for name, saved in state.items():
         for place in saved.get("unsaved", ()):
-            raise StatisticsError(_CANNOT_HAND_ON.format(name, f"{place} is not plain data."))
+            raise StatisticsError(
+                _CANNOT_HAND_ON.format(name, f"{shown(place)} is not plain data.")
+            )
 
 
 def give_statistics(stack: Sequence[Any], state: dict[str, Nest], *, freeze: bool) -> None:
@@ -86,8 +110,11 @@ def give_statistics(stack: Sequence[Any], state: dict[str, Nest], *, freeze: boo
     Args:
         freeze: Whether Gymnasium's normalisers stop updating.
     """
-    for name, wrapper in layers.named(list(stack)).items():
-        if (saved := state.get(name)) is None:
+    wrappers = layers.named(list(stack))
+    for name, saved in state.items():
+        if (wrapper := wrappers.get(name)) is None:
+            if saved.keys() & {"statistics", "moments"}:
+                raise StatisticsError(f"The policy was trained inside {name}, which this lacks.")
             continue
         require_plain_data({name: saved})
         if "statistics" in saved:

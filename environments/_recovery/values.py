@@ -36,6 +36,7 @@ _ARGUMENTS: dict[str, Callable[[Any], Arguments]] = {
     "datetime.timezone": lambda x: (x.__getinitargs__(), ()),
     "decimal.Decimal": _as_text,
     "fractions.Fraction": _in_order("numerator", "denominator"),
+    "pandas.NaTType": _as_text,
     "pandas.Period": lambda x: ((), (("ordinal", x.ordinal), ("freq", x.freqstr))),
     "pandas.Timedelta": _in_order("asm8"),
     "pandas.Timestamp": lambda x: ((int(x.asm8.view("i8")),), (("unit", x.unit), ("tz", x.tz))),
@@ -62,6 +63,6 @@ def made_from(name: str, arguments: Arguments) -> Any:
     """A value of one of the classes above. A checkpoint can name no other."""
     if name not in _ARGUMENTS:
         raise ValueError(f"{name} is not a kind of value that a checkpoint may hold.")
-    package, _, kind = name.partition(".")
+    package, _, kind = name.replace("NaTType", "Timestamp").partition(".")
     __import__(package)
     return getattr(sys.modules[package], kind)(*arguments[0], **dict(arguments[1]))

@@ -9,6 +9,7 @@ import gin
 import gymnasium
 from gymnasium.envs.registration import EnvSpec
 
+from ..._runtime import machine
 from ..._runtime.registration import BINDINGS
 from ...specs import nest
 from .pickling import Pickled
@@ -39,6 +40,7 @@ class ProcessSetup:
     def adopt(self) -> None:
         """Makes them the current process's own."""
         sys.argv[:] = self._argv
+        machine.let_gpu_memory_grow()
         BINDINGS.update(self._bindings)
         for name, pickled in self._registry.items():
             try:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from absl.flags import DEFINE_bool, DEFINE_multi_string, DEFINE_string, FlagValues
 
+from ..._runtime.output import printable
 from ...drivers.py_driver import PyDriver
 from ...environments._core.random_play import RandomPlay
 from ...environments.py_environment import PyEnvironment
@@ -49,7 +50,7 @@ def run(arguments: list[str], flags: FlagValues) -> None:
     with contextlib.ExitStack() as stack:
         env, policy = _players(source, flags, stack)
         with blamed_on("Cannot record"):
-            recorder = Recorder(root_dir, policy.trajectory_spec)
+            recorder = Recorder(root_dir, policy.trajectory_spec, drop_partial=True)
         sources = [job_observers.resolve(flags.observer)]
         extra = stack.enter_context(
             job_observers.JobObservers(sources, policy, root_dir, flags.seed)
@@ -70,7 +71,7 @@ def run(arguments: list[str], flags: FlagValues) -> None:
             print(f"{name}: {value:g}")
     print(
         f"Recorded {episodes.result():,} episodes, {steps.result():,} steps, with mean return "
-        f"{summed(mean_return.result()):,.5g}, in {root_dir}"
+        f"{summed(mean_return.result()):,.5g}, in {printable(str(root_dir))}"
     )
 
 
@@ -94,7 +95,7 @@ def _players(
     console.announce(f"Recording {player}", flags)
     if is_run:
         saved = stack.enter_context(console.opened_run(source, flags))
-        env = stack.enter_context(saved.environment(1, flags.seed))
+        env = stack.enter_context(saved.environment(saved.evaluator(1, flags.seed)))
         return env, saved.agent(env, flags.seed).collect_policy if flags.explore else saved.policy(
             env
         )
@@ -109,4 +110,4 @@ def _players(
         if "env" not in error.settings:
             raise
         raise JobError(f"{error} There is no run's folder of that name either.") from error
-    return assembly.with_time_limit(env, assembly.MAX_EPISODE_STEPS), RandomPlay(env, flags.seed)
+    return assembly.with_time_limit(env, assembly.cap_for(env)), RandomPlay(env, flags.seed)

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from absl.flags import DEFINE_bool, DEFINE_string, FlagValues
 
+from ..._runtime.output import printable
 from .._comparison import groups, plot, report
 from ..errors import JobError
 from . import console
@@ -44,7 +45,7 @@ def read(folders: Sequence[Path]) -> tuple[list[groups.Group], dict[Path, str]]:
     """The groups of finished runs, and why each other run is left out, which it also warns of."""
     runs, left_out = groups.read_runs(folders)
     for path, cause in left_out.items():
-        warnings.warn(f"Leaving out {path}: {cause}", stacklevel=2)
+        warnings.warn(printable(f"Leaving out {path}: {cause}"), stacklevel=2)
     if not runs:
         raise JobError(f"There is no finished run in {', '.join(map(str, folders))}.")
     return groups.grouped(runs), left_out

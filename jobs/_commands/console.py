@@ -9,6 +9,7 @@ from absl import flags as absl_flags
 from absl.flags import FlagValues
 
 from ..._runtime import tf_randomness
+from ..._runtime.output import printable
 from .._gin import config_files
 from .._run_folder.saved_run import SavedRun
 
@@ -86,4 +87,4 @@ def policy_of(run_dir: str, flags: FlagValues) -> str:
 def announce(activity: str, flags: FlagValues) -> None:
     """Says what a command is about to do. Call it before a gin file can load TensorFlow."""
     is_json = "json" in flags and flags.json
-    print(f"{activity}...", file=sys.stderr if is_json else sys.stdout, flush=True)
+    print(printable(f"{activity}..."), file=sys.stderr if is_json else sys.stdout, flush=True)

@@ -47,10 +47,11 @@ def run(arguments: list[str], flags: FlagValues) -> None:
 
 def _evaluate(saved: SavedRun, flags: FlagValues) -> None:
     seed = spawn_seeds([flags.seed, 1], 1)[0] // 2  # Rows count up from it, so seeds lie far apart.
-    with saved.environment(min(_ROWS, flags.episodes), seed) as env:
+    evaluator = saved.evaluator(min(_ROWS, flags.episodes), seed)
+    with saved.environment(evaluator) as env:
         policy = saved.agent(env, flags.seed).collect_policy if flags.explore else saved.policy(env)
         evaluation = evaluate(env, policy, flags.episodes)
-        scores = saved.evaluator(1, seed).metrics(env, evaluation)
+        scores = evaluator.metrics(env, evaluation)
     returns = summed(evaluation.returns, (flags.episodes,)).astype(np.float64)
     low, high = confidence_interval(returns)
     name = saved.setting("env")
@@ -67,7 +68,7 @@ def _evaluate(saved: SavedRun, flags: FlagValues) -> None:
 
     if flags.video:
         gin.bind_parameter("eval/drivetrain.load.render_mode", "rgb_array")
-        with saved.environment(1, seed) as env, blamed_on("Cannot record a video"):
+        with saved.environment(saved.evaluator(1, seed)) as env, blamed_on("Cannot record a video"):
             video.record_video(env, policy, Path(flags.video))
 
 

@@ -3,12 +3,15 @@
 Usage: drivetrain export RUN_DIR [FLAG]...
 """
 
-import warnings
 from pathlib import Path
 from typing import Any
 
-from absl.flags import DEFINE_string, FlagValues
+import numpy as np
+from absl.flags import DEFINE_enum, DEFINE_string, FlagValues
 
+from ..._runtime.output import printable
+from ...specs import Array
+from .._run_folder.saved_run import SavedRun
 from ..errors import JobError, blamed_on
 from . import console
 
@@ -17,6 +20,8 @@ def define_flags(flags: FlagValues) -> None:
     """Adds this command's flags."""
     summary = "Where to write; by default RUN_DIR/export, or export_best and so on."
     DEFINE_string("output_dir", None, summary, flags)
+    summary = "Whether the export normalises observations as the run's wrapper did."
+    DEFINE_enum("statistics", None, ["include", "omit"], summary, flags)
     console.define_run_flags(flags)
     DEFINE_string("env", None, "Gives the specs, if the run is too old to hold them.", flags)
 
@@ -27,6 +32,7 @@ def run(arguments: list[str], flags: FlagValues) -> None:
         raise JobError(f"export takes one run's folder; got {arguments or 'none'}.")
     console.announce(f"Exporting {console.policy_of(arguments[0], flags)}", flags)
     with console.opened_run(arguments[0], flags) as saved:
+        normalization = _normalization(saved, flags.statistics)
         policy: Any = saved.policy(saved.specs)
 
     from ...policies import export  # Only now: the run's config may have to load TensorFlow first.
@@ -37,8 +43,29 @@ def run(arguments: list[str], flags: FlagValues) -> None:
     if taken := [path for path in paths if path.exists()]:
         raise JobError(f"{taken[0]} exists already. Choose another --output_dir.")
     with blamed_on("Cannot export"):
-        export.export_policy(policy, directory)
-    for name in saved.statistics.wrappers:
-        message = f"The export does not hold what the wrapper {name} learned in training."
-        warnings.warn(f"{message} Give it observations as that wrapper leaves them.", stacklevel=1)
-    print(f"Wrote {paths[0]} and {paths[1]}")
+        export.export_policy(policy, directory, normalization=normalization)
+    print(printable(f"Wrote {paths[0]} and {paths[1]}"))
+
+
+def _normalization(saved: SavedRun, choice: str | None) -> tuple[Array, Array] | None:
+    """The mean and the deviation to apply to observations, over the data of all rows."""
+    if choice == "omit" or not saved.learners:
+        return None
+    names = " and ".join(saved.learners)
+    if choice is None:
+        raise JobError(
+            f"The policy was trained inside {names}, and acts well only on observations as that "
+            "leaves them. Pass --statistics include for an export that normalises them itself, or "
+            "--statistics omit if you will apply the wrapper."
+        )
+    if not (moments := saved.moments()):
+        raise JobError(
+            f"An export cannot hold what {names} learned: it can only for Gymnasium's "
+            "NormalizeObservation, as the last wrapper that changes observations. Pass "
+            "--statistics omit, and apply the wrappers yourself."
+        )
+    counts, means, variances = (
+        np.array([x[y] for x in moments]) for y in ("count", "mean", "variance")
+    )
+    mean = np.average(means, axis=0, weights=counts)
+    return mean, np.sqrt(np.average(variances + (means - mean) ** 2, axis=0, weights=counts))

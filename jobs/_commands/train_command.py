@@ -13,6 +13,7 @@ from pathlib import Path
 import gin
 from absl.flags import DEFINE_boolean, DEFINE_multi_string, DEFINE_string, FlagValues
 
+from ..._runtime.output import printable
 from .._comparison import groups, report
 from .._gin import config_files
 from .._loop.stop_signals import Stopped
@@ -73,7 +74,7 @@ def _train_each(seeds: list[int], parent: Path) -> None:
     advice = f"To continue, run the same command with --root_dir {shlex.quote(str(parent))}"
     for number, seed in enumerate(seeds, 1):
         folder = parent / f"seed_{seed}"
-        print(f"Seed {seed}, {number} of {len(seeds)}, in {folder}", flush=True)
+        print(f"Seed {seed}, {number} of {len(seeds)}, in {printable(str(folder))}", flush=True)
         gin.bind_parameter("drivetrain.train.seed", seed)  # So that its stored config has it.
         try:
             train(folder)

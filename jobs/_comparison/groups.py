@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from ..._runtime.output import printable
 from ...environments._recovery.checksums import checksum
 from ...specs import Nest
 from .._gin import run_settings
@@ -54,12 +55,23 @@ def read_runs(folders: Sequence[Path]) -> tuple[list[FinishedRun], dict[Path, st
         raise JobError(f"There is no folder {missing[0]}.")
     runs, left_out = [], {}
     seen: set[Path] = set()
+    by_results: dict[tuple[int, int, float], list[FinishedRun]] = {}
     for path in itertools.chain.from_iterable(_run_folders(folder, seen) for folder in folders):
         try:
-            runs.append(_read(path))
+            run = _read(path)
+            twins = by_results.setdefault((run.seed, run.env_steps, run.score), [])
+            if original := next((other for other in twins if _is_copy(run, other)), None):
+                raise JobError(f"it has the settings, the seed and the results of {original.path}.")
+            twins.append(run)
+            runs.append(run)
         except (JobError, OSError) as error:
             left_out[path] = one_line(error)
     return runs, left_out
+
+
+def _is_copy(one: FinishedRun, other: FinishedRun) -> bool:
+    returns = [[x.get("mean_return") for x in run.log] for run in (one, other)]
+    return returns[0] == returns[1] and not _differing(True, one, other)
 
 
 def _run_folders(folder: Path, seen: set[Path]) -> Iterator[Path]:
@@ -71,7 +83,7 @@ def _run_folders(folder: Path, seen: set[Path]) -> Iterator[Path]:
             yield folder
         children = sorted(child for child in folder.iterdir() if child.is_dir())
     except OSError as error:
-        warnings.warn(f"Cannot look into {folder}: {error.strerror}.", stacklevel=2)
+        warnings.warn(printable(f"Cannot look into {folder}: {error.strerror}."), stacklevel=2)
         return
     for child in children:
         yield from _run_folders(child, seen)
@@ -110,11 +122,8 @@ def grouped(runs: Sequence[FinishedRun]) -> list[Group]:
         peers = next((x for x in alike if not any(differing(run, other) for other in x)), None)
         if peers is None:
             alike.append([run])
-            continue
-        if twins := [other.path for other in peers if other.seed == run.seed]:
-            message = f"{run.path} repeats the settings and seed of {twins[0]}, and counts again."
-            warnings.warn(message, stacklevel=2)
-        peers.append(run)
+        else:
+            peers.append(run)
 
     # A setting that is new in a release is known only to the later runs of a group.
     fullest = [max(peers, key=lambda run: len(run_settings.flat(run.settings))) for peers in alike]
@@ -135,14 +144,17 @@ def _differing(callbacks_count: bool, one: FinishedRun, other: FinishedRun) -> s
     if names := {name for name in found if found[name].role in roles} - {_SEED}:
         return names
     before, now = one.identity, other.identity
-    if before.changed_episode(now) or before.changed_schedules(now):
+    if before.changed_episode(now) or before.changed_tables(now) or before.changed_schedules(now):
         return {"behaviour"}
     return {"code"} if before.changed_code(now) else set()
 
 
 def _labels(identity: Identity) -> dict[str, str]:
     """Stand-ins for settings, which tell apart groups whose real settings are the same."""
-    parts = {"behaviour": (identity.episode, identity.schedules), "code": identity.code}
+    parts = {
+        "behaviour": (identity.episode, identity.tables, identity.schedules),
+        "code": identity.code,
+    }
     return {name: f"#{checksum(part, {}):08x}" for name, part in parts.items()}
 
 

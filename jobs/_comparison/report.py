@@ -1,5 +1,6 @@
 """Says how groups of runs scored: in a table for people, and in a dict for programs."""
 
+import ast
 import math
 import re
 from collections.abc import Mapping, Sequence
@@ -8,11 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from ..._runtime.output import printable
 from .groups import Group
 from .statistics import interquartile_mean, interval
 
 _FEW_RUNS = 10
 _WIDE = 120
+_QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 
 
 def as_dict(groups: Sequence[Group], left_out: Mapping[Path, str]) -> dict[str, Any]:
@@ -62,7 +65,7 @@ def _folder(group: Group) -> str:
     """The innermost that holds all its runs, as their paths were given."""
     paths = [run.path for run in group.runs]
     shared = (x for x in (paths[0], *paths[0].parents) if all(y.is_relative_to(x) for y in paths))
-    return str(next(shared, "-"))
+    return printable(str(next(shared, "-")))
 
 
 def short_settings(groups: Sequence[Group]) -> list[dict[str, str | None]]:
@@ -78,7 +81,10 @@ def short_settings(groups: Sequence[Group]) -> list[dict[str, str | None]]:
 
 
 def _plain(text: str | None) -> str | None:
-    return text and re.sub(r"@|\bdrivetrain\.|^'|'$", "", text)
+    """Without gin's marks on references, and without the quotes around a whole text."""
+    if not text or re.fullmatch(_QUOTED, text):
+        return text and printable(ast.literal_eval(text))
+    return re.sub(rf"({_QUOTED})|@|\bdrivetrain\.", lambda found: found[1] or "", text)
 
 
 def _endings(name: str) -> list[str]:

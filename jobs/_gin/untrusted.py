@@ -31,7 +31,7 @@ _HARMLESS = (
 )
 _SIMULATORS = "ale_py", "drivetrain", "gymnasium", "minatar", "minigrid"
 _BUNDLED_NAME = re.compile(
-    r"(bsuite:)?\w+/\d+|dm_control:\w+/\w+|(mpe2|pettingzoo)[\w.]*:(parallel_|raw_)?env"
+    r"(bsuite:)?\w+/\d+|dm_control:\w+/\w+|(mpe2|pettingzoo)(\.\w+)*:(parallel_|raw_)?env"
 )
 _FAMILIES = "ALE/", "MinAtar/", "MiniGrid-", "BabyAI-"
 

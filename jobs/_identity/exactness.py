@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Callable
 from pathlib import Path
 
-from ..._runtime import exactness
+from ..._runtime import exactness, machine
 from ..._runtime.exactness import (
     ChangeWarning,
     InexactWarning,
@@ -56,15 +56,17 @@ class Exactness:
         """
         before, now = Identity(**saved["identity"]), self._identity
         self.reasons += saved["inexact_because"]
-        self._is_lenient |= saved["is_migrated"]
+        self._is_lenient |= saved["is_migrated"]  # An older format holds too little to judge by.
         changes = [f"The source of {name} has changed." for name in before.changed_code(now)]
         if difference := before.changed_episode(now):
             changes.append(f"The environment behaves differently, first in {difference}.")
+        changes += [f"{x} holds other data." for x in before.changed_tables(now)]
         changes += [f"The agent's {name} has changed." for name in before.changed_schedules(now)]
         versions = before.changed_versions(now)
         if not (changes or versions) and _starts_elsewhere(before, now, rebuild):
             changes.append("The agent is built with other first weights.")
         self._should_repeat &= before.repeats and not versions
+        versions += ["it computes on a GPU"] * machine.uses_gpu()
         roundings = [f"The run may not go on bit for bit: {x}." for x in versions]
         self._notices = [(InexactWarning, text) for text in changes + roundings]
         if changes and not self._is_lenient:

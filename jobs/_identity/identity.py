@@ -27,8 +27,11 @@ class Identity:
     Attributes:
         code: Checksums of the user's source, by the name of the module or the definition.
         episode: What the environment played in a `trial`.
+        tables: A checksum of each array, table and long list that the environment only reads.
         repeats: Whether a second environment played the same.
         draws_globally: Whether they drew from `np.random` or `random`.
+        learners: The wrappers that are part of the policy and were seen to carry state over.
+        is_foldable: Whether an export can hold their statistics.
         schedules: The values of each of the agent's schedules, at a few fixed points.
         first_weights: A summary of each array of floats in the new agent's state.
         versions: Those of Python and the packages, and the kind of processor.
@@ -36,8 +39,11 @@ class Identity:
 
     code: dict[str, list[int]] = dataclasses.field(default_factory=dict)
     episode: dict[str, Array] | None = None
+    tables: dict[str, int] = dataclasses.field(default_factory=dict)
     repeats: bool = False
     draws_globally: bool = False
+    learners: list[str] | None = None
+    is_foldable: bool = False
     schedules: dict[str, list[float]] = dataclasses.field(default_factory=dict)
     first_weights: Array | None = None
     versions: dict[str, str] = dataclasses.field(default_factory=dict)
@@ -57,8 +63,11 @@ class Identity:
         return cls(
             code=examined.get("code", {}) | source_code.checksums_of([*parts, agent]),
             episode=examined.get("episode"),
+            tables=examined.get("tables", {}),
             repeats=examined.get("repeats", False),
             draws_globally=examined.get("draws_globally", False),
+            learners=examined.get("learners"),
+            is_foldable=examined.get("is_foldable", False),
             schedules={x: [_value(schedules[x], at) for at in _PROGRESS] for x in schedules},
             first_weights=summary_of(state),
             versions=examined.get("versions", {}) | _versions(),
@@ -75,6 +84,13 @@ class Identity:
         if not (self.repeats and now.repeats and self.episode and now.episode):
             return None
         return trial.difference(self.episode, now.episode)
+
+    def changed_tables(self, now: Self) -> list[str]:
+        """The places of the tables that differ. Another machine may round them otherwise."""
+        differing = [
+            name for name, total in self.tables.items() if now.tables.get(name, total) != total
+        ]
+        return [] if self.changed_versions(now) else differing
 
     def changed_schedules(self, now: Self) -> list[str]:
         """The names of the agent's schedules that differ."""
@@ -98,7 +114,7 @@ def _versions() -> dict[str, str]:
     return {name: str(version) for name, version in found.items() if version} | {
         "drivetrain": __version__,
         "Python": ".".join(platform.python_version_tuple()[:2]),
-        "the processor": machine.processor(),
+        "the processor": machine.processor() + " with a GPU" * machine.uses_gpu(),
         "TF_ENABLE_ONEDNN_OPTS": machine.onednn_setting(),
     }
 

@@ -3,8 +3,11 @@
 import dataclasses
 from typing import Any, Self
 
+import numpy as np
+
 from ...specs import ArraySpec, BoundedArraySpec, Nest, as_array_specs, nest
 from ...trajectories import TimeStep
+from ..errors import JobError
 from ..experience_source import HasSpecs
 
 
@@ -25,6 +28,14 @@ class StoredSpecs:
     def action_spec(self) -> Nest:
         return self.specs[1]
 
+    def require_in(self, env: HasSpecs, subject: str, *settings: str) -> None:
+        """Refuses an environment with other observations or actions, and calls it `subject`."""
+        if differences := _differences(self, self.of(env)):
+            raise JobError(
+                f"{subject} has other specs than the policy was trained for: {differences[0]}.",
+                *settings,
+            )
+
     def as_data(self) -> Nest:
         """The containers with `None` for each spec, and the specs' fields in the same order."""
         containers = nest.map_structure(lambda _: None, self.specs)
@@ -34,6 +45,34 @@ class StoredSpecs:
     def from_data(cls, data: Nest) -> Self:
         """The inverse of `as_data`."""
         return cls(nest.pack_as(data["containers"], map(_spec, data["leaves"])))
+
+
+def _differences(trained: StoredSpecs, given: StoredSpecs) -> list[str]:
+    old, new = (
+        dict(
+            nest.named_leaves(x.time_step_spec().observation, "observation")
+            + nest.named_leaves(x.action_spec(), "action")
+        )
+        for x in (trained, given)
+    )
+    if lacking := [path for path in old if path not in new]:
+        added = "".join(f", and has {path}" for path in new if path not in old)
+        return [f"it lacks {', '.join(lacking)}{added}"]
+    if list(old) != list(new):
+        return [f"it has {', '.join(new)} in place of {', '.join(old)}"]
+    return [x for path in old if (x := _difference(path, old[path], new[path]))]
+
+
+def _difference(path: str, old: ArraySpec, new: ArraySpec) -> str:
+    if (old.shape, old.dtype) != (new.shape, new.dtype):
+        return f"{path} was {old.dtype} {list(old.shape)} and is {new.dtype} {list(new.shape)}"
+    specs = [BoundedArraySpec.from_spec(x) for x in (old, new) if x.dtype.kind in "iuf"]
+    for side in ("minimum", "maximum") if specs else ():
+        was, now = (np.broadcast_to(getattr(x, side), x.shape) for x in specs)
+        for index in map(tuple, np.argwhere(was != now)[:1]):
+            place = path + "".join(f"[{i}]" for i in index)
+            return f"the {side} of {place} was {was[index]:g} and is {now[index]:g}"
+    return ""
 
 
 def _fields(spec: ArraySpec) -> Nest:

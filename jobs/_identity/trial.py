@@ -1,7 +1,9 @@
 """Plays a short, fixed sequence of steps in an environment, to see how it behaves."""
 
 import contextlib
+import inspect
 import sys
+import time
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -10,9 +12,12 @@ import numpy as np
 
 from ..._runtime.randomness import OwnGlobalGenerators
 from ..._runtime.user_code import package_of
+from ...environments._adapt import adapt
 from ...environments._core.random_play import RandomPlay
 from ...environments._core.seeding import try_seed
-from ...environments._recovery.job_rows import stacks_of
+from ...environments._recovery.built_objects import BuiltObjects
+from ...environments._recovery.job_rows import hidden_row_maker, stacks_of
+from ...environments._recovery.single_row import GuestRow
 from ...environments.py_environment import PyEnvironment
 from ...specs import Array, Nest, nest
 from . import source_code
@@ -21,10 +26,15 @@ from .wrapper_roles import WrapperWatch
 SEED = 2**20
 """The same in every run, so that runs can be compared with each other."""
 
-_STEPS = 128
+_LEAST_STEPS, _MOST_STEPS = 128, 1000
+_SECONDS = 1  # After these, it does not wait for the end of an episode.
 _MOST_COLUMNS = 32
 _ROUNDING = 1e-5  # As a share of a column's largest value.
 _GROWTH = 100  # How much one step may magnify the earlier differences.
+_HIDDEN = (
+    "The wrapper {} is inside a batch whose rows the job cannot reach, so the scores would be "
+    "wrong. Have env give one environment, and set num_envs and num_workers."
+)
 
 Builder = Callable[[], PyEnvironment]
 
@@ -35,9 +45,10 @@ def examine(build: Builder) -> dict[str, Nest]:
     episode         the actions, and the observations, rewards and endings that they led to
     repeats         whether both played it alike
     draws_globally  whether they draw from `np.random` or `random`
-    code            the checksums of their layers' source
+    code            the checksums of the source of their layers, and of what those call
     versions        those of their layers' packages
-    fault           what is wrong with a wrapper
+    tables          a checksum of each table that both are built with, and that playing leaves alone
+    fault and more  see `WrapperWatch.findings`
 
     An error ends this early, and is left for the job to meet and report.
     """
@@ -45,18 +56,47 @@ def examine(build: Builder) -> dict[str, Nest]:
     with warnings.catch_warnings(action="ignore"), contextlib.suppress(Exception):
         with OwnGlobalGenerators(SEED), build() as env:
             layers = [layer for stack in stacks_of(env) for layer in stack]
-            found["code"], found["versions"] = source_code.checksums_of(layers), _versions(layers)
+            reached = [x for built in _built(env) for x in built.known.values() if _is_code(x)]
+            found["code"] = source_code.checksums_of(layers + reached)
+            found["versions"] = _versions(layers)
+            tables = _tables(env)
             with (generators := OwnGlobalGenerators(SEED)):
                 episode = _play(env)
+            steps, tables = len(episode["reward"]) - 1, tables & _tables(env)
         with OwnGlobalGenerators(SEED), build() as env:
-            watch = WrapperWatch(env)
+            found["tables"], watch = dict(tables & _tables(env)), WrapperWatch(env)
             with OwnGlobalGenerators(SEED):
-                repeats = not difference(episode, _play(env))
+                repeats = not difference(episode, _play(env, steps))
             found |= {"episode": episode, "repeats": repeats}
             found["draws_globally"] = generators.have_moved()
-            with OwnGlobalGenerators(SEED):
-                found["fault"] = watch.fault(lambda: (try_seed(env, SEED), _play(env)))
+            found |= _findings(watch, env, steps)
+            make_row = hidden_row_maker(env)
+        if make_row:
+            with OwnGlobalGenerators(SEED), adapt(make_row()) as row:
+                watch = WrapperWatch(row)
+                try_seed(row, SEED)
+                _play(row, _LEAST_STEPS)
+                hidden = _findings(watch, row, _LEAST_STEPS)
+            faults = map(_HIDDEN.format, hidden["learners"] + hidden["training_only"])
+            found["fault"] = found["fault"] or hidden["fault"] or next(faults, "")
     return found
+
+
+def _findings(watch: WrapperWatch, env: PyEnvironment, steps: int) -> dict[str, Nest]:
+    with OwnGlobalGenerators(SEED):
+        return watch.findings(lambda: (try_seed(env, SEED), _play(env, steps)))
+
+
+def _built(env: PyEnvironment) -> list[BuiltObjects]:
+    return [x.built for stack in stacks_of(env) for x in stack if isinstance(x, GuestRow)]
+
+
+def _is_code(thing: object) -> bool:
+    return inspect.isfunction(thing) or inspect.isclass(thing)
+
+
+def _tables(env: PyEnvironment) -> set[tuple[str, int]]:
+    return {pair for built in _built(env) for pair in built.tables().items()}
 
 
 def _versions(layers: list[Any]) -> dict[str, str]:
@@ -65,13 +105,24 @@ def _versions(layers: list[Any]) -> dict[str, str]:
     return {name: version for name, version in versions.items() if isinstance(version, str)}
 
 
-def _play(env: PyEnvironment) -> dict[str, Array]:
-    """A table `[steps, columns]` for each part. Row t of "action" led to row t of the others."""
-    policy, time_step = RandomPlay(env, SEED), env.reset()
-    actions, steps = [], [time_step]
-    for _ in range(_STEPS):
+def _play(env: PyEnvironment, count: int | None = None) -> dict[str, Array]:
+    """A table `[steps, columns]` for each part. Row t of "action" led to row t of the others.
+
+    Without a `count` of steps, it tries to see an episode end, where much of a reward may lie.
+    """
+    policy, deadline, has_ended = RandomPlay(env, SEED), time.monotonic() + _SECONDS, False
+    actions, steps = list[Nest](), [env.reset()]
+    while len(actions) < (count or _MOST_STEPS):
         actions.append(policy.action(steps[-1]).action)
-        steps.append(env.step(actions[-1]))
+        step = env.step(actions[-1])
+        has_ended |= bool(np.any(step.is_last()))
+        steps.append(step)
+        if (
+            not count
+            and len(actions) >= _LEAST_STEPS
+            and (has_ended or time.monotonic() > deadline)
+        ):
+            break
     parts = {
         "action": [actions[0], *actions],
         "observation": [x.observation for x in steps],
@@ -98,7 +149,8 @@ def difference(one: dict[str, Array], other: dict[str, Array]) -> str:
     """
     errors = {}
     for name in one:
-        old, new = np.nan_to_num(one[name]).astype(float), np.nan_to_num(other[name]).astype(float)
+        steps = min(len(one[name]), len(other[name]))
+        old, new = (np.nan_to_num(x[name][:steps]).astype(float) for x in (one, other))
         if old.shape != new.shape:
             return f"the size of its {name}"
         scale = np.maximum(abs(old), abs(new)).max(axis=0, initial=1e-30)

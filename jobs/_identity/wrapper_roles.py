@@ -1,4 +1,4 @@
-"""Finds a wrapper on which a policy would depend, and whose state evaluation would not get."""
+"""Sees which wrappers a policy depends on, and whether evaluation can get their state."""
 
 import itertools
 from collections.abc import Callable
@@ -10,14 +10,17 @@ from ...environments._recovery import layers, objects, statistics
 from ...environments._recovery.built_objects import BuiltObjects
 from ...environments._recovery.checksums import checksum
 from ...environments._recovery.job_rows import stacks_of, wrap_rows
+from ...environments._recovery.scores import is_training_only
 from ...environments.py_environment import PyEnvironment
+from ...environments.wrappers import ActionMaskWrapper, HistoryWrapper
+from ...environments.wrappers.observations import ObservationWrapper
 from ...specs import Nest, nest
 
 _UNDECLARED = (
     "The wrapper {} changes observations and carries state from one episode to the next, so the "
-    "policy would be evaluated on other observations than it was trained on. Give it "
+    "policy might be evaluated on other observations than it was trained on. Give it "
     "get_statistics() and set_statistics(statistics); if evaluation should start it as it was "
-    "built, have the first return None."
+    "built, have the first return None. If only training needs it, set training_only = True."
 )
 
 
@@ -25,37 +28,73 @@ class WrapperWatch:
     """Watches the wrappers of a new environment while it plays."""
 
     def __init__(self, env: PyEnvironment) -> None:
-        stacks = stacks_of(env)
+        self._stacks = stacks_of(env)
         self._watched = [
             _Watched(stack, wrapper, inner)
-            for stack in stacks
+            for stack in reversed(self._stacks)
             for inner, wrapper in itertools.pairwise(reversed(stack))
-            if not (layers.is_bundled(wrapper) or statistics.is_part_of_policy(wrapper))
+            if not (layers.is_ours(wrapper) or is_training_only(wrapper))
         ]
-        self._policy_wrappers = [statistics.PolicyWrappers(stack) for stack in stacks]
+        self._policy_wrappers = [statistics.PolicyWrappers(stack) for stack in self._stacks]
         if env.batched:
             wrap_rows(env, lambda row, _: row)  # It looks up the rows' `step` again.
 
-    def fault(self, play_again: Callable[[], object]) -> str:
-        """What is wrong with one of them; empty if nothing. It may have the same steps played."""
-        try:
-            for wrappers in self._policy_wrappers:
-                statistics.require_plain_data(wrappers.get_state())
-        except statistics.StatisticsError as error:
-            return str(error)
-        suspects = [watched for watched in self._watched if watched.changes_observations]
+    def findings(self, play_again: Callable[[], object]) -> dict[str, Nest]:
+        """What the play has shown. It may have the same steps played once more.
+
+        fault          what is wrong with one of the wrappers; empty if nothing
+        doubt          the same for one whose state has not been seen to reach its observations
+        learners       the names of those that are part of the policy and carry state over
+        training_only  the names of those that evaluation leaves out
+        is_foldable    whether the only learner is a normaliser whose output the policy sees
+        """
+        fault, declared = "", set[str]()
+        for state in [wrappers.get_state() for wrappers in self._policy_wrappers]:
+            declared |= {name.partition("#")[0] for name in state if "statistics" in state[name]}
+            try:
+                statistics.require_plain_data(state)
+            except statistics.StatisticsError as error:
+                fault = str(error)
+        changing = [x for x in self._watched if x.changes_observations or x.name in declared]
+        suspects = [x for x in changing if x.is_part_of_policy or not layers.is_bundled(x.wrapper)]
         before = [watched.start_over() for watched in suspects]
         if suspects:
             play_again()
-        carrying = [x for x, old in zip(suspects, before, strict=True) if x.start_over() != old]
-        return _UNDECLARED.format(carrying[0].name) if carrying else ""
+        carrying, doubt = [], ""
+        for watched, (outputs, old_state) in zip(suspects, before, strict=True):
+            new_outputs, new_state = watched.start_over()
+            if (outputs, old_state) != (new_outputs, new_state) or watched.name in declared:
+                carrying.append(watched)
+                if not watched.is_part_of_policy:
+                    doubt = doubt or _UNDECLARED.format(watched.name)
+                    fault = fault or doubt * (outputs != new_outputs)
+        everything = [layer for stack in reversed(self._stacks) for layer in reversed(stack)]
+        return {
+            "fault": fault,
+            "doubt": doubt,
+            "learners": [x.name for x in carrying if x.is_part_of_policy],
+            "training_only": [type(x).__name__ for x in everything if is_training_only(x)],
+            "is_foldable": len(carrying) == 1
+            and carrying[0] is changing[-1]
+            and _is_last_normalizer(carrying[0].wrapper, everything),
+        }
+
+
+def _is_last_normalizer(wrapper: Any, inside_out: list[Any]) -> bool:
+    """Whether it is Gymnasium's, and none of our wrappers changes observations after it."""
+    outer = itertools.dropwhile(lambda layer: layer is not wrapper, inside_out)
+    changing = ActionMaskWrapper, HistoryWrapper, ObservationWrapper
+    return type(wrapper) in statistics.NORMALIZERS and not any(
+        isinstance(x, changing) for x in outer
+    )
 
 
 class _Watched:
     """Notes what a wrapper gives. After `start_over` it gets the same input as the first time."""
 
     def __init__(self, stack: list[Any], wrapper: Any, inner: Any) -> None:
-        self.name, self.changes_observations = type(wrapper).__name__, False
+        self.wrapper, self.name, self.changes_observations = wrapper, type(wrapper).__name__, False
+        self.is_part_of_policy = statistics.is_part_of_policy(wrapper)
         self._inputs: list[Any] = []
         self._outputs: list[int] = []
         self._calls = 0

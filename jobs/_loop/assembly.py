@@ -3,18 +3,22 @@
 import inspect
 from typing import Any
 
+from ..._runtime import machine
 from ..._runtime.keras_backend import require_tensorflow_backend
 from ...agents.agent import Agent, AgentFactory
+from ...environments._adapt import adapt
 from ...environments._games.agent_rows import agent_rows_in
+from ...environments._recovery.job_rows import hidden_row_maker, stacks_of
+from ...environments._recovery.layers import has_time_limit
 from ...environments.py_environment import PyEnvironment
 from ...environments.wrappers import TimeLimit
 from ...replay_buffers._storage.lending import lending
 from ...specs import Nest
-from ..errors import JobError, blamed_on, one_line, require_members
+from ..errors import JobError, blamed_on, one_line, require_members, suggestion
 from ..experience_source import HasSpecs
 
 MAX_EPISODE_STEPS = 10_000
-"""Where jobs truncate an episode that they must play to its end, unless told otherwise."""
+"""Where jobs truncate an episode that they must play to its end, if it has no limit of its own."""
 
 
 def build_agent(factory: AgentFactory | None, env: HasSpecs, seed: int) -> Agent:
@@ -24,6 +28,7 @@ def build_agent(factory: AgentFactory | None, env: HasSpecs, seed: int) -> Agent
             "Bind drivetrain.train.agent to an agent's class, such as @drivetrain.PPOAgent. "
             "From Python, pass agent=PPOAgent, or a functools.partial of it."
         )
+    machine.let_gpu_memory_grow()
     named = getattr(factory, "func", factory)
     name = getattr(named, "__name__", repr(named))
     try:
@@ -40,9 +45,15 @@ def build_agent(factory: AgentFactory | None, env: HasSpecs, seed: int) -> Agent
 
 
 def _takes_seed(factory: AgentFactory) -> bool:
-    """Whether an agent's callable can be given `seed=`."""
-    parameters = inspect.signature(factory).parameters.values()
-    return any(x.name == "seed" or x.kind is x.VAR_KEYWORD for x in parameters)
+    """Whether an agent's callable can be given `seed=`. It refuses a misspelt keyword."""
+    function = getattr(factory, "func", factory)
+    parameters = inspect.signature(function).parameters
+    if any(x.kind is x.VAR_KEYWORD for x in parameters.values()):
+        return True
+    for wrong in sorted(getattr(factory, "keywords", {}).keys() - parameters.keys()):
+        name = getattr(function, "__name__", "The agent")
+        raise JobError(f"{name} has no argument {wrong!r}.{suggestion(wrong, parameters)}", "agent")
+    return "seed" in parameters
 
 
 def require_seed(factory: AgentFactory) -> None:
@@ -69,8 +80,19 @@ def may_lack_replay(agent: Agent) -> bool:
     return isinstance(agent, KerasAgent) and hasattr(agent, "replay")
 
 
-def with_time_limit(env: PyEnvironment, max_episode_steps: int) -> PyEnvironment:
+def cap_for(env: PyEnvironment) -> int | None:
+    """`MAX_EPISODE_STEPS`, unless the environment, or its first row, has a time limit."""
+    is_limited = any(has_time_limit(layer) for stack in stacks_of(env) for layer in stack)
+    if not is_limited and (make_row := hidden_row_maker(env)):
+        with adapt(make_row()) as row:
+            return cap_for(row)
+    return None if is_limited else MAX_EPISODE_STEPS
+
+
+def with_time_limit(env: PyEnvironment, max_episode_steps: int | None) -> PyEnvironment:
     """The batch with a time limit, on each row if it can reset single ones, or on each game."""
+    if max_episode_steps is None:
+        return env
     if rows := agent_rows_in(env):
         rows.games = TimeLimit(rows.games, max_episode_steps)
     return TimeLimit(env, max_episode_steps) if env.can_reset_rows else env

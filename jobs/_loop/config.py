@@ -59,7 +59,7 @@ class JobConfig:
     info_observers: Annotated[Sequence[Any], Role.WATCHES]
     schedule_steps: Annotated[Interval, Role.ENDS]
     eval_episodes: Count
-    eval_max_episode_steps: Count
+    eval_max_episode_steps: Interval
     eval_interval: Interval
     log_interval: Interval
     checkpoint_seconds: Annotated[float, Role.FREE]

@@ -5,11 +5,10 @@ import math
 import numpy as np
 
 from ...drivers.evaluation import Evaluation
+from ...environments._recovery.scores import KEPT_EPISODES
 from ...specs import Array, Nest, nest
 from ...trajectories import Trajectory
 from ...trajectories._episodes.totals import unroll_totals
-
-_AVERAGED_EPISODES = 20
 
 
 class EpisodeStatistics:
@@ -29,7 +28,7 @@ class EpisodeStatistics:
         real = ~trajectory.is_boundary()
         steps = np.stack([summed(trajectory.reward, real.shape) * real, real], axis=-1)
         self._running, ended = unroll_totals(self._running, trajectory, steps)
-        self._latest = np.concatenate([self._latest, ended])[-_AVERAGED_EPISODES:]
+        self._latest = np.concatenate([self._latest, ended])[-KEPT_EPISODES:]
         self._episodes += len(ended)
         self.env_steps += int(np.count_nonzero(real))
 

@@ -11,13 +11,15 @@ from ...drivers.evaluation import Evaluation, evaluate
 from ...environments._games.agent_rows import agent_rows_in
 from ...environments._recovery.job_rows import Statistics
 from ...environments._recovery.single_row import SameEnvironmentError
+from ...environments._workers.apart import call_apart
 from ...environments.py_environment import PyEnvironment
 from ...policies.py_policy import PyPolicy
+from .._identity.stored_specs import StoredSpecs
 from . import assembly
 from .config import JobConfig
 from .environment_names import Maker
 from .episode_statistics import summary
-from .job_batches import Wrapper, load_batch, load_in_workers
+from .job_batches import Wrapper, load_batch, load_in_workers, load_one, require_seeded
 
 
 @dataclasses.dataclass
@@ -25,6 +27,7 @@ class Evaluator:
     """Builds new environments each time, so that only the policy differs, even after a resume.
 
     Where they cannot be built beside each other or beside training's, one runs in a worker.
+    Without `max_episode_steps`, an environment that has no time limit gets the default cap.
     """
 
     name: Maker
@@ -32,8 +35,9 @@ class Evaluator:
     num_workers: int
     rows: int
     seed: int
-    max_episode_steps: int
+    max_episode_steps: int | None
     _stands_apart: bool = False
+    _has_own_limit: bool = False
 
     @classmethod
     def of(cls, config: JobConfig, seed: int) -> Self:
@@ -43,7 +47,17 @@ class Evaluator:
 
     def load(self, statistics: Statistics) -> PyEnvironment:
         """The batch, with its time limit."""
-        return assembly.with_time_limit(self._batch(statistics), self.max_episode_steps)
+        env = require_seeded(self._batch(statistics), self.seed)
+        if self.max_episode_steps is None and not self._has_own_limit:
+            self.max_episode_steps = (
+                call_apart(self._cap) if self._stands_apart else assembly.cap_for(env)
+            )
+            self._has_own_limit = self.max_episode_steps is None
+        return assembly.with_time_limit(env, self.max_episode_steps)
+
+    def _cap(self) -> int | None:
+        with load_one(self.name, self.wrappers, self.seed, Statistics()) as env:
+            return assembly.cap_for(env)
 
     def _batch(self, statistics: Statistics) -> PyEnvironment:
         name, wrappers, seed = self.name, self.wrappers, self.seed
@@ -61,10 +75,14 @@ class Evaluator:
         self._stands_apart = True
         return env
 
-    def check(self) -> None:
-        """Shows a mistake in the settings before training does any work."""
-        with OwnGlobalGenerators(self.seed):
-            self.load(Statistics()).close()
+    def check(self, specs: StoredSpecs) -> None:
+        """Shows a mistake in the settings before training, on these `specs`, does any work."""
+        with OwnGlobalGenerators(self.seed), self.load(Statistics()) as env:
+            specs.require_in(env, "The environment of evaluation")
+
+    def with_fresh_episodes(self, rows: int) -> Self:
+        """One whose seeds follow those of this one, whose batch has at most so many `rows`."""
+        return dataclasses.replace(self, seed=self.seed + rows)
 
     def score(self, policy: PyPolicy, episodes: int, statistics: Statistics) -> dict[str, float]:
         """The metrics for the log. The global generators stay as training left them."""

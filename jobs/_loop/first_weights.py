@@ -1,10 +1,15 @@
 """Starts a new run from what another has learned."""
 
+import contextlib
 from pathlib import Path
 from typing import Any
 
+from ..._runtime.registration import OwnBindings
+from .._identity.stored_specs import StoredSpecs
 from .._run_folder import checkpoints
+from .._run_folder.saved_run import SavedRun
 from ..errors import JobError, one_line
+from ..experience_source import HasSpecs
 
 
 class FirstWeights:
@@ -29,8 +34,23 @@ class FirstWeights:
             return checkpoints.load(self._path.parent, "best", replay=replay)
         return checkpoints.load(self._path, "latest", replay=replay)
 
-    def give_to(self, agent: Any) -> None:
+    def _specs(self) -> StoredSpecs | None:
+        """An older run has none, unless its environment is one that can be built without trust."""
+        if self._checkpoint["specs"] is not None:
+            return StoredSpecs.from_data(self._checkpoint["specs"])
+        for folder in filter(checkpoints.exist, (self._path, *self._path.resolve().parents[:2])):
+            with (
+                contextlib.suppress(JobError, OSError),
+                OwnBindings(),
+                SavedRun(folder, "latest", trust_code=False) as saved,
+            ):
+                return saved.specs
+        return None
+
+    def give_to(self, agent: Any, env: HasSpecs) -> None:
         """Through its `init_from`; an agent without one takes the whole state."""
+        if specs := self._specs():
+            specs.require_in(env, f"For init_from {self._path}, the environment", "init_from")
         try:
             if hasattr(agent, "init_from"):
                 agent.init_from(self._checkpoint["agent"])

@@ -1,7 +1,5 @@
 """Holds any agent's collecting policy still while the agent trains, by means of a second agent."""
 
-import warnings
-
 from ...agents.agent import Agent
 from ...specs import Nest, nest
 from ..errors import JobError
@@ -68,9 +66,8 @@ def _merged(before: Nest, acted: Nest, learned: Nest, path: str) -> Nest:
     if all(isinstance(x, list | tuple) for x in parts) and len({*map(len, parts)}) == 1:
         paths = (f"{path}[{index}]" for index in range(len(acted)))
         return getattr(acted, "_make", type(acted))(map(_merged, *parts, paths))
-    warnings.warn(
-        f"Both acting and training change the agent's {path}. With overlap, only acting's change "
-        "is kept. Give each its own generator or array.",
-        stacklevel=1,
+    raise JobError(
+        f"Both acting and training change the agent's {path}, so overlap would lose one of the "
+        "changes. Give each its own generator or array.",
+        "overlap",
     )
-    return acted

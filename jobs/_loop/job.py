@@ -1,11 +1,12 @@
 """The loop of a training job: advance, evaluate, log and save."""
 
+import copy
 import dataclasses
 import math
 import shlex
 import signal
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from ..._runtime.exactness import InexactWarning, gathered
 from ..._runtime.memory import without_garbage_collection
@@ -19,6 +20,7 @@ from .._run_folder import checkpoints
 from .._run_folder.run_folder import RunFolder, read_log
 from . import assembly
 from .config import JobConfig
+from .evaluator import Evaluator
 from .job_callbacks import JobCallbacks
 from .plan import Plan
 from .progress import Progress
@@ -37,7 +39,6 @@ class Job:
     """Runs a trainer in a folder.
 
     Attributes:
-        score: Evaluates the policy, given what the wrappers have learned.
         header: What every checkpoint and best agent holds besides the parts' state.
         foresee: Is shown the source's state at each checkpoint.
         graph_draws: Has watched since before the agent was built.
@@ -48,7 +49,7 @@ class Job:
     trainer: Trainer
     plan: Plan
     folder: RunFolder
-    score: Callable[[Statistics], dict[str, float]]
+    evaluator: Evaluator
     callbacks: JobCallbacks
     header: dict[str, Nest]
     exactness: Exactness
@@ -120,7 +121,7 @@ class Job:
         trainer = self.trainer
         metrics = trainer.metrics()
         statistics = Statistics.found_in(trainer.source.get_state())
-        metrics |= self.score(statistics)
+        metrics |= self.evaluator.score(trainer.agent.policy, self.config.eval_episodes, statistics)
         if math.isfinite(score := metrics["eval_mean_return"]) and score >= best:
             agent = assembly.state_without_replay(trainer.agent)
             state = {"env_steps": trainer.env_steps, "agent": agent}
@@ -129,6 +130,29 @@ class Job:
         ending = self.callbacks(metrics)
         self.stopped_by = ending if trainer.env_steps < self.plan.steps else None
         return metrics
+
+    def measure_best(self, fresh: Evaluator) -> Mapping[str, float] | None:
+        """The log's line of the best agent, with its score on `fresh` episodes.
+
+        The highest of several scores owes something to luck, so it would promise too much.
+        """
+        path, agent = self.folder.path, self.trainer.agent
+        line = checkpoints.best_line(path, log := read_log(path))
+        if line is None or sum("eval_mean_return" in x for x in log) == 1:
+            return line
+        best = checkpoints.load(path, line["env_steps"], replay=not assembly.may_lack_replay(agent))
+        last = copy.deepcopy(assembly.state_without_replay(agent))
+        agent.set_state(best["agent"])
+        try:
+            statistics = checkpoints.statistics_in(best)
+            return {**line, **fresh.score(agent.policy, self.config.eval_episodes, statistics)}
+        finally:
+            agent.set_state(last)  # The caller may hold its model.
+
+    @property
+    def inexact_because(self) -> list[str]:
+        """Why the run may differ from an unbroken one with its seed; empty if it is exact."""
+        return list(dict.fromkeys(self.exactness.reasons + self.trainer.inexact_because))
 
     def save(self) -> None:
         """Writes a checkpoint."""
@@ -141,7 +165,7 @@ class Job:
             "processes": self._processes,
             "draws_in_graph": bool(trainer.env_steps and self.graph_draws),
             "is_migrated": False,
-            "inexact_because": self.exactness.reasons,
+            "inexact_because": self.inexact_because,
         }
         with without_garbage_collection():
             with lending():  # No experience is collected until the file is written.

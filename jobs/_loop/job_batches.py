@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import functools
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -14,10 +13,12 @@ from ...environments._adapt import adapt
 from ...environments._core.seeding import try_seed
 from ...environments._games.agent_rows import AgentRows
 from ...environments._games.game import Game
-from ...environments._recovery.job_rows import Statistics, hides_rows, wrap_rows
+from ...environments._gymnasium.envpool import is_envpool
+from ...environments._recovery.job_rows import Statistics, wrap_rows
 from ...environments._recovery.layers import layers_of
 from ...environments._recovery.objects import GENERATORS
 from ...environments._recovery.resumable import ResumableEnvironment
+from ...environments._recovery.scores import bypass_training_wrappers
 from ...environments._recovery.single_row import GuestRow, SameEnvironmentError
 from ...environments._workers.apart import call_apart
 from ...environments.batched_py_environment import BatchedPyEnvironment
@@ -25,17 +26,11 @@ from ...environments.parallel_py_environment import ParallelPyEnvironment
 from ...environments.py_environment import PyEnvironment
 from ...specs import Nest
 from .._identity import trial
-from ..errors import blamed_on
+from ..errors import JobError, blamed_on
 from . import sizes
 from .environment_names import Maker, build, explained, title_of
 
 Wrapper = Callable[[PyEnvironment], PyEnvironment]
-
-_HIDDEN_ROWS = (
-    "{name} gives a batch whose rows are out of the job's reach. What their wrappers learn, such "
-    "as normalisation, reaches neither evaluation nor checkpoints. Have it give one environment, "
-    "and bind drivetrain.train.num_envs and num_workers."
-)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,7 +44,8 @@ class JobLoader:
 
     def __call__(self, rows: int, seed: int) -> PyEnvironment:
         name, workers = self.name, self.num_workers
-        return load_batch(name, self.wrappers, workers, "collect", rows, seed, self.statistics)
+        env = load_batch(name, self.wrappers, workers, "collect", rows, seed, self.statistics)
+        return require_seeded(env, seed)
 
     def row(self, seed: int, row: int) -> PyEnvironment:
         """That row of a batch whose first row has this seed."""
@@ -75,6 +71,19 @@ class JobLoader:
         return None
 
 
+def require_seeded(env: PyEnvironment, seed: int) -> PyEnvironment:
+    """Refuses an EnvPool that was not made with this seed, as it cannot be given one later."""
+    if is_envpool(pool := layers_of(env)[-1]) and pool.config["seed"] != seed:
+        env.close()
+        raise JobError(
+            "This EnvPool does not get the job's seed, so every evaluation and every seed would "
+            "replay the same episodes. Write env as lambda seed: envpool.make_gymnasium(..., "
+            "seed=seed).",
+            "env",
+        )
+    return env
+
+
 def load_batch(
     name: Maker,
     wrappers: Sequence[Wrapper],
@@ -93,8 +102,6 @@ def load_batch(
     # Here even with workers, so that a mistake is reported plainly.
     first = _load_row(name, wrappers, scope, seed, statistics, 0, rows)
     if first.batched:
-        if scope == "collect" and hides_rows(first):
-            warnings.warn(_HIDDEN_ROWS.format(name=title_of(name)), stacklevel=1)
         return first
     if num_workers:
         first.close()
@@ -133,8 +140,7 @@ def _with_agents_as_rows(
     with gin.config_scope(scope), blamed_on("Cannot wrap the agents of a game"):
         for wrapper in wrappers:
             env = wrapper(env)
-        if statistics is not None:
-            statistics.give_to(env, 0, freeze=scope == "eval")
+        _finish(env, scope, statistics, 0)
     return env
 
 
@@ -180,15 +186,23 @@ def _load_row(
     def as_row(env: PyEnvironment, number: int) -> PyEnvironment:
         if scope == "collect":
             return ResumableEnvironment(env, seed + row + number)
+        bypass_training_wrappers(layers_of(env))
         # Evaluation takes back its draws from generators that it shares with training. All rows
         # reach the same ones, and the first is closed last.
         return GuestRow(env, GENERATORS if row + number == 0 else ())
 
     with gin.config_scope(scope), explained(title_of(name)):
         env = wrap_rows(_built(name, wrappers, seed + row, rows), as_row)
-        if statistics is not None:
-            statistics.give_to(env, row, freeze=scope == "eval")
+        _finish(env, scope, statistics, row)
     return env
+
+
+def _finish(env: PyEnvironment, scope: str, statistics: Statistics | None, row: int) -> None:
+    """Hands on the statistics, and for evaluation bypasses training's wrappers around a batch."""
+    if scope == "eval" and env.batched:
+        bypass_training_wrappers(layers_of(env))
+    if statistics is not None:
+        statistics.give_to(env, row, freeze=scope == "eval")
 
 
 def _built(name: Maker, wrappers: Sequence[Wrapper], seed: int, rows: int) -> PyEnvironment:

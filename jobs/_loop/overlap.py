@@ -41,6 +41,7 @@ class Overlap:
 
     Attributes:
         held: What keeps the collecting policy one update old.
+        inexact_because: Why the run may not repeat, if there is a reason.
     """
 
     def __init__(
@@ -80,6 +81,7 @@ class Overlap:
             initializer=tf_randomness.use_keras_generator,
             initargs=(tf_randomness.keras_generator(),),
         )
+        self.inexact_because: list[str] = []
         self._next: Unroll | None = None
         self._trains_alone = True  # At first it traces, which Keras cannot beside another thread.
         self._has_overlapped = self._collecting_draws = self._training_draws = False
@@ -130,6 +132,7 @@ class Overlap:
         if drew and not self._training_draws:
             self._training_draws = True
             message = _SHARES_GENERATORS.format(self._name) + _TOO_LATE * self._has_overlapped
+            self.inexact_because += [message] * self._has_overlapped
             warnings.warn(message, stacklevel=1)
         self._trains_alone = self._training_draws
         return metrics

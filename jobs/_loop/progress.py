@@ -11,7 +11,7 @@ from typing import Self
 from rich import progress as bars
 from rich.console import Console
 
-from ..._runtime.output import forgiving_output
+from ..._runtime.output import forgiving_output, printable
 
 _LABELS = {"mean_return": "return", "eval_mean_return": "evaluation"}
 _PLAIN_LINES = 10
@@ -27,6 +27,7 @@ class Progress:
     """
 
     def __init__(self, title: str, total: int, unit: str = "steps", done: int = 0) -> None:
+        title = printable(title)
         self._title, self._total, self._unit, self._done = title, total, unit, done
         self._latest: dict[str, float] = {}
         self._start = time.perf_counter()

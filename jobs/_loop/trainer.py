@@ -9,6 +9,7 @@ import numpy as np
 
 from ..._runtime import tf_randomness
 from ...agents.agent import Agent
+from ...environments._recovery.job_rows import latest_returns
 from ...specs import Nest, as_array_specs
 from ...specs._faults import ChoiceCheck, non_finite
 from ...trajectories import Unroll
@@ -50,7 +51,8 @@ class Trainer:
         else:
             lists = observers.lists
             self._overlap = Overlap(source, agent, overlap_with, lists, length, self.stopwatch)
-        self._observed: dict[str, float] | None = None
+        self._observed: tuple[dict[str, float], dict[str, float]] | None = None
+        self._keeps_scores = latest_returns(source.get_state()) is not None
         self._episodes = EpisodeStatistics(source.env.batch_size or 1)
         self._agent_metrics: dict[str, float] = {}
         self._check_choices = ChoiceCheck(as_array_specs(source.env.time_step_spec().observation))
@@ -81,7 +83,7 @@ class Trainer:
             self._episodes.add(unroll.trajectory)
             go_ahead = not (pause or plan.evaluates(before, self.env_steps))
             logs_ahead = go_ahead and plan.logs(before, self.env_steps)
-            self._observed = self.observers.metrics() if logs_ahead else None
+            self._observed = self._observe() if logs_ahead else None
             metrics = self._overlap.train(unroll, progress, go_ahead=go_ahead)
         self._check_choices(unroll.trajectory.observation)
         self._check_choices(unroll.next_time_step.observation)
@@ -97,8 +99,21 @@ class Trainer:
         """A line for the log. Where names clash, the job's own metrics win."""
         own = self._episodes.metrics() | {"train_seconds": self.seconds}
         own |= self.stopwatch.metrics() if self._overlap else {}
-        observed = self.observers.metrics() if self._observed is None else self._observed
-        return own | self._agent_metrics | observed | own
+        observed, score = self._observed or self._observe()
+        return own | self._agent_metrics | observed | own | score
+
+    def _observe(self) -> tuple[dict[str, float], dict[str, float]]:
+        """The observers' metrics, and the mean return if the unrolls' rewards are not the score."""
+        returns = latest_returns(self.source.get_state()) if self._keeps_scores else None
+        if returns is None:
+            return self.observers.metrics(), {}
+        mean = float(returns.mean()) if len(returns) else math.nan
+        return self.observers.metrics(), {"mean_return": mean}
+
+    @property
+    def inexact_because(self) -> list[str]:
+        """Why training itself may not repeat."""
+        return self._overlap.inexact_because if self._overlap else []
 
     def get_state(self) -> Nest:
         """That of the agent, the source, and the global generators that users may draw from."""

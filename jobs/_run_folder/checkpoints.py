@@ -44,7 +44,7 @@ def exist(root_dir: Path) -> bool:
     return bool(_files(root_dir, FOLDER))
 
 
-def _write(root_dir: Path, folder: str, env_steps: int, state: Nest) -> None:
+def _write(root_dir: Path, folder: str, env_steps: int, state: Nest, *, private: bool) -> None:
     path = root_dir / folder / f"step-{env_steps:015d}.zip"
     try:
         if not path.parent.exists():
@@ -53,23 +53,23 @@ def _write(root_dir: Path, folder: str, env_steps: int, state: Nest) -> None:
         for unfinished in path.parent.glob(f"{_STEM}.partial"):  # From a killed job.
             unfinished.unlink()
         with blamed_on("Cannot save a checkpoint"):
-            nest_file.save(path, state, private=folder == FOLDER)
+            nest_file.save(path, state, private=private)
     except OSError as error:
         raise JobError(f"Cannot write {path}: {error.strerror}. Earlier ones are whole.") from error
 
 
 def save(root_dir: Path, env_steps: int, state: Nest) -> None:
     """Adds a checkpoint, and only then drops the oldest."""
-    _write(root_dir, FOLDER, env_steps, state)
+    _write(root_dir, FOLDER, env_steps, state, private=True)
     for old in [x for steps, x in _files(root_dir, FOLDER).items() if steps <= env_steps][KEPT:]:
         old.unlink()
     _drop_beaten(root_dir)
 
 
 def save_best(root_dir: Path, state: Nest, statistics: Statistics) -> None:
-    """Keeps the best agent so far. Others may read it, so it holds no state of an environment."""
+    """Keeps the best agent so far. It holds no state of an environment, so others may read it."""
     best = {name: state[name] for name in _IN_BEST} | {"statistics": tuple(statistics)}
-    _write(root_dir, BEST, state["env_steps"], best)
+    _write(root_dir, BEST, state["env_steps"], best, private=statistics.has_attributes)
     _drop_beaten(root_dir)
 
 

@@ -8,6 +8,7 @@ import ast
 import itertools
 import os
 import re
+from collections.abc import Iterable
 from typing import Any
 
 from ...environments._recovery.attributes import NOTHING
@@ -52,7 +53,16 @@ _OWNERS = {
 
 def with_current_names(text: str) -> str:
     """A module's name, or a stored gin file with the same lines."""
+    if _had_raw_frames(re.findall(r"(?m)^(\S+) = ", text)):
+        text = text.replace(f"\n{TRAIN}.env = 'ALE/", f"\n{TRAIN}.env = 'ale_py:ALE/")
     return _MODULE.sub(lambda old: f"drivetrain.{_MOVED[old[1]]}", _FINGERPRINT.sub("", text))
+
+
+def _had_raw_frames(settings: Iterable[str]) -> bool:
+    """Whether a stored run used `load`, which in format 2 could give `ALE/` ids raw frames."""
+    loaders = {name.rpartition("/")[2] for name in settings if "drivetrain.load" in name}
+    stored = {f"drivetrain.load.{x}" for x in ("gym_kwargs", "max_episode_steps", "render_mode")}
+    return stored <= loaders and not any(".load_atari." in name for name in loaders)
 
 
 def migrated(saved: dict[str, Any], version: int) -> dict[str, Any]:
@@ -95,8 +105,13 @@ def _from_format_2(saved: dict[str, Any], version: int) -> dict[str, Any]:
         "tf_generators": {},
     }
     defaults["env_name"] = _literal(saved["settings"]["used"].get(f"{TRAIN}.env"))
-    return (defaults | saved) | {
-        "settings": _settings(saved["settings"]),
+    saved, settings = defaults | saved, _settings(saved["settings"])
+    if str(saved["env_name"]).startswith("ALE/") and _had_raw_frames(settings["used"]):
+        saved["env_name"] = f"ale_py:{saved['env_name']}"
+        for texts in settings["used"], settings["passed"] or {}:
+            texts |= dict.fromkeys(texts.keys() & {f"{TRAIN}.env"}, repr(saved["env_name"]))
+    return saved | {
+        "settings": settings,
         "identity": {"versions": onednn},
         "specs": None,
         "policy_config": None,
@@ -129,6 +144,8 @@ def _settings(old: Nest) -> Nest:
     for texts in new.values():
         if isinstance(path := _literal(texts.get(name := f"{TRAIN}.init_from")), str):
             texts[name] = repr(os.path.normpath(path))
+    if new["used"].get(cap := f"{TRAIN}.eval_max_episode_steps") == "10000":  # It was the default.
+        del new["used"][cap]
     names = [name for texts in new.values() for name in texts]
     new["owners"] = {x: y for y, rule in _OWNERS.items() for x in names if re.fullmatch(rule, x)}
     if "passed" not in old:  # Format 1 left out what `train` was given from Python.

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from ..._runtime.files import atomic_write, lock_folder, sync_folder
+from ..._runtime.output import printable
 from ..errors import JobError
 from .event_file import EventFile
 from .learning_curve import draw_learning_curve
@@ -113,8 +114,9 @@ class RunFolder:
         text += f"episodes, after {last['env_steps']:,} steps and {last['train_seconds']:.1f} s. "
         text += f"{capped} of them reached drivetrain.train.eval_max_episode_steps. " * bool(capped)
         if best and best["env_steps"] != last["env_steps"]:
-            text += f"The best was {best['eval_mean_return']:,.5g}, at step {best['env_steps']:,}. "
-        print(f"{text}The run is in {self.path}")
+            text += f"The best policy, from step {best['env_steps']:,}, "
+            text += f"scores {best['eval_mean_return']:,.5g} on fresh episodes. "
+        print(printable(f"{text}The run is in {self.path}"))
         return result
 
 

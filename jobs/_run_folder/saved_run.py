@@ -15,8 +15,8 @@ from ..._runtime import checked_count
 from ..._runtime.randomness import OwnGlobalGenerators, seed_global_generators
 from ..._runtime.registration import BINDINGS, REGISTRY, entries, parameters_of
 from ...agents.agent import Agent
-from ...environments._recovery.job_rows import stacks_of
-from ...environments._recovery.statistics import is_part_of_policy
+from ...environments._recovery.job_rows import Statistics, stacks_of
+from ...environments._recovery.statistics import NORMALIZERS, is_part_of_policy, moments_of
 from ...environments.py_environment import PyEnvironment
 from ...policies.py_policy import PyPolicy
 from ...specs import Nest
@@ -27,11 +27,10 @@ from .._identity.stored_specs import StoredSpecs
 from .._loop import assembly
 from .._loop.config import TRAIN
 from .._loop.evaluator import Evaluator
-from .._loop.job_batches import JobLoader
+from .._loop.job_batches import JobLoader, load_one
 from ..errors import JobError, blamed_on, one_line
 from ..experience_source import HasSpecs
 from ..imported import NotImportableError, UntrustedError
-from ..train import train
 from . import checkpoints, run_folder
 
 
@@ -100,10 +99,10 @@ class SavedRun:
         """An argument of `train`. No other is built, since another may be beyond import."""
         if name in self._given:
             return self._given[name]
-        bound = gin.get_bindings(train, resolve_references=False)
+        bound = gin.get_bindings(TRAIN, resolve_references=False)
         default = self.env_name if name == "env" else parameters_of(TRAIN)[name].default
         with self._saying_what_to_pass(name):
-            if (value := copy.deepcopy(bound.get(name, default))) is None:
+            if (value := copy.deepcopy(bound.get(name, default))) is None and name == "agent":
                 raise NotImportableError("the run did not record it.")
             if name == "env" and isinstance(value, str) and not self._is_trusted:
                 untrusted.require_bundled_environment(value)
@@ -156,31 +155,81 @@ class SavedRun:
 
     def evaluator(self, rows: int, seed: int) -> Evaluator:
         """One as the run had it."""
-        with blamed_on(TRAIN):
-            limit = checked_count("eval_max_episode_steps", self.setting("eval_max_episode_steps"))
+        if (limit := self.setting("eval_max_episode_steps")) is not None:
+            with blamed_on(TRAIN):
+                limit = checked_count("eval_max_episode_steps", limit)
         return Evaluator(self.setting("env"), self.setting("env_wrappers"), 0, rows, seed, limit)
 
-    def environment(self, rows: int, seed: int) -> PyEnvironment:
-        """That evaluator's batch, with the statistics that the run's wrappers learned.
+    def environment(self, evaluator: Evaluator) -> PyEnvironment:
+        """Such an evaluator's batch, with the statistics that the run's wrappers learned.
 
         The global generators are seeded too, since an environment may draw from them.
         """
         with self.building_environment():
-            seed_global_generators(seed)
-            env = self.evaluator(rows, seed).load(self.statistics)
+            seed_global_generators(evaluator.seed)
+            env = self.checked(evaluator.load(self.statistics))
         if self._checkpoint.get("statistics", ()) is None:
             for wrapper in filter(is_part_of_policy, (x for y in stacks_of(env) for x in y)):
                 name = type(wrapper).__name__
                 warnings.warn(f"The run did not keep anything that {name} learned.", stacklevel=1)
         return env
 
+    def checked(self, env: PyEnvironment) -> PyEnvironment:
+        """`env`, if it has the specs that the policy was trained for, or those are not known."""
+        with contextlib.ExitStack() as stack:
+            stack.callback(env.close)
+            if specs := self._known_specs():
+                specs.require_in(env, "This environment")
+            stack.pop_all()
+        return env
+
+    def _known_specs(self) -> StoredSpecs | None:
+        """An older run has them only in its own environment, which may not be at hand."""
+        if self._checkpoint["specs"] is not None:
+            return StoredSpecs.from_data(self._checkpoint["specs"])
+        given, self._given = self._given, {}
+        try:
+            return self.specs if "env" in given else None
+        except JobError:
+            return None
+        finally:
+            self._given = given
+
     @functools.cached_property
     def specs(self) -> StoredSpecs:
         """Those that the agent was trained on. An older run needs its environment for them."""
         if self._checkpoint["specs"] is not None:
             return StoredSpecs.from_data(self._checkpoint["specs"])
-        with OwnGlobalGenerators(0), self.environment(1, 0) as env:
+        with (
+            OwnGlobalGenerators(0),
+            self.building_environment() as (name, wrappers),
+            load_one(name, wrappers, 0, Statistics()) as env,
+        ):
             return StoredSpecs.of(env)
+
+    @property
+    def learners(self) -> list[str]:
+        """The wrappers on whose statistics the policy depends."""
+        seen = self._checkpoint["identity"].get("learners")
+        return self.statistics.wrappers if seen is None else seen
+
+    def moments(self) -> list[Nest] | None:
+        """Each row's `moments_of` the one learner; `None` unless an export can hold them."""
+        identity, statistics = Identity(**self._checkpoint["identity"]), self.statistics
+        if identity.learners is not None:
+            saved = (
+                x for row in (statistics.batch, *statistics.rows) for x in (row or {}).values()
+            )
+            return [x["moments"] for x in saved if "moments" in x] if identity.is_foldable else None
+        with self.building_environment() as (name, wrappers):  # The run is of an older format.
+            if not JobLoader(name, wrappers, 0, None).examine().get("is_foldable"):
+                return None
+            moments = []
+            for row in range(len(statistics.rows) or 1):
+                with load_one(name, wrappers, 0, statistics.for_row(row)) as env:
+                    layers = (x for stack in stacks_of(env) for x in stack)
+                    moments += [moments_of(x) for x in layers if type(x) in NORMALIZERS]
+            return moments
 
     def agent(self, env: HasSpecs, seed: int = 0) -> Agent:
         """The agent of the checkpoint. A `KerasPolicy` explores according to `seed`."""

@@ -2,6 +2,7 @@
 
 import json
 
+import numpy as np
 import pytest
 
 from tests.jobs.projects import Project
@@ -290,3 +291,37 @@ def test_an_undeclared_wrapper_that_changes_observations_by_its_state_stops_a_ne
     assert "Undeclared" in (outcome.stop or "")
     assert "get_statistics" in outcome.stop
     assert "result.json" not in project.files()
+
+
+LONG_EPISODES = """
+    from base import FiveSteps
+    from rewards import final_reward
+
+    class Env(FiveSteps):
+        def __init__(self):
+            self.prices = np.load("prices.npy")
+
+        def step(self, action):
+            self.t += 1
+            is_last = self.t == len(self.prices)
+            reward = final_reward() if is_last else self.prices[self.t]
+            return self.shown.copy(), float(reward), is_last, False, {}
+
+        def get_state(self):
+            return self.t, self.shown
+
+        def set_state(self, state):
+            self.t, self.shown = state
+"""
+
+
+@pytest.mark.parametrize("named", ["Env.prices", "rewards"])
+def test_a_change_beyond_the_recorded_steps_stops_a_finished_run(tmp_path, named):
+    project = Project(tmp_path, task=LONG_EPISODES, rewards="def final_reward(): return 1")
+    np.save(tmp_path / "prices.npy", np.ones(1100))
+    project.run("job('task:Env')")
+    if named == "rewards":
+        project.edit("rewards", "1", "2")
+    else:
+        np.save(tmp_path / "prices.npy", 1.0 * (np.arange(1100) < 1090))
+    assert named in project.stop("job('task:Env')")

@@ -47,6 +47,6 @@ def test_the_example_agent_learns_and_its_run_can_be_recorded(tmp_path):
     flags = ["--steps=30000", "--observer=recorder", "--gin_param=train.eval_episodes = 4"]
     assert cli.run(["train", REINFORCE, "--root_dir", str(run), *flags]) == 0
     assert json.loads((run / "result.json").read_text())["eval_mean_return"] > 100
-    episodes = json.loads((run / "metrics.jsonl").read_text().splitlines()[-1])["episodes"]
-    assert len(Recording(run / "recording").episode_batch().lengths) == episodes
+    steps = json.loads((run / "metrics.jsonl").read_text().splitlines()[-1])["env_steps"]
+    assert Recording(run / "recording").num_steps == steps
     assert collect(run, tmp_path / "trained", "--episodes=3", "--trust_code").lengths.mean() > 100

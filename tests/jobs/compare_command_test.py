@@ -133,7 +133,7 @@ def test_a_bad_run_is_named_and_left_out(name, content, cause, tmp_path, capsys)
 
 def test_a_copy_of_a_run_is_pointed_out(tmp_path, capsys):
     assert run("compare", RUN, shutil.copytree(RUN, tmp_path / "copy")) == 0
-    assert "copy repeats the settings and seed of" in capsys.readouterr().err
+    assert "copy: it has the settings, the seed and the results of" in capsys.readouterr().err
 
 
 def test_mistakes_are_refused(config, sweep, tmp_path, capsys):

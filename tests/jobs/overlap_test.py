@@ -241,10 +241,10 @@ def test_what_acting_and_training_change_is_merged():
     before = {"q": {0: 1, 1: 1, 2: 1}, "streams": (0, 0), "both": 0}
     acted = {"q": {0: 1, 1: 1, 3: 0, 4: 0}, "streams": (7, 0), "both": 1}
     learned = {"q": {0: 5, 1: 1, 2: 1, 3: 6}, "streams": (0, 8), "both": 2}
-    with pytest.warns(UserWarning, match=r"change the agent's state\['both'\]") as caught:
-        merged = _merged(before, acted, learned, "state")
+    with pytest.raises(JobError, match=r"change the agent's state\['both'\]"):
+        _merged(before, acted, learned, "state")
+    merged = _merged(before, acted, learned | {"both": 0}, "state")
     assert merged == {"q": {0: 5, 1: 1, 3: 6, 4: 0}, "streams": (7, 8), "both": 1}
-    assert len(caught) == 1
 
 
 def test_a_model_instance_and_actions_taken_in_train_leave_the_run_repeatable(tmp_path):

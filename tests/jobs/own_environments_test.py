@@ -97,12 +97,6 @@ def test_evaluation_has_the_statistics_of_a_vector_wrapper(tmp_path):
     assert log[-1]["eval_mean_return"] == pytest.approx(7 * 2 * 101)  # 7 times its count.
 
 
-def test_rows_that_a_job_cannot_reach_earn_a_warning(tmp_path):
-    with pytest.warns(UserWarning, match="reaches neither evaluation nor checkpoints") as caught:
-        run(tmp_path, "hidden_rows", 10)
-    assert len(caught) == 1
-
-
 def evaluate(folder, capsys, *flags):
     from drivetrain.jobs._commands import cli
 

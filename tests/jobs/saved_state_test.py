@@ -335,3 +335,19 @@ def test_a_run_of_an_older_format_goes_on_inexactly(tmp_path):
     assert project.command(*arguments).value == 0
     assert project.result()["env_steps"] >= 120
     assert project.result()["exact"] is False
+
+
+def test_reading_a_dated_table_and_keeping_a_row_of_it_resumes_exactly(tmp_path):
+    source = """
+        import pandas as pd
+
+        class Env(FiveSteps):
+            def __init__(self):
+                days = pd.date_range("2020-01-01", periods=9)
+                self.prices = pd.DataFrame({"price": np.arange(9.0), "name": "a"}, index=days)
+
+            def pay(self):
+                self.row, self.window = self.prices.iloc[self.t], self.prices.iloc[: self.t]
+                return self.row["price"]
+    """
+    assert_resumes_exactly(with_env(tmp_path, source))

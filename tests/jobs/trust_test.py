@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from drivetrain.jobs._gin.untrusted import require_bundled_environment
+from drivetrain.jobs.imported import UntrustedError
 from tests.jobs.projects import Project
 
 TASK = """
@@ -225,3 +227,10 @@ def test_a_renamed_project_opens_and_extends_its_run(tmp_path):
     assert project.run(script).value == 2
     project.run("job('task:Task')", steps=80)
     assert project.result()["exact"] is True
+
+
+@pytest.mark.parametrize("name", ["pettingzoo_maze:env", "mpe2_mine:parallel_env", "os:getcwd"])
+def test_a_module_named_like_a_simulator_is_not_taken_for_it(name):
+    with pytest.raises(UntrustedError):
+        require_bundled_environment(name)
+    require_bundled_environment("mpe2.simple_spread_v4:parallel_env")

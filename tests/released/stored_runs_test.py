@@ -43,7 +43,7 @@ def test_it_evaluates_and_exports(folder, capsys):
     scores = json.loads(capsys.readouterr().out)
     assert scores["env_steps"] == read_log(folder)[-1]["env_steps"]
     assert np.isfinite(scores["mean_return"])
-    assert run("export", folder, *trust_for(folder)) == 0
+    assert run("export", folder, "--statistics=omit", *trust_for(folder)) == 0
     act = Interpreter(str(folder / "export/policy.tflite")).get_signature_runner()
     inputs = {k: np.zeros(x["shape"], x["dtype"]) for k, x in act.get_input_details().items()}
     assert np.isfinite(act(**inputs)["action"]).all()
@@ -62,7 +62,7 @@ def test_it_is_restored_whole_and_extends(folder, capsys):
     assert not all(map(np.array_equal, before, after))
     if (folder / "recording").exists():
         recording = Recording(folder / "recording")
-        assert recording.num_episodes == log[-1]["episodes"]
+        assert recording.num_steps == log[-1]["env_steps"]
         assert audit(recording).problems == []
 
 
@@ -73,7 +73,8 @@ def test_they_are_compared(tmp_path, capsys):
     assert "<svg" in (tmp_path / "all.svg").read_text(encoding="utf-8")
 
 
-def test_export_names_a_wrapper_whose_statistics_it_lacks(tmp_path, capsys):
-    stored = Path(__file__).parent / "runs_format_2/ppo_normalized"
-    assert run("export", stored, "--output_dir", tmp_path, "--trust_code") == 0
-    assert "what the wrapper NormalizeObservation learned" in capsys.readouterr().err
+def test_an_export_takes_the_statistics_of_a_normaliser(tmp_path, capsys):
+    export = "export", Path(__file__).parent / "runs_format_2/ppo_normalized", "--trust_code"
+    assert run(*export, "--output_dir", tmp_path) == 1
+    assert "trained inside NormalizeObservation" in capsys.readouterr().err
+    assert run(*export, "--output_dir", tmp_path, "--statistics=include") == 0

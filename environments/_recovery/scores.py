@@ -1,0 +1,93 @@
+"""Keeps the wrappers that only serve training, such as reward normalisers, out of every score."""
+
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any, Self
+
+import gymnasium
+import numpy as np
+
+from ...specs import Array, Nest, nest
+from ...trajectories import TimeStep
+from . import layers
+
+KEPT_EPISODES = 20
+"""How many of the latest episodes a job's mean return covers."""
+
+_NORMALIZERS = gymnasium.wrappers.NormalizeReward, gymnasium.wrappers.vector.NormalizeReward
+
+
+def is_training_only(layer: object) -> bool:
+    """Whether it is Gymnasium's `NormalizeReward`, or says `training_only = True`."""
+    default = getattr(type(layer), "training_only", isinstance(layer, _NORMALIZERS))
+    return getattr(layer, "__dict__", {}).get("training_only", default) is True
+
+
+def bypass_training_wrappers(stack: Sequence[Any]) -> None:
+    """Has each such wrapper pass every step and reset on untouched."""
+    for inner, wrapper in itertools.pairwise(reversed(stack)):
+        for name in ("reset", "step") if is_training_only(wrapper) else ():
+            keep = wrapper._restore_time_step if hasattr(wrapper, "_restore_time_step") else id
+            vars(wrapper)[name] = _noting(getattr(inner, name), keep)
+
+
+def _noting(method: Callable[..., Any], note: Callable[[Any], object]) -> Callable[..., Any]:
+    def call(*arguments: Any, **keywords: Any) -> Any:
+        note(result := method(*arguments, **keywords))
+        return result
+
+    return call
+
+
+class ScoreKeeper:
+    """Sums, for each training episode, the rewards that enter the innermost such wrapper.
+
+    They go through each Gymnasium `RewardWrapper` further out, as they would in an evaluation.
+    """
+
+    def __init__(self, inner: Any, outer: Sequence[Any], rows: int) -> None:
+        self._maps: list[Any] = [x.reward for x in outer if isinstance(x, gymnasium.RewardWrapper)]
+        self._maps += [
+            x.rewards for x in outer if isinstance(x, gymnasium.vector.VectorRewardWrapper)
+        ]
+        self._rows = rows
+        self._running: Array = np.zeros(rows)
+        self._time, self._latest = 0, np.zeros((0, 2))
+        vars(inner)["step"] = _noting(inner.step, self._add)
+
+    @classmethod
+    def of(cls, stack: Sequence[Any], rows: int) -> Self | None:
+        """That of these layers, if one of them only serves training."""
+        for depth in reversed(range(len(stack) - 1)):
+            if is_training_only(stack[depth]) and not any(map(layers.is_game, stack)):
+                outer = [x for x in reversed(stack[:depth]) if not is_training_only(x)]
+                return cls(stack[depth + 1], outer, rows)
+        return None
+
+    def _add(self, result: Any) -> None:
+        reward = result[1]  # In a time step, and in what Gymnasium's `step` returns.
+        for reward_map in self._maps:
+            reward = reward_map(reward)
+        for leaf in nest.flatten(reward):
+            self._running += np.reshape(leaf, (self._rows, -1)).sum(axis=1)
+
+    def observe(self, time_step: TimeStep) -> TimeStep:
+        """Takes each time step of the outermost layer, and returns it."""
+        self._time += 1
+        if (ended := np.ravel(time_step.is_last())).any():
+            found = [(self._time, total) for total in self._running[ended] if not np.isnan(total)]
+            self._latest = np.concatenate([self._latest, np.reshape(found, (-1, 2))])[
+                -KEPT_EPISODES:
+            ]
+        self._running[np.ravel(time_step.is_first())] = 0
+        return time_step
+
+    def get_state(self) -> dict[str, Any]:
+        """Its "latest" holds the time and the return of the latest episodes, `[N, 2]`."""
+        return {"running": self._running.copy(), "time": self._time, "latest": self._latest}
+
+    def set_state(self, state: Nest) -> None:
+        """`None` leaves the returns of the episodes in progress unknown."""
+        state = state or {"running": np.full(self._rows, np.nan), "time": 0, "latest": self._latest}
+        self._running = np.array(state["running"])
+        self._time, self._latest = state["time"], state["latest"]
