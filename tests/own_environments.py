@@ -169,6 +169,16 @@ def with_bonus():
     return VisitBonus(Walk())
 
 
+def small_highway():
+    """It draws its first road without a seed, and makes new spaces at each reset."""
+    config = {
+        "vehicles_count": 1,
+        "simulation_frequency": 1,
+        "observation": {"type": "TimeToCollision"},
+    }
+    return gymnasium.make("highway_env:highway-fast-v0", config=config)
+
+
 def sticky_pong():
     import ale_py  # noqa: F401
 

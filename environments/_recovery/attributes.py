@@ -17,7 +17,15 @@ from ..._runtime.exactness import (
 )
 from ...specs import Nest
 from . import layers, objects
-from .built_objects import ABSENT, BuiltObjects, layer_of, place_of, shown
+from .built_objects import (
+    ABSENT,
+    BuiltObjects,
+    layer_of,
+    lies_within,
+    place_of,
+    replaced_attributes,
+    shown,
+)
 from .checksums import checksum
 from .objects import ITEMS
 from .references import Decoder, Encoder, this_process
@@ -80,6 +88,7 @@ class Attributes:
         table      the encoder's
         unsaved    a checksum of each changed value that is opaque, by its place
         unchanged  for each layer, a checksum of the numbers in the other fields
+        in_use     the paths of objects that replaced attributes held, and to which changes refer
         shared     the paths in `changes` that an earlier one of the `rows` has too
         layers     the `id` of each layer, and `process` the one in which that holds
 
@@ -114,6 +123,8 @@ class Attributes:
                     declared[name] = encoder.encode(value)
                 except TypeError:
                     unsaved[f"{name}.get_state()"] = checksum(value, built.paths)
+        replaced = replaced_attributes(changed)
+        in_use = tuple(sorted(x for x in encoder.referred if lies_within(x, replaced)))
         self.made = encoder.made
         rows.objects |= encoder.made
         return {
@@ -121,7 +132,8 @@ class Attributes:
             "declared": declared,
             "table": encoder.table,
             "unsaved": unsaved,
-            "unchanged": self._unchanged(changed),
+            "unchanged": self._unchanged(changed, in_use),
+            "in_use": in_use,
             "shared": self._shared(changes, rows),
             "layers": {name: id(layer) for name, layer in self._layers.items()},
             "process": this_process(),
@@ -133,9 +145,11 @@ class Attributes:
         rows.changed.update(keys.values())
         return shared
 
-    def _unchanged(self, changed: Sequence[tuple[str, str]]) -> dict[str, int]:
-        if self._latest_checksums[0] != (key := set(changed)):
-            self._latest_checksums = key, self.built.numbers(key)
+    def _unchanged(
+        self, changed: Sequence[tuple[str, str]], in_use: Sequence[str]
+    ) -> dict[str, int]:
+        if self._latest_checksums[0] != (key := (set(changed), set(in_use))):
+            self._latest_checksums = key, self.built.numbers(*key)
         return self._latest_checksums[1]
 
     def introduce(self, state: Nest, rows: Rows) -> None:
@@ -196,13 +210,15 @@ class Attributes:
         shared = set(self._shared(state["changes"], rows))
         if state["shared"] is not None and (regrouped := shared ^ set(state["shared"])):
             found.append((RegroupedWarning, _REGROUPED.format(shown(min(regrouped)))))
+        rebuilt = {place_of(x, y) for x in now["changes"] for y in now["changes"][x]}
+        rebuilt |= now["unsaved"].keys()
         for place, total in state["unsaved"].items():
-            if place not in now["unsaved"] or total not in (None, now["unsaved"][place]):
+            if place not in rebuilt or total not in (None, now["unsaved"].get(place)):
                 kind = LostStateWarning if has_replayed or _is_global(place) else ChangeWarning
                 found.append((kind, _UNSAVED.format(shown(place), layer_of(place))))
         changed = [(path, field) for path, fields in state["changes"].items() for field in fields]
         changed += [key for x in state["unsaved"] for key in ((x, ITEMS), x.rpartition(".")[::2])]
-        for name, sums in self._unchanged(changed).items():
+        for name, sums in self._unchanged(changed, state["in_use"]).items():
             if state["unchanged"].get(name, sums) != sums:
                 found.append((InexactWarning, _OTHER_NUMBERS.format(name)))
         return found

@@ -195,20 +195,26 @@ class BuiltObjects:
         """The `changes` to objects of these classes."""
         return [change for change in self.changes() if isinstance(self.known[change.path], kinds)]
 
-    def numbers(self, changed: Collection[tuple[str, str]]) -> dict[str, int]:
+    def numbers(
+        self, changed: Collection[tuple[str, str]], in_use: Collection[str]
+    ) -> dict[str, int]:
         """For each layer, a checksum of the numbers that it was built with.
 
         Text is left out, as it may be a key or the name of a scratch file. So are the `changed`
-        fields, given with their paths.
+        fields, given with their paths, and all that replaced attributes held, but for what is
+        still `in_use`.
         """
         sums = {}
         left_out = {id(self.known.get(path)) for path, field in changed if field == ITEMS}
+        left_out |= self._within(replaced_attributes(changed)) - self._within(in_use)
         for name, span in self._spans.items():
             pairs = zip(self._containers[span], self._items[span], strict=True)
             kept = [items for value, items in pairs if id(value) not in left_out]
             sums[name] = sum([hash(x) for y in kept for x in y if type(x) in _NUMBERS and x == x])
         for path, (value, fields, mark) in self._originals.items():
-            if isinstance(mark, int) and id(value) not in left_out:
+            if id(value) in left_out and (mark is not None or (path, ITEMS) not in changed):
+                continue
+            if isinstance(mark, int):
                 sums[layer_of(path)] += mark
             for field, x in fields.items() if mark is None else ():
                 found = [y for y in (x if type(x) is tuple else [x]) if type(y) in _NUMBERS]
@@ -216,14 +222,29 @@ class BuiltObjects:
                     sums[layer_of(path)] += zlib.crc32(f"{field}{found}".encode())
         return {name: total % 2**32 for name, total in sums.items()}
 
+    def _within(self, places: Collection[str]) -> set[int]:
+        """The `id` of each object that was at one of these places at the start, at any depth."""
+        roots = tuple({place.partition("[")[0] for place in places})  # A quick first test.
+        return {
+            id(value)
+            for path, value in self.known.items()
+            if path.startswith(roots) and lies_within(path, places)
+        }
+
     def tables(self) -> dict[str, int]:
-        """A checksum of each array, table and long list as it is now, by its `shown` path."""
+        """A checksum of each array, table and long list as it is now, by its `shown` path.
+
+        It leaves out those within a field that has been given another value.
+        """
+        replaced = self._within({place_of(*change[:2]) for change in self.changes()})
         layer_paths = {id(self.known[name]): name for name in self._spans}
         found: dict[str, int] = {}
         for path, value in self.known.items():
             is_long = type(value) is list and len(value) >= _MIN_TABLE_LENGTH
             is_array = type(value) is not dict and hasattr(type(value), "__array__")
-            if (is_long or is_array) and (name := shown(path)).partition("[")[0] not in found:
+            if not (is_long or is_array) or id(value) in replaced:
+                continue
+            if (name := shown(path)).partition("[")[0] not in found:
                 found[name] = found.get(name, 0) + checksum(value, layer_paths)
         return found
 
@@ -241,6 +262,16 @@ def place_of(path: str, field: str) -> str:
 def shown(path: str) -> str:
     """A path for a message. It leaves out the keys of dicts, which may be secret."""
     return re.sub(r"\.\[(['\"]).*\1\]", "[...]", path.replace(".__class__", ""), flags=re.DOTALL)
+
+
+def replaced_attributes(fields: Iterable[tuple[str, str]]) -> set[str]:
+    """The places of those among some fields, given with their paths, that are attributes."""
+    return {place_of(path, field) for path, field in fields if field != ITEMS}
+
+
+def lies_within(path: str, places: Collection[str]) -> bool:
+    """Whether it is one of the places, or leads through one."""
+    return path in places or any(path[: x.start()] in places for x in re.finditer(r"[.\[]", path))
 
 
 def _by_key(path: str, value: Any) -> list[tuple[str, Any]]:

@@ -284,7 +284,7 @@ def _set_attribute(target: Any, name: str, value: Any) -> None:
 
 def detail_of(value: Any) -> Any:
     """What `made_from` needs besides its class. A `TypeError` says that it cannot be made."""
-    if isinstance(value, gymnasium.Space | type) or is_emulator(value) or _is_our_policy(value):
+    if isinstance(value, type) or is_emulator(value) or _is_our_policy(value):
         raise TypeError("Its fields are only a part of it.")
     if isinstance(value, np.ndarray):
         return value.shape if value.dtype.hasobject else value.copy("K")

@@ -3,6 +3,7 @@
 a number, text, bytes or None           itself
 a tuple                                 a tuple of these
 {"value": name, "arguments": ...}       a date, a decimal or another of `values`
+{"dtype": name}                         a NumPy dtype
 {"known": path}                         an object that the environment was built with
 {"made": n}                             one made since: entry n of the table
 {"shared": id}                          one that another row holds, or is made of
@@ -16,6 +17,8 @@ a tuple                                 a tuple of these
 An entry of the table is `(class, detail, fields, id)`. A class is `module:name`, or a node.
 """
 
+import contextlib
+import enum
 import functools
 import os
 import secrets
@@ -23,6 +26,7 @@ import types
 from collections.abc import Collection, Container, Mapping
 from typing import Any
 
+import gymnasium
 import numpy as np
 
 from ...specs import Nest
@@ -30,6 +34,7 @@ from . import objects, tables, values
 from .objects import ATOMS
 
 _TABLE = "a pandas table"
+_NAMED = type, types.FunctionType, enum.Enum
 _NONCE = secrets.randbits(32)
 
 
@@ -50,6 +55,7 @@ class Encoder:
     Attributes:
         table: An entry for each object that is not known.
         made: Those objects by their `id`. Holding them keeps any `id` from being used again.
+        referred: The paths of the known objects that the values hold.
     """
 
     def __init__(
@@ -61,6 +67,7 @@ class Encoder:
     ) -> None:
         self.table: list[Nest] = []
         self.made: dict[int, object] = {}
+        self.referred: set[str] = set()
         self._known, self._paths = known, paths
         self._packages, self._elsewhere = packages, elsewhere
         self._numbers: dict[int, int] = {}
@@ -82,9 +89,15 @@ class Encoder:
             return value
         if kind is tuple:
             return value if ATOMS.issuperset(map(type, value)) else tuple(map(self._encode, value))
+        if isinstance(value, np.dtype) and value.names is None:
+            return {"dtype": value.str}
         if name := values.name_of(kind):
             return {"value": name, "arguments": self._encode(values.arguments_of(name, value))}
+        if isinstance(value, _NAMED):  # A path may lead through objects that were built at random.
+            with contextlib.suppress(TypeError):
+                return {"named": objects.name_of(value)}
         if id(value) in self._paths:
+            self.referred.add(self._paths[id(value)])
             return {"known": self._paths[id(value)]}
         if id(value) in self._elsewhere:
             return {"shared": id(value)}
@@ -131,7 +144,10 @@ class Encoder:
 
     def _add(self, value: Any) -> None:
         encoded: dict[str, Nest] = {}
-        if (fields := objects.fields_of(value, self._packages)) is not None:
+        fields = objects.fields_of(value, self._packages)
+        if isinstance(value, gymnasium.Space):  # Of one from the start, only the generators change.
+            fields = objects.attributes_of(value)
+        if fields is not None:
             entry = self._class(type(value)), objects.detail_of(value), encoded, id(value)
         elif (parts := tables.parts_of(value)) is not None:
             entry, fields = (_TABLE, self._encode(parts), encoded, id(value)), {}
@@ -197,6 +213,8 @@ class Decoder:
                 return self._made[self._process, key]
             case {"value": name, "arguments": arguments}:
                 return values.made_from(name, self.decode(arguments))
+            case {"dtype": name}:
+                return np.dtype(name)
             case {"named": name}:
                 return objects.named(name)
             case {"function": path, "code": number, "parts": parts}:

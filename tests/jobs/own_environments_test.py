@@ -48,6 +48,7 @@ def weights(log):
         ("Simulated", {}),
         ("Walk", {"env_wrappers": [own.RunningMean]}),
         ("normalized_rows", {"env_wrappers": [own.RunningMean]}),
+        ("small_highway", {"num_envs": 1, "eval_episodes": 1}),
         ("sticky_pong", {"num_envs": 1, "eval_episodes": 1}),
         ("ALE/Pong-v5", {"eval_episodes": 1}),
     ],

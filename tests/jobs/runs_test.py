@@ -297,7 +297,7 @@ def test_a_released_run_loads_and_gives_its_weights(name, kind):
 
 
 def test_init_from_refuses_other_networks_before_it_writes(ppo_run, tmp_path):
+    agent, env = partial(PPOAgent, **TINY), own.normalized_pendulum
     with pytest.raises(JobError, match="does not fit this one"):
-        agent, env = partial(PPOAgent, **TINY), own.normalized_pendulum
         train(tmp_path / "new", env=env, agent=agent, init_from=ppo_run, **SMALL)
     assert not (tmp_path / "new").exists()
