@@ -37,6 +37,7 @@ NOTHING: Nest = {
     "table": [],
     "unsaved": {},
     "unchanged": {},
+    "in_use": (),
     "shared": (),
     "layers": {},
     "process": 0,

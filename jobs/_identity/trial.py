@@ -62,12 +62,12 @@ def examine(build: Builder) -> dict[str, Nest]:
             tables = _tables(env)
             with (generators := OwnGlobalGenerators(SEED)):
                 episode = _play(env)
-            steps, tables = len(episode["reward"]) - 1, tables & _tables(env)
+            steps = len(episode["reward"]) - 1
         with OwnGlobalGenerators(SEED), build() as env:
-            found["tables"], watch = dict(tables & _tables(env)), WrapperWatch(env)
+            watch = WrapperWatch(env)
             with OwnGlobalGenerators(SEED):
                 repeats = not difference(episode, _play(env, steps))
-            found |= {"episode": episode, "repeats": repeats}
+            found |= {"episode": episode, "repeats": repeats, "tables": dict(tables & _tables(env))}
             found["draws_globally"] = generators.have_moved()
             found |= _findings(watch, env, steps)
             make_row = hidden_row_maker(env)
