@@ -1,1 +1,1 @@
-"""Going on after a checkpoint or a crash: episodes are restored, or else truncated."""
+"""Resumes environments after a checkpoint or a crash: episodes are restored or truncated."""

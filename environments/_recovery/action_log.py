@@ -10,7 +10,7 @@ from ...specs.conform import Conformer
 from ...trajectories import TimeStep
 
 MAX_REPLAY_STEPS = 100_000
-"""How far into an episode that works. It bounds the memory that endless episodes take."""
+"""The longest episode that can be replayed. It bounds the memory that endless episodes take."""
 
 
 class ActionLog:
@@ -18,7 +18,7 @@ class ActionLog:
 
     Attributes:
         actions: Always the same list, so a tight loop may append to it and `trim` now and then.
-        dropped: How many earlier ones are gone, since the episode is too long to replay.
+        dropped: How many earlier actions were discarded because the episode is too long to replay.
     """
 
     def __init__(self) -> None:
@@ -40,18 +40,18 @@ class ActionLog:
         self.trim()
 
     def trim(self) -> None:
-        """Drops the actions if they are too many."""
+        """Discards the actions if there are more than `MAX_REPLAY_STEPS`."""
         if len(self.actions) > MAX_REPLAY_STEPS:
             self.dropped += len(self.actions)
             self.actions.clear()
 
     def saved(self, latest: TimeStep | None, conform: Conformer = nest.copy) -> dict[str, Nest]:
-        """For `play_again`: the actions, and the `latest` time step that they led to."""
+        """The input of `play_again`: the actions, and the `latest` time step they led to."""
         steps = self.dropped + len(self.actions)
         return episode_so_far([*map(conform, self.actions)], latest, steps)
 
     def restore(self, episode: Nest, steps: int) -> None:
-        """Holds the actions of a `saved` episode again, as the last of its `steps`."""
+        """Reloads the actions of a `saved` episode that has run for `steps` steps in all."""
         self.actions[:] = _actions_of(episode)
         self.dropped = steps - len(self.actions)
 
@@ -62,7 +62,7 @@ def _actions_of(episode: Nest) -> list[Nest]:
 
 
 def episode_so_far(actions: Sequence[Nest], latest: TimeStep | None, steps: int) -> dict[str, Nest]:
-    """The actions, and where they led. It refuses an episode of too many `steps`."""
+    """Packs the actions and the time step they led to. Raises if there are too many `steps`."""
     if steps > MAX_REPLAY_STEPS:
         raise NotImplementedError(
             f"The episode is over {MAX_REPLAY_STEPS} steps long, too long to play again."
@@ -78,7 +78,7 @@ def episode_so_far(actions: Sequence[Nest], latest: TimeStep | None, steps: int)
 def play_again(
     episode: Nest, reset: Callable[[], TimeStep], step: Callable[[Nest], TimeStep]
 ) -> None:
-    """Plays a `saved` episode, if one had begun. The caller has put the randomness back."""
+    """Replays a `saved` episode, if one had begun. The caller must restore the generators first."""
     if episode["length"] < 0:
         return
     reached = reset()

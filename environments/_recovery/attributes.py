@@ -1,4 +1,4 @@
-"""Saves what the layers of an environment remember, as the changes since they were built."""
+"""Saves the attributes of an environment's layers, as the changes since they were built."""
 
 import collections
 import contextlib
@@ -45,24 +45,26 @@ NOTHING: Nest = {
 """A state that says nothing about the layers. Setting it leaves them as they are."""
 
 _ABSENT_NODE: Nest = {"absent": True}
-_LAYERS: weakref.WeakValueDictionary[int, object] = weakref.WeakValueDictionary()
-"""Those of all rows in this process, by their `id`."""
+_LAYERS_BY_ID: weakref.WeakValueDictionary[int, object] = weakref.WeakValueDictionary()
+"""The saved layers of all rows in this process."""
 
 
 class Attributes:
-    """Saves the plain data in some layers: numbers, text, arrays, generators, containers, and
-    objects of those. What was there from the start is restored in place, and only if it changed.
+    """Saves and restores the plain data in some of an environment's layers.
 
-    A layer with `get_state` and `set_state` is saved by those instead.
+    Plain data is numbers, text, arrays, generators, containers, and objects made of these. An
+    object that existed when the layers were built is restored in place, and only if it changed. A
+    layer with `get_state` and `set_state` is saved through those methods instead.
 
     Args:
         stack: All layers of an environment that has just been built, outermost first.
-        followed: Those to save.
+        followed: The layers to save.
         own_only: See `BuiltObjects`.
 
     Attributes:
-        built: The objects that they were built with.
-        made: The newer objects in the latest state. While they are held, their ids stay unique.
+        built: The objects that the layers were built with.
+        made: The objects in the latest state that were created later. Holding them keeps their ids
+            from being reused.
     """
 
     def __init__(
@@ -79,19 +81,20 @@ class Attributes:
         self._declaring = {self.built.paths[id(layer)]: layer for layer in declaring}
         for layer in followed:
             with contextlib.suppress(TypeError):  # It has slots, and no weak references.
-                _LAYERS[id(layer)] = layer
+                _LAYERS_BY_ID[id(layer)] = layer
 
     def get_state(self, rows: Rows | None = None, *, has_started: bool = True) -> Nest:
         """A dict of:
 
         changes    the fields that differ from the start, by path, as an `Encoder` gives them
-        declared   likewise the result of each layer's own `get_state`
-        table      the encoder's
+        declared   the result of each layer's own `get_state`, encoded in the same way
+        table      the encoder's table of the objects that were created after the start
         unsaved    a checksum of each changed value that is opaque, by its place
         unchanged  for each layer, a checksum of the numbers in the other fields
-        in_use     the paths of objects that replaced attributes held, and to which changes refer
+        in_use     the paths of objects that changes refer to, under attributes since reassigned
         shared     the paths in `changes` that an earlier one of the `rows` has too
-        layers     the `id` of each layer, and `process` the one in which that holds
+        layers     the `id` of each layer
+        process    the process in which those ids are valid
 
         `shared` and a checksum are `None` where they are not known.
         Before the environment `has_started`, a layer's `get_state` may fail.
@@ -99,7 +102,7 @@ class Attributes:
         if not self._layers:
             return NOTHING
         built, rows = self.built, rows or Rows()
-        elsewhere = collections.ChainMap(rows.objects, _LAYERS)
+        elsewhere = collections.ChainMap(rows.objects, _LAYERS_BY_ID)
         encoder = Encoder(built.known, built.paths, built.packages, elsewhere)
         changes: dict[str, dict[str, Nest]] = {}
         declared: dict[str, Nest] = {}
@@ -154,14 +157,14 @@ class Attributes:
         return self._latest_checksums[1]
 
     def introduce(self, state: Nest, rows: Rows) -> None:
-        """Lets the other `rows` find these layers, to which their states may refer."""
+        """Registers these layers with `rows`, since other rows' states may refer to them."""
         for name, key in state["layers"].items():
             rows.objects[state["process"], key] = self._layers.get(name)
 
     def set_state(
         self, state: Nest, rows: Rows | None = None, *, reuses: bool = False
     ) -> list[str]:
-        """Goes back to a `get_state`, and says why for each place that it has had to leave out.
+        """Restores a result of `get_state`. Returns a message for each field that failed.
 
         See `Decoder` for `reuses`.
         """
@@ -200,10 +203,11 @@ class Attributes:
             objects.write(target, field, decoder.decode(node, fields.get(field)))
 
     def differences(self, state: Nest, rows: Rows, *, has_replayed: bool = True) -> Warned:
-        """How the layers differ from a `state` that they have been set to.
+        """Warnings about how the layers still differ from `state` after `set_state`.
 
         Args:
-            has_replayed: False if playing again went another way, which may be the only cause.
+            has_replayed: False if the episode could not be replayed, which alone may explain a
+                difference.
         """
         if not state["process"]:
             return []
@@ -240,5 +244,5 @@ _OTHER_NUMBERS = (
 
 
 def _is_global(path: str) -> bool:
-    """Whether it leads through a class, to what that or its module holds."""
+    """Whether the path leads through a class, and so to a class attribute or a module global."""
     return ".__class__" in path

@@ -22,15 +22,15 @@ ABSENT = object()
 _MAX_COPIED_BYTES = 2**20  # Of a larger array, such as a dataset, only a checksum is kept.
 _NUMBERS = frozenset(kind for kind in ATOMS if issubclass(kind, int | float | np.number))
 _MIN_TABLE_LENGTH = 17
-_BLOCK = 128  # Lists and dicts that are compared at once.
+_CONTAINERS_PER_BLOCK = 128  # How many lists and dicts `changes` compares in one pass.
 
 
 class _Original(NamedTuple):
-    """An object as it was built. `mark` changes with the raw data of one that holds such."""
+    """An object as it was built. `fingerprint` is `None` unless the object holds raw data."""
 
     value: Any
     fields: dict[str, Any]
-    mark: object
+    fingerprint: object
 
 
 class Change(NamedTuple):
@@ -50,14 +50,14 @@ class BuiltObjects:
     Args:
         stack: All layers of an environment that has just been built, outermost first.
         followed: The layers to walk through.
-        declaring: Those of them that save themselves. Only their `np_random` is followed.
-        own_only: Whether to leave out their time steps, their classes, and the modules that those
-            use, which leaves what another instance could take over.
+        declaring: The followed layers that have a `get_state`. Only their `np_random` is followed.
+        own_only: Whether to follow only what could be copied to another instance: not the layers'
+            time steps, their classes, or the modules that those classes use.
 
     Attributes:
         known: Each object by its path.
         paths: Each path by its object's `id`.
-        packages: Those whose objects are looked into, besides the user's own.
+        packages: The packages whose objects are walked through, besides the user's own code.
         is_opaque: Whether some object hides its state, as a simulator does.
     """
 
@@ -79,12 +79,13 @@ class BuiltObjects:
         # Lists and dicts may be very many, so they are kept in a form that compares quickly.
         self._containers: list[Any] = []
         self._items: list[tuple[Any, ...]] = []
-        self._spans: dict[str, slice] = {}  # Each layer's among them.
+        self._spans: dict[str, slice] = {}  # Each layer's slice of the two lists above.
         self._opaque: list[Any] = []
         self._bases: list[tuple[str, Any]] = []
         for layer in reversed(followed):
             self._follow(layer)
-        for path, base in self._bases:  # A view that is made later refers to it, and not to a copy.
+        # Give each view's base a path, so that a view made later refers to it and not to a copy.
+        for path, base in self._bases:
             self.known[self.paths.setdefault(id(base), path)] = base
         self._checksums = [checksum(value, self.paths) for value in self._opaque]
 
@@ -98,18 +99,18 @@ class BuiltObjects:
 
     @without_garbage_collection()
     def _follow(self, layer: Any) -> None:
-        """Walks breadth first from a layer, and remembers all that it meets."""
+        """Walks breadth first from a layer, and records every object that it reaches."""
         paths, known, name = self.paths, self.known, self.paths[id(layer)]
         start = len(self._containers)
         waiting: list[tuple[str, Any, dict[str, Any] | None]]
         waiting = [(name, layer, self._fields_of_layer(layer))]
         for path, value, fields in waiting:
-            leads = (
-                self._keep_container(path, value)
+            children = (
+                self._record_container(path, value)
                 if fields is None
-                else self._keep(path, value, fields)
+                else self._record_object(path, value, fields)
             )
-            for place, child in leads:
+            for place, child in children:
                 if id(child) in paths:
                     continue
                 paths[id(child)], known[place] = place, child
@@ -123,52 +124,57 @@ class BuiltObjects:
                     self.is_opaque = True
         self._spans[name] = slice(start, len(self._containers))
 
-    def _keep_container(self, path: str, value: Any) -> list[tuple[str, Any]]:
+    def _record_container(self, path: str, value: Any) -> list[tuple[str, Any]]:
+        """Records a list or a dict. Returns the objects to visit next, with their paths."""
         kind = type(value)
         items = (*value, *value.values()) if kind is dict else tuple(value)
         self._containers.append(value)
         self._items.append(items)
-        leads = [] if id(kind) in self.paths else [(f"{path}.__class__", kind)]
+        children = [] if id(kind) in self.paths else [(f"{path}.__class__", kind)]
         others = [x for x in items if type(x) not in ATOMS]
         if not others:
-            return leads
+            return children
         named = _by_key(path, value) if kind is dict else []
         if len(named) == len(others) and {list, dict}.issuperset(map(type, others)):
-            return named + leads
-        return _objects_among([*named, *leads, (path, items)])
+            return named + children
+        return _objects_among([*named, *children, (path, items)])
 
-    def _keep(self, path: str, value: Any, fields: dict[str, Any]) -> list[tuple[str, Any]]:
-        mark = _mark(value, fields)
+    def _record_object(
+        self, path: str, value: Any, fields: dict[str, Any]
+    ) -> list[tuple[str, Any]]:
+        """Records any other object. Returns the objects to visit next, with their paths."""
+        fingerprint = _fingerprint(value, fields)
         if isinstance(fields.get(ITEMS), np.ndarray):
             fields = {ITEMS: value.copy() if value.nbytes <= _MAX_COPIED_BYTES else ABSENT}
             if references.is_view(value):
                 self._bases.append((f"{path}.base", value.base))
-        self._originals[path] = _Original(value, fields, mark)
-        if mark is not None:
+        self._originals[path] = _Original(value, fields, fingerprint)
+        if fingerprint is not None:
             return []
-        leads = fields | {"__class__": type(value)}
+        children = fields | {"__class__": type(value)}
         if self._own_only or id(value) in self._declaring:
-            del leads["__class__"]
+            del children["__class__"]
         named = _by_key(path, value) if isinstance(value, dict) else []
-        return _objects_among([*named, *((place_of(path, x), y) for x, y in leads.items())])
+        return _objects_among([*named, *((place_of(path, x), y) for x, y in children.items())])
 
     def changes(self) -> Iterator[Change]:
-        """Every field that differs from the start, but for those of opaque objects."""
-        for path, (value, before, mark) in self._originals.items():
+        """Every field that differs from the start. Opaque objects are not included."""
+        for path, (value, before, fingerprint) in self._originals.items():
             if layer_of(path) == path:
                 now = self._fields_of_layer(value)
             else:
                 now = objects.fields_of(value, self.packages) or {}
-            if mark is not None:
-                if _mark(value, now) != mark:
+            if fingerprint is not None:
+                if _fingerprint(value, now) != fingerprint:
                     yield Change(path, ITEMS, now[ITEMS], before[ITEMS])
                 continue
             for name in {**now, **before}:
                 new, old = now.get(name, ABSENT), before.get(name, ABSENT)
                 if not _same(new, old):
                     yield Change(path, name, new, old)
-        for start in range(0, len(self._containers), _BLOCK):
-            containers, old = (x[start : start + _BLOCK] for x in (self._containers, self._items))
+        for start in range(0, len(self._containers), _CONTAINERS_PER_BLOCK):
+            block = slice(start, start + _CONTAINERS_PER_BLOCK)
+            containers, old = self._containers[block], self._items[block]
             new = [(*x, *x.values()) if type(x) is dict else x for x in containers]
             if list(map(len, new)) == list(map(len, old)) and all(
                 map(operator.is_, *map(itertools.chain.from_iterable, (new, old)))
@@ -185,7 +191,7 @@ class BuiltObjects:
         return {self.paths[id(value)]: new for value, new, old in triples if new != old}
 
     def undo(self, change: Change) -> None:
-        """Gives the field its first value. A large array has no copy to go back to."""
+        """Restores the field's original value. A large array has no copy, and is left as it is."""
         if change.before is not ABSENT:
             objects.write(self.known[change.path], change.field, change.before)
         elif change.field != ITEMS:
@@ -201,8 +207,8 @@ class BuiltObjects:
         """For each layer, a checksum of the numbers that it was built with.
 
         Text is left out, as it may be a key or the name of a scratch file. So are the `changed`
-        fields, given with their paths, and all that replaced attributes held, but for what is
-        still `in_use`.
+        fields, given as `(path, field)`, and the objects that reassigned attributes used to hold,
+        unless those objects are still `in_use`.
         """
         sums = {}
         left_out = {id(self.known.get(path)) for path, field in changed if field == ITEMS}
@@ -211,12 +217,12 @@ class BuiltObjects:
             pairs = zip(self._containers[span], self._items[span], strict=True)
             kept = [items for value, items in pairs if id(value) not in left_out]
             sums[name] = sum([hash(x) for y in kept for x in y if type(x) in _NUMBERS and x == x])
-        for path, (value, fields, mark) in self._originals.items():
-            if id(value) in left_out and (mark is not None or (path, ITEMS) not in changed):
+        for path, (value, fields, fingerprint) in self._originals.items():
+            if id(value) in left_out and (fingerprint is not None or (path, ITEMS) not in changed):
                 continue
-            if isinstance(mark, int):
-                sums[layer_of(path)] += mark
-            for field, x in fields.items() if mark is None else ():
+            if isinstance(fingerprint, int):
+                sums[layer_of(path)] += fingerprint
+            for field, x in fields.items() if fingerprint is None else ():
                 found = [y for y in (x if type(x) is tuple else [x]) if type(y) in _NUMBERS]
                 if found and field != "_np_random_seed" and (path, field) not in changed:
                     sums[layer_of(path)] += zlib.crc32(f"{field}{found}".encode())
@@ -234,7 +240,7 @@ class BuiltObjects:
     def tables(self) -> dict[str, int]:
         """A checksum of each array, table and long list as it is now, by its `shown` path.
 
-        It leaves out those within a field that has been given another value.
+        Data under a field that has since been reassigned is left out.
         """
         replaced = self._within({place_of(*change[:2]) for change in self.changes()})
         layer_paths = {id(self.known[name]): name for name in self._spans}
@@ -265,23 +271,23 @@ def shown(path: str) -> str:
 
 
 def replaced_attributes(fields: Iterable[tuple[str, str]]) -> set[str]:
-    """The places of those among some fields, given with their paths, that are attributes."""
+    """The places of the `(path, field)` pairs that are attributes, and not a container's items."""
     return {place_of(path, field) for path, field in fields if field != ITEMS}
 
 
 def lies_within(path: str, places: Collection[str]) -> bool:
-    """Whether it is one of the places, or leads through one."""
+    """Whether `path` is one of the places, or leads through one."""
     return path in places or any(path[: x.start()] in places for x in re.finditer(r"[.\[]", path))
 
 
 def _by_key(path: str, value: Any) -> list[tuple[str, Any]]:
-    """A dict's values go by their keys, since their order may follow the hash seed."""
+    """A dict's values, with paths by key and not by position, which may follow the hash seed."""
     items = dict.items(value)
     return [(f"{path}.[{k!r}]", x) for k, x in items if type(k) is str and type(x) not in ATOMS]
 
 
 def _objects_among(waiting: list[tuple[str, Any]]) -> list[tuple[str, Any]]:
-    """The objects at these places, and then those in the tuples there."""
+    """The `(place, object)` pairs that are not atoms, with tuples and frozen sets unpacked."""
     found = []
     for place, value in waiting:
         if isinstance(value, tuple | frozenset):
@@ -291,8 +297,8 @@ def _objects_among(waiting: list[tuple[str, Any]]) -> list[tuple[str, Any]]:
     return found
 
 
-def _mark(value: Any, fields: dict[str, Any]) -> object:
-    """What changes when raw data does; `None` for an object without."""
+def _fingerprint(value: Any, fields: dict[str, Any]) -> object:
+    """A value that changes when the object's raw data does; `None` if it holds no raw data."""
     if not objects.holds_raw_data(value):
         return None
     if isinstance(value, np.ndarray):

@@ -1,6 +1,6 @@
-"""A checksum of any object, which shows whether one that cannot be saved has changed.
+"""Checksums of arbitrary objects, to detect changes in those that cannot be saved.
 
-An object is taken for what it tells `pickle` that it is. Nothing is pickled or stored.
+A checksum covers the state that the object reports to `pickle`. Nothing is pickled or stored.
 """
 
 import collections
@@ -29,7 +29,7 @@ from ..._runtime.user_code import is_users_module, package_of
 from . import objects, values
 from .objects import ATOMS
 
-# What these lead to lies outside the process, or in another thread.
+# The state of these objects lies outside the process or in another thread, so it is skipped.
 _HANDLES = (
     *(io.RawIOBase, io.BufferedReader, io.BufferedWriter, io.BufferedRandom, io.TextIOWrapper),
     *(np.memmap, socket.socket, subprocess.Popen, threading.Thread, futures.Executor),
@@ -41,10 +41,11 @@ _SEQUENCES = tuple, list, collections.deque
 
 
 def checksum(value: object, paths: Mapping[int, str]) -> int:
-    """It is the same in every process for equal contents.
+    """A checksum of `value`, which is the same in every process for equal contents.
 
     Args:
-        paths: Of the objects that are looked at apart from this one, by their `id`.
+        paths: The paths of objects that are checked separately, by `id`. Only the path of such an
+            object enters the checksum.
     """
     total, waiting, seen = 0, [value], dict[int, object]()
     parts: Iterable[Any]
@@ -97,7 +98,7 @@ def _contents(value: Any, paths: Mapping[int, str]) -> tuple[Any, Iterable[Any]]
 
 def _state_of(value: Any) -> list[Any]:
     kind: type = type(value)
-    if hasattr(kind, "cache_info"):  # Without arguments, it keeps one object for all its callers.
+    if hasattr(kind, "cache_info"):  # A cached function without arguments holds a singleton.
         is_singleton = value.cache_info().currsize and not inspect.signature(value).parameters
         return [value()] if is_singleton else []
     if hasattr(kind, "get_weights"):
@@ -109,18 +110,18 @@ def _state_of(value: Any) -> list[Any]:
     try:
         reduced = value.__reduce_ex__(4)
     except Exception:
-        return _insides(value)
+        return _state_of_unpicklable(value)
     parts = [] if isinstance(reduced, str) else reduced[1:5]
     return [
-        list(part) if number >= 2 and isinstance(part, Iterator) else _less_caches(kind, part)
+        list(part) if number >= 2 and isinstance(part, Iterator) else _without_caches(kind, part)
         for number, part in enumerate(parts)
     ]
 
 
-def _less_caches(kind: type, state: Any) -> Any:
+def _without_caches(kind: type, state: Any) -> Any:
     """A pickled state, as it would be if no cached property, and no `_cache`, had been filled."""
     if type(state) is tuple:
-        return [x for x in (_less_caches(kind, part) for part in state) if x is not None]
+        return [x for x in (_without_caches(kind, part) for part in state) if x is not None]
     if type(state) is not dict:
         return state
     caches = (
@@ -130,7 +131,7 @@ def _less_caches(kind: type, state: Any) -> Any:
     return {name: value for name, value in state.items() if name not in left_out} or None
 
 
-def _insides(value: Any) -> list[Any]:
+def _state_of_unpicklable(value: Any) -> list[Any]:
     """What an object that cannot be pickled holds, as far as Python shows that."""
     if isinstance(value, types.GeneratorType):
         place = getattr(value.gi_frame, "f_lasti", None)
@@ -145,7 +146,7 @@ def _insides(value: Any) -> list[Any]:
 
 @functools.cache
 def _is_native(kind: type) -> bool:
-    """Whether it is from a compiled extension, such as a physics engine, other than NumPy."""
+    """Whether the class is from a compiled extension other than NumPy, such as a physics engine."""
     if package_of(kind) in (*sys.stdlib_module_names, "numpy"):
         return False
     file = getattr(sys.modules.get(kind.__module__), "__file__", None)

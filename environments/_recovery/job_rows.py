@@ -1,4 +1,4 @@
-"""Reaches the rows of a job's environments, and hands their wrappers' statistics on."""
+"""Finds the rows of a job's environments, and passes on their wrappers' statistics."""
 
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, Self
@@ -19,7 +19,7 @@ from .statistics import give_statistics
 
 
 def wrap_rows(env: PyEnvironment, wrap: Callable[[PyEnvironment, int], Any]) -> PyEnvironment:
-    """`wrap(env, 0)` for one environment; or a batch, with `wrap(row, i)` for the rows it shows."""
+    """Returns `wrap(env, 0)`; or for a batch, replaces each reachable row with `wrap(row, i)`."""
     if not env.batched:
         wrapped: PyEnvironment = wrap(env, 0)
         return wrapped
@@ -39,14 +39,14 @@ def rows_of(env: PyEnvironment) -> list[Any]:
 
 
 def stacks_of(env: PyEnvironment) -> list[list[Any]]:
-    """The layers of `env`, and for a batch those of its first row or game too, if it shows them."""
+    """The layers of `env`, and then those of a batch's first row or game, if that is reachable."""
     stack = layers.layers_of(env)
     inner = [agents.games] if (agents := agent_rows_in(env)) else rows_of(env)[:1]
     return [stack, *(x for row in inner for x in stacks_of(row))]
 
 
 def hidden_row_maker(env: PyEnvironment) -> Callable[[], Any] | None:
-    """What builds a row of a batch whose rows are out of reach, as in processes of their own."""
+    """A function that builds one row, if the batch's rows are out of reach, as in workers."""
     core = layers.layers_of(env)[-1]
     core = getattr(core, "gym", core)
     if isinstance(core, SyncVectorEnv | AsyncVectorEnv) and not rows_of(env):
@@ -55,9 +55,10 @@ def hidden_row_maker(env: PyEnvironment) -> Callable[[], Any] | None:
 
 
 def saved_parts(state: Nest) -> Iterator[tuple[bool, Nest]]:
-    """The states of all rows and batches in that of a source of experience, whatever its layout.
+    """Finds the state of every row and batch inside an experience source's state.
 
-    Each comes with whether it is a `ResumableEnvironment`'s, and not a `RestartableBatch`'s.
+    Yields `(is_row, state)`. `is_row` is true for the state of a `ResumableEnvironment`, and false
+    for that of a `RestartableBatch`.
     """
     match state:
         case {"seed": _, "episode": _, "time_step": _}:
@@ -74,7 +75,7 @@ def saved_parts(state: Nest) -> Iterator[tuple[bool, Nest]]:
 
 
 def latest_returns(state: Nest) -> Array | None:
-    """Those that the `ScoreKeeper`s in the state of a source have kept; `None` if it has none."""
+    """The latest returns kept by the `ScoreKeeper`s in a source's state; `None` without any."""
     found = [(is_row, x["scores"]["latest"]) for is_row, x in saved_parts(state) if "scores" in x]
     if not found:
         return None
@@ -88,8 +89,8 @@ class Statistics(NamedTuple):
     """What the wrappers that are part of a job's policy have learned, by their names.
 
     Attributes:
-        batch: That of the wrappers around the batch.
-        rows: That of each row's wrappers; empty if none has any.
+        batch: The statistics of the wrappers around the batch.
+        rows: The statistics of each row's wrappers; empty if no row has any.
     """
 
     batch: Nest = None
@@ -97,28 +98,28 @@ class Statistics(NamedTuple):
 
     @classmethod
     def found_in(cls, state: Nest) -> Self:
-        """From the state of a source of experience."""
+        """Extracts the statistics from an experience source's state."""
         found = [(is_row, x["statistics"]) for is_row, x in saved_parts(state) if x["statistics"]]
         batch = next((statistics for is_row, statistics in found if not is_row), None)
         return cls(batch, tuple(statistics for is_row, statistics in found if is_row))
 
     @property
     def wrappers(self) -> list[str]:
-        """The names of those that have statistics."""
+        """The names of the wrappers that have statistics."""
         return sorted({name for x in (self.batch, *self.rows) for name in x or ()})
 
     @property
     def has_attributes(self) -> bool:
-        """Whether they hold whatever has changed in a wrapper of unknown contents."""
+        """Whether some wrapper was saved by its changed attributes, which could hold anything."""
         saved = (x for row in (self.batch, *self.rows) for x in (row or {}).values())
         return any(not x.keys() & {"statistics", "moments"} for x in saved)
 
     def for_row(self, row: int) -> Self:
-        """No more than that row needs."""
+        """The batch's statistics, with those of this row only."""
         return self._replace(rows=(self.rows[row % len(self.rows)],) if self.rows else ())
 
     def give_to(self, env: PyEnvironment, first_row: int, *, freeze: bool) -> None:
-        """Hands them to a new environment or batch. Row i gets those of training row i."""
+        """Loads the statistics into a new environment or batch. Row i gets training row i's."""
         if self.batch and env.batched:
             SavedWrappers.of(env)  # So that checkpoints hold these statistics as changes.
             give_statistics(layers.layers_of(env), self.batch, freeze=freeze)

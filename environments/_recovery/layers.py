@@ -9,13 +9,13 @@ from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 from ..._runtime.user_code import package_of
 from . import objects
 
-_LINKS = "_stepper", "_env", "env", "_old"
+_INNER_LAYER_ATTRIBUTES = "_stepper", "_env", "env", "_old"
 _CACHES = "_time_step_guard", "_safe_step", "_conform_action", "_wrapped_env", "_saved_wrappers"
 _ADDED_BY_MAKE = OrderEnforcing, PassiveEnvChecker, TimeLimit
-# Of Gymnasium's `TimeLimit` and its vector tasks, of ours, of dm_control and of PettingZoo.
+# The attributes that hold a time limit in Gymnasium, Drivetrain, dm_control and PettingZoo.
 _TIME_LIMITS = "_max_episode_steps", "max_episode_steps", "_duration", "_step_limit", "max_cycles"
 _FRAMEWORKS = "drivetrain.", "tf_agents."
-# What our layers remember. Checkpoints hold these names where a core has no `get_state`.
+# The attributes that hold our layers' state. Checkpoints store them if a core has no `get_state`.
 _OUR_STATE = (
     "_memory",
     "_current_time_step",
@@ -28,9 +28,11 @@ _OUR_STATE = (
 
 
 def layers_of(env: Any) -> list[Any]:
-    """From `env` inwards. A batch of separate environments is a core."""
+    """The layers from `env` inwards. A batch of separate environments counts as a core."""
     layers = [env]
-    while inner := [x for x in map(_attributes(layers[-1]).get, _LINKS) if _can_step(x)]:
+    while inner := [
+        x for x in map(_attributes(layers[-1]).get, _INNER_LAYER_ATTRIBUTES) if _can_step(x)
+    ]:
         if any(inner[0] is layer for layer in layers):
             break
         layers.append(inner[0])
@@ -46,12 +48,12 @@ def _can_step(value: Any) -> bool:
 
 
 def is_ours(layer: object) -> bool:
-    """Whether Drivetrain defines its class."""
+    """Whether Drivetrain defines the layer's class."""
     return package_of(type(layer)) == "drivetrain"
 
 
 def named(layers: list[Any]) -> dict[str, Any]:
-    """By their classes' names, innermost first. The second of a class is `Name#2`."""
+    """The layers by class name, innermost first. The second layer of a class is `Name#2`."""
     counts: Counter[str] = Counter()
     names = {}
     for layer in reversed(layers):
@@ -61,17 +63,17 @@ def named(layers: list[Any]) -> dict[str, Any]:
 
 
 def is_bundled(layer: object) -> bool:
-    """Whether it is from a library that is known to leave the global generators alone."""
+    """Whether the layer is from a library that is known not to use the global generators."""
     return package_of(type(layer)) in ("drivetrain", "gymnasium", "ale_py")
 
 
 def is_game(layer: object) -> bool:
-    """Whether it is PettingZoo's, with a reward for each agent."""
+    """Whether the layer is a PettingZoo game, which has a reward for each agent."""
     return callable(getattr(type(layer), "observation_space", None))
 
 
 def has_time_limit(layer: Any) -> bool:
-    """Whether it says, in its library's way, that it ends each episode after so many steps."""
+    """Whether the layer declares a limit on an episode's steps, in its own library's way."""
     kind, own = type(layer), _attributes(layer)
     if package_of(kind) == "ale_py":  # A game ends after 108,000 frames.
         return True
@@ -82,7 +84,7 @@ def has_time_limit(layer: Any) -> bool:
 
 
 def has_own_state(layer: object) -> bool:
-    """Whether a user has given it a `get_state`, and a `set_state` that takes the result."""
+    """Whether a user has given the layer a `get_state`, and a `set_state` for its result."""
     kind = type(layer)
     module = getattr(getattr(kind, "get_state", None), "__module__", None) or _FRAMEWORKS[0]
     if module.startswith(_FRAMEWORKS):
@@ -95,12 +97,12 @@ def has_own_state(layer: object) -> bool:
 
 
 def is_py_environment(layer: object) -> bool:
-    """Whether it is ours or TF-Agents', so that a snapshot of the outermost layer includes it."""
+    """Whether the layer is a `PyEnvironment`, ours or TF-Agents', which snapshots include."""
     return hasattr(type(layer), "time_step_spec")
 
 
 def declares_state(layer: Any) -> bool:
-    """Whether its own `get_state` works, unlike that of a wrapper around a layer without one."""
+    """Whether the layer's own `get_state` works. A wrapper's fails if the inner layer has none."""
     if not has_own_state(layer):
         return False
     try:
@@ -114,7 +116,7 @@ def declares_state(layer: Any) -> bool:
 
 
 def left_out_of_state(layers: list[Any]) -> list[Any]:
-    """Those that a working `get_state` of the outermost does not save."""
+    """The layers that the outermost layer's `get_state` does not save, even when it works."""
     if all(is_ours(layer) or _forgets_episodes(layer) for layer in layers):
         return []
     left_out = []
@@ -129,13 +131,13 @@ def left_out_of_state(layers: list[Any]) -> list[Any]:
 
 
 def _forgets_episodes(layer: object) -> bool:
-    """Whether it is a task of Gymnasium's own, or a wrapper that `gymnasium.make` adds."""
+    """Whether the layer is one of Gymnasium's tasks, or a wrapper that `gymnasium.make` adds."""
     kind = type(layer)
     return kind.__module__.startswith("gymnasium.envs.") or kind in _ADDED_BY_MAKE
 
 
 def attributes_of_layer(layer: Any) -> dict[str, Any]:
-    """Its attributes, and its class for the sake of what that holds."""
+    """The layer's attributes to save. `__class__` is included to reach class attributes."""
     fields = objects.attributes_of(layer)
     if is_ours(layer):
         names = (*_OUR_STATE, "_observation") if "_old" in fields else _OUR_STATE

@@ -20,8 +20,9 @@ def end_lost_episodes(
     Args:
         lost: The mask of the rows whose episode is gone.
         previous: The time step that the caller saw last.
-        actual: The environment's own. A lost row that was at LAST starts from its observation.
-        stepped: The mask of the rows that were stepped. The other lost ones repeat `previous`.
+        actual: The environment's real time step. A lost row that was at LAST starts a new episode
+            from this observation.
+        stepped: The mask of the rows that were stepped. Other lost rows repeat `previous`.
     """
     starting = lost & stepped & previous.is_last()
     ending = choose(stepped, truncated(previous), previous)

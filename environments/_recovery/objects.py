@@ -1,9 +1,9 @@
 """Reads and writes the objects that hold plain data, one level at a time and without pickle.
 
-An object's *fields* are its attributes, and under the name `ITEMS` whatever else it contains. A
-user's function has its defaults and the variables that it uses from its closure and from users'
-modules, a user's class has its bases, and a method has its function and the object that it is
-bound to. An object whose fields cannot be read is *opaque*.
+An object's *fields* are its attributes, plus its other contents under the name `ITEMS`. The fields
+of a user's function are its defaults and the variables that it uses from its closure and from
+users' modules. Those of a user's class include its bases, and those of a method are its function
+and the object that it is bound to. An object whose fields cannot be read is *opaque*.
 """
 
 import array
@@ -44,7 +44,7 @@ _CONSTANTS = (
 )
 _BUFFERS = bytearray, array.array
 _CONTAINERS = collections.OrderedDict, collections.defaultdict, dict, list, set, collections.deque
-_PARTS: dict[type, tuple[str, ...]] = {
+_FIELDS_BY_TYPE: dict[type, tuple[str, ...]] = {
     types.MethodType: ("__self__", "__func__"),
     types.BuiltinMethodType: ("__self__",),
     functools.partial: ("func", "args", "keywords"),
@@ -58,17 +58,20 @@ _GLOBAL_GENERATORS = np.random.mtrand._rand, vars(random)["_inst"]
 
 
 def is_global_generator(value: object) -> bool:
-    """Whether it is behind `np.random` or `random`. A job saves those itself."""
+    """Whether `value` is the generator behind `np.random` or `random`, which a job saves itself."""
     return any(value is generator for generator in _GLOBAL_GENERATORS)
 
 
 def is_constant(value: object) -> bool:
-    """Whether it has no state that an episode could change."""
+    """Whether `value` has no state that an episode could change."""
     return isinstance(value, _CONSTANTS) or values.name_of(type(value)) is not None
 
 
 def is_emulator(value: object) -> bool:
-    """Whether it is ALE's. Its state lacks the screen and the last action, which a reset renews."""
+    """Whether `value` is ALE's emulator.
+
+    Its saved state lacks the screen and the last action, which a reset renews.
+    """
     return type(value).__name__ == "ALEInterface"
 
 
@@ -77,7 +80,7 @@ def _is_our_policy(value: object) -> bool:
 
 
 def holds_raw_data(value: object) -> bool:
-    """Whether its `ITEMS` are numbers in bulk, which refer to no other object."""
+    """Whether the `ITEMS` of `value` are bulk numeric data, which refers to no other object."""
     if isinstance(value, np.ndarray):
         return type(value) is np.ndarray and not value.dtype.hasobject
     if type(value) in (*_BUFFERS, np.random.SeedSequence):
@@ -92,7 +95,7 @@ def _raw_data(value: Any) -> Any:
         return bytes(value)
     if isinstance(value, np.random.SeedSequence):
         return value.state
-    if isinstance(value, np.random.Generator):  # Its seed sequence settles what it spawns.
+    if isinstance(value, np.random.Generator):  # Its seed sequence determines what it spawns.
         sequence = getattr(value.bit_generator.seed_seq, "state", None)
         return {**value.bit_generator.state, "seed_sequence": sequence}
     if isinstance(value, GENERATORS):
@@ -103,7 +106,10 @@ def _raw_data(value: Any) -> Any:
 
 
 def fields_of(value: Any, packages: Collection[str]) -> dict[str, Any] | None:
-    """`None` if it is constant or opaque. Only `packages` and users' code are looked into."""
+    """The fields of `value`; `None` if it is constant or opaque.
+
+    Instances of ordinary classes are read only if they come from `packages` or from a user's code.
+    """
     kind: type = type(value)
     if kind is types.CellType:
         with contextlib.suppress(ValueError):  # It is empty.
@@ -113,8 +119,8 @@ def fields_of(value: Any, packages: Collection[str]) -> dict[str, Any] | None:
         return own_parts_of(value) | _variables_used_by(value)
     if isinstance(value, type) and is_users_module(value.__module__):
         return _fields_of_class(value)
-    if kind in _PARTS and not is_global_generator(getattr(value, "__self__", None)):
-        return {name: getattr(value, name) for name in _PARTS[kind]}
+    if kind in _FIELDS_BY_TYPE and not is_global_generator(getattr(value, "__self__", None)):
+        return {name: getattr(value, name) for name in _FIELDS_BY_TYPE[kind]}
     if is_constant(value):
         return None
     if holds_raw_data(value):
@@ -135,7 +141,7 @@ def own_parts_of(function: Any) -> dict[str, Any]:
 
 
 def _variables_used_by(function: Any) -> dict[str, Any]:
-    """Those of its own module by their names, and those of other modules as `module.name`."""
+    """The globals that a function uses: as `name` in its own module, else as `module.name`."""
     names = _names_in(function.__code__)
     used = {name: function.__globals__[name] for name in names if name in function.__globals__}
     imported = {name: sys.modules[name] for name in names if name in sys.modules}
@@ -168,12 +174,13 @@ def _fields_of_class(kind: type) -> dict[str, Any]:
         if isinstance(x, types.FunctionType) or not name.startswith(("__", "_abc"))
     }
     if hasattr(kind, "reset") and hasattr(kind, "step"):
-        fields.pop("__init__", None)  # An environment's has run, and may lead to the other rows.
+        # An environment's constructor has already run, and its globals may hold the other rows.
+        fields.pop("__init__", None)
     return fields | {"__bases__": kind.__bases__}
 
 
 def attributes_of(value: Any) -> dict[str, Any]:
-    """Those in its `__dict__` and its slots."""
+    """The attributes in an object's `__dict__` and slots."""
     kind: type = type(value)
     slots = {name: getattr(value, name) for name in _slots(kind) if hasattr(value, name)}
     return {**getattr(value, "__dict__", {}), **slots}
@@ -189,7 +196,7 @@ def _contents(value: Any) -> dict[str, Any]:
 
 @functools.cache
 def _base_of(kind: type) -> type | None:
-    """The built-in class that lays its instances out, if we know that one."""
+    """The built-in base class that can create instances of `kind`; `None` if it is unsupported."""
     for base in (*_CONTAINERS, types.SimpleNamespace):
         if issubclass(kind, base):
             return base
@@ -209,7 +216,7 @@ def _slots(kind: type) -> list[str]:
 
 
 def write(target: Any, name: str, value: Any) -> None:
-    """Sets a field, past any `__setattr__`."""
+    """Sets a field, bypassing any `__setattr__`."""
     if isinstance(target, types.FunctionType) and name not in _FUNCTION_PARTS:
         namespace, name = _namespace_of(target, name)
         namespace[name] = value
@@ -244,7 +251,7 @@ def delete(target: Any, name: str) -> None:
 
 
 def _namespace_of(function: Any, field: str) -> tuple[dict[str, Any], str]:
-    """The variables of the module in which a function finds that field, and its name there."""
+    """The module namespace in which a function looks up `field`, and the field's name there."""
     *modules, name = field.split(".")
     namespace = function.__globals__
     for module in modules:
@@ -283,7 +290,7 @@ def _set_attribute(target: Any, name: str, value: Any) -> None:
 
 
 def detail_of(value: Any) -> Any:
-    """What `made_from` needs besides its class. A `TypeError` says that it cannot be made."""
+    """What `made_from` needs besides the class. Raises `TypeError` if `value` can't be remade."""
     if isinstance(value, type) or is_emulator(value) or _is_our_policy(value):
         raise TypeError("Its fields are only a part of it.")
     if isinstance(value, np.ndarray):
@@ -296,7 +303,7 @@ def detail_of(value: Any) -> Any:
 
 
 def made_from(kind: Any, detail: Any) -> Any:
-    """An object that may wait for its fields. No constructor of a user's class runs."""
+    """A new object, whose fields the caller then writes. No constructor of a user's class runs."""
     if kind is np.ndarray:
         return detail.copy("K") if isinstance(detail, np.ndarray) else np.empty(detail, object)
     if kind is array.array:

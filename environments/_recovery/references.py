@@ -1,12 +1,12 @@
-"""Values as nests that a checkpoint can hold, in which objects that were one stay one.
+"""Encodes values as nests that a checkpoint can hold, and keeps shared objects shared.
 
 a number, text, bytes or None           itself
 a tuple                                 a tuple of these
 {"value": name, "arguments": ...}       a date, a decimal or another of `values`
 {"dtype": name}                         a NumPy dtype
 {"known": path}                         an object that the environment was built with
-{"made": n}                             one made since: entry n of the table
-{"shared": id}                          one that another row holds, or is made of
+{"made": n}                             an object created since then: entry n of the table
+{"shared": id}                          an object that another row has saved, or one of its layers
 {"named": "module:name"}                a class, a function or an enum's member
 {"function": path, "code": n, ...}      a function that the known function at that path has made
 {"method": function, "self": ...}       a method, with the object that it is bound to
@@ -44,13 +44,13 @@ def this_process() -> int:
 
 
 class Encoder:
-    """Encodes values. One that holds an opaque object raises `TypeError`.
+    """Encodes values. A value that holds an opaque object raises `TypeError`.
 
     Args:
         known: The objects that the environment was built with, by their paths.
         paths: The inverse, by their `id`.
         packages: See `fields_of`.
-        elsewhere: Holds the `id` of each object that another row takes care of.
+        elsewhere: The `id` of each object that another row saves.
 
     Attributes:
         table: An entry for each object that is not known.
@@ -73,7 +73,7 @@ class Encoder:
         self._numbers: dict[int, int] = {}
 
     def encode(self, value: Any) -> Nest:
-        """Adds nothing to the table if it fails."""
+        """The node for `value`. If encoding fails, the table is left as it was."""
         size = len(self.table)
         try:
             return self._encode(value)
@@ -93,7 +93,8 @@ class Encoder:
             return {"dtype": value.str}
         if name := values.name_of(kind):
             return {"value": name, "arguments": self._encode(values.arguments_of(name, value))}
-        if isinstance(value, _NAMED):  # A path may lead through objects that were built at random.
+        # Prefer a name to a path, which may lead through objects that were built at random.
+        if isinstance(value, _NAMED):
             with contextlib.suppress(TypeError):
                 return {"named": objects.name_of(value)}
         if id(value) in self._paths:
@@ -134,7 +135,7 @@ class Encoder:
 
     @functools.cached_property
     def _origins(self) -> dict[int, tuple[str, int]]:
-        """Where each code object lies: in which known function, and at which place in that."""
+        """By each code object's `id`: its known function's path, and its index in `codes_in`."""
         return {
             id(code): (path, number)
             for path, function in self._known.items()
@@ -145,7 +146,7 @@ class Encoder:
     def _add(self, value: Any) -> None:
         encoded: dict[str, Nest] = {}
         fields = objects.fields_of(value, self._packages)
-        if isinstance(value, gymnasium.Space):  # Of one from the start, only the generators change.
+        if isinstance(value, gymnasium.Space):  # `fields_of` gives too little to make a new space.
             fields = objects.attributes_of(value)
         if fields is not None:
             entry = self._class(type(value)), objects.detail_of(value), encoded, id(value)
@@ -170,12 +171,12 @@ class Decoder:
     """The inverse of an `Encoder`.
 
     Args:
-        state: Has the encoder's "table", and the "process" that it ran in.
-        known: As the encoder's, and so are `paths` and `packages`.
+        state: A dict with the encoder's "table", and the "process" that the encoder ran in.
+        known: See `Encoder`, also for `paths` and `packages`.
         made: The objects that this restore has made so far, by their process and their `id` there.
-            One that is there already gets its saved fields, and is not made again.
-        reuses: Whether the objects that the environment holds are those that were saved, as after
-            playing again. They are then kept, since an opaque engine may refer to them.
+            An object that is already in it gets its saved fields, and is not made again.
+        reuses: Whether the environment already holds equivalents of the saved objects, as after a
+            replay. They are then updated in place, since an opaque engine may refer to them.
     """
 
     def __init__(
@@ -191,7 +192,7 @@ class Decoder:
         self._table, self._process = state["table"], state["process"]
         self._known, self._packages, self._made = known, packages, made
         self._decoded: dict[int, object] = {}
-        self._taken = {*paths, *map(id, made.values())} if reuses else None
+        self._claimed_ids = {*paths, *map(id, made.values())} if reuses else None
 
     def decode(self, node: Nest, present: Any = None) -> Any:
         """The value of a node. `present` is what the environment has in its place now."""
@@ -261,8 +262,8 @@ class Decoder:
         fresh = objects.made_from(kind, detail)
         target = self._decoded[number] = fresh if target is None else target
         self._made[self._process, key] = target
-        if self._taken is not None:
-            self._taken.add(id(target))
+        if self._claimed_ids is not None:
+            self._claimed_ids.add(id(target))
         before = {} if target is fresh else objects.fields_of(target, self._packages) or {}
         if objects.holds_raw_data(target):
             if target is not fresh:
@@ -275,7 +276,11 @@ class Decoder:
             objects.write(target, field, self.decode(value, before.get(field)))
 
     def _can_reuse(self, present: Any, kind: type, detail: Any) -> bool:
-        if self._taken is None or type(present) is not kind or id(present) in self._taken:
+        if (
+            self._claimed_ids is None
+            or type(present) is not kind
+            or id(present) in self._claimed_ids
+        ):
             return False
         if isinstance(present, np.ndarray):
             layout = (detail.shape, detail.dtype) if type(detail) is kind else (detail, object)

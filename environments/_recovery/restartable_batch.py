@@ -33,7 +33,7 @@ class SavedWrappers:
 
     @classmethod
     def of(cls, batch: PyEnvironment) -> Self:
-        """The batch's own, which saves the changes since the first such call."""
+        """The instance cached on `batch`. It saves the changes since the first call of `of`."""
         if "_saved_wrappers" not in vars(batch):
             vars(batch)["_saved_wrappers"] = cls(batch)
         saved: Self = vars(batch)["_saved_wrappers"]
@@ -55,17 +55,19 @@ class SavedWrappers:
 
 
 class RestartableBatch(PyEnvironmentBaseWrapper):
-    """Passes steps on to a batch, after truncating any episodes that `take_over` left it.
+    """Steps a batch, after first truncating the lost episodes that `take_over` was given.
 
-    The batch's own row waits at FIRST meanwhile. If the batch cannot step chosen rows, and others
-    have begun, that row's next episode begins at its second observation.
+    While a lost episode is being truncated, the inner batch's row waits at FIRST. If the batch
+    cannot step single rows and others have begun, that row's next episode starts at its second
+    observation.
 
-    `get_state` works even if the batch cannot save. If it could not, or cannot be restored,
-    `set_state` gives an `InexactWarning` and takes over. Wrappers around the batch are saved too.
+    `get_state` works even if the batch cannot save. If the batch was not saved or cannot be
+    restored, `set_state` gives an `InexactWarning` and calls `take_over`. The wrappers around the
+    batch are saved too.
 
     Args:
         env: The batch, already seeded.
-        seed: From which the batch gets a new seed in that case.
+        seed: The batch's new seed is derived from this one when `set_state` has to take over.
     """
 
     def __init__(self, env: PyEnvironment, seed: int) -> None:
@@ -128,6 +130,6 @@ class RestartableBatch(PyEnvironmentBaseWrapper):
         elif current and not self._has_stepped and nest.equal(current, saved):
             return
         warnings.warn(f"The episodes in progress are truncated: {cause}", kind, stacklevel=2)
-        self._seed = seed_from(saved, self._seed)  # Not the run's first episodes over again.
+        self._seed = seed_from(saved, self._seed)  # Avoid repeating the run's first episodes.
         try_seed(self._env, self._seed)
         self.take_over(saved)

@@ -24,9 +24,9 @@ from .scores import ScoreKeeper
 from .single_row import SingleRow
 from .statistics import PolicyWrappers
 
-_WATCHED_STEPS = 100
-_TIME_PER_ANCHOR = 200  # Times what the last one took to make.
-_MOST_STEPS_PER_ANCHOR = 10_000
+_STEPS_TO_WATCH_FOR_GLOBAL_DRAWS = 100
+_ANCHOR_INTERVAL_FACTOR = 200  # The time between anchors, over the time it takes to save one.
+_MAX_STEPS_PER_ANCHOR = 10_000
 _TRUNCATED = "An episode is truncated, as it cannot be restored."
 _TOO_LONG = (
     f"{_TRUNCATED} It is over {MAX_REPLAY_STEPS:,} steps long, too long to play again. To save it, "
@@ -41,17 +41,18 @@ _DOES_NOT_REPEAT = (
 class ResumableEnvironment(SingleRow):
     """Gives one unbatched environment a `get_state` and a `set_state` that do not fail.
 
-    Its *position* is its own state, if it has one, and the attributes that this leaves out. Where
-    that may not be all, it keeps an *anchor*: its position before a recent reset. `set_state` then
-    plays the actions since again, and compares where they lead. Whatever falls short gives an
-    `InexactWarning`, and if the episode itself is gone, the next step truncates it.
+    A *position* is the environment's own state, if it has one, plus the attributes which that state
+    leaves out. If a position may be incomplete, the wrapper also keeps an *anchor*: the position
+    before a recent reset. `set_state` then replays the actions since the anchor, and checks the
+    result. Anything not restored gives an `InexactWarning`. If the episode itself is lost, the next
+    step truncates it.
 
-    An environment without a state of its own gets a seed for each episode. One with an anchor that
-    draws from the global generators in its first steps keeps streams of its own.
+    An environment without a state of its own gets a seed for each episode. An anchored environment
+    that draws from the global generators in its first steps gets private copies of them.
 
     Args:
         env: The environment, already seeded, and not yet reset.
-        seed: From which later episodes' seeds are derived.
+        seed: Later episodes' seeds are derived from this one.
     """
 
     def __init__(self, env: PyEnvironment, seed: int) -> None:
@@ -76,7 +77,7 @@ class ResumableEnvironment(SingleRow):
         self._log = ActionLog()
         is_bundled = all(map(layers.is_bundled, followed))
         self._streams = None if is_bundled else OwnGlobalGenerators(seed)
-        self._steps_to_watch = _WATCHED_STEPS
+        self._steps_to_watch = _STEPS_TO_WATCH_FOR_GLOBAL_DRAWS
         self._lost: TimeStep | None = None  # The time step of an episode that is gone, if any.
 
     @property
@@ -85,11 +86,11 @@ class ResumableEnvironment(SingleRow):
 
     @_current_time_step.setter
     def _current_time_step(self, time_step: TimeStep | None) -> None:
-        """The inner environment keeps it."""
+        """Does nothing: the inner environment holds the time step."""
 
     @conforming
     def _reset(self) -> TimeStep:
-        return self._scored(self._begin())
+        return self._scored(self._anchor_and_reset())
 
     @conforming
     def _step(self, action: Nest) -> TimeStep:
@@ -98,21 +99,21 @@ class ResumableEnvironment(SingleRow):
     def _scored(self, time_step: TimeStep) -> TimeStep:
         return time_step if self._scores is None else self._scores.observe(time_step)
 
-    def _begin(self) -> TimeStep:
+    def _anchor_and_reset(self) -> TimeStep:
         self._lost = None
         if not self._is_anchored:
             return self._env.reset()
         is_first = self._anchor is None
-        self._drop_anchor()
+        self._save_anchor()
         time_step = self._start_episode()
-        if is_first and self._has_state and self._is_whole(self._attributes.get_state()):
+        if is_first and self._has_state and self._is_all_plain_data(self._attributes.get_state()):
             self._is_anchored, self._anchor, self._streams = False, None, None
         return time_step
 
-    def _drop_anchor(self) -> None:
+    def _save_anchor(self) -> None:
         start = time.perf_counter()
         self._anchor, self._anchored_objects = self._position(None), self._attributes.made
-        self._anchor_due = start + _TIME_PER_ANCHOR * (time.perf_counter() - start)
+        self._anchor_due = start + _ANCHOR_INTERVAL_FACTOR * (time.perf_counter() - start)
         self._log.clear()
 
     def _start_episode(self) -> TimeStep:
@@ -125,15 +126,15 @@ class ResumableEnvironment(SingleRow):
     def _advance(self, action: Nest) -> TimeStep:
         current = self.current_time_step()
         if self._lost:
-            actual = self._begin() if current.is_last() else current
+            actual = self._anchor_and_reset() if current.is_last() else current
             time_step, is_lost = end_lost_episodes(np.True_, current, actual)
             self._lost = time_step if is_lost else None
             return time_step
         if not self._is_anchored:
             return self._env.step(action)
-        is_long = self._log.dropped or len(self._log.actions) > _MOST_STEPS_PER_ANCHOR
+        is_long = self._log.dropped or len(self._log.actions) > _MAX_STEPS_PER_ANCHOR
         if current.is_last() and (is_long or time.perf_counter() >= self._anchor_due):
-            return self._begin()
+            return self._anchor_and_reset()
         return self._logged_step(action)
 
     def _logged_step(self, action: Nest) -> TimeStep:
@@ -160,7 +161,7 @@ class ResumableEnvironment(SingleRow):
     def _reseed(self, number: int) -> None:
         try_seed(self._env, spawn_seeds([self._seed, number], 1)[0] if number else self._seed)
 
-    def _is_whole(self, attributes: Nest) -> bool:
+    def _is_all_plain_data(self, attributes: Nest) -> bool:
         return not (self._attributes.built.is_opaque or attributes["unsaved"])
 
     def _position(self, rows: Rows | None) -> dict[str, Nest]:
@@ -190,18 +191,18 @@ class ResumableEnvironment(SingleRow):
             with contextlib.suppress(NotImplementedError):
                 state["played"] = self._log.saved(current)
         doubts = list(map(shown, state["attributes"]["unsaved"]))
-        if not (self._lost or self._is_complete(state) or "played" in state):
+        if not (self._lost or self._needs_no_replay(state) or "played" in state):
             doubts.append("the episode")
         return state | {"doubts": tuple(doubts)}
 
-    def _is_complete(self, state: Nest) -> bool:
-        """Whether the position holds the episode, so that it need not be played from an anchor."""
+    def _needs_no_replay(self, state: Nest) -> bool:
+        """Whether the position alone restores the episode, with no replay from an anchor."""
         has_snapshot = "snapshot" in state or not state["time_step"]
-        is_whole = self._has_state and self._is_whole(state["attributes"])
+        is_whole = self._has_state and self._is_all_plain_data(state["attributes"])
         return has_snapshot and (is_whole or "anchor" not in state)
 
     def restore(self, snapshot: Nest) -> None:
-        """Takes its own snapshot, or one of the environment that it wraps."""
+        """Restores a snapshot of this wrapper, or one of the environment that it wraps."""
         if isinstance(state := snapshot["state"], dict) and {"seed", "episode"} <= state.keys():
             self.set_state(state)
         else:
@@ -213,25 +214,28 @@ class ResumableEnvironment(SingleRow):
             rows.restorers.append(self._restore(state, rows))
 
     def _restore(self, state: Nest, rows: Rows) -> Iterator[None]:
-        """Playing again changes what rows share, so all play before any sets its attributes."""
+        """Restores this row in three phases, and waits for the other rows at each `yield`.
+
+        A replay changes objects that rows share, so all rows replay before any sets its attributes.
+        """
         self._lost, self._is_anchored = None, state.get("is_anchored", self._is_anchored)
-        is_complete, has_replayed, lost = self._is_complete(state), False, Warned()
+        needs_no_replay, has_replayed, lost = self._needs_no_replay(state), False, Warned()
         if state["is_lost"]:
             lost = [(InexactWarning, f"{_TRUNCATED} It was lost already.")]
-        elif not (is_complete or "played" in state):
+        elif not (needs_no_replay or "played" in state):
             lost = [(LostStateWarning, _TOO_LONG)]
-        with self._noting_failure(state, Warned() if is_complete else lost):
+        with self._recording_failure(state, Warned() if needs_no_replay else lost):
             self._anchor = state.get("anchor")
             self._log.give_up()
             if "played" in state:
                 self._play_from_anchor(state["played"], rows)
-                has_replayed = not is_complete
+                has_replayed = not needs_no_replay
         found = Warned()
-        if is_complete and not lost:
-            with self._noting_failure(state, lost):
+        if needs_no_replay and not lost:
+            with self._recording_failure(state, lost):
                 found += [(InexactWarning, _DOES_NOT_REPEAT)] * self._restore_episode(state, rows)
         yield
-        self._set_counts(state)
+        self._restore_seeding(state)
         if self._scores:
             self._scores.set_state(state.get("scores"))
         failures = self._set_attributes(state, rows, reuses=has_replayed)
@@ -240,12 +244,12 @@ class ResumableEnvironment(SingleRow):
         found += self._attributes.differences(state["attributes"], rows, has_replayed=not lost)
         if lost:
             self._lost = TimeStep(*state["time_step"])
-            self._reseed(seed_from(self._lost))  # Not the run's first episodes over again.
+            self._reseed(seed_from(self._lost))  # Avoid repeating the run's first episodes.
         exactness.repeat(found + lost)
 
     @contextlib.contextmanager
-    def _noting_failure(self, state: Nest, lost: Warned) -> Iterator[None]:
-        """Playing again runs the environment's own code, which may raise anything."""
+    def _recording_failure(self, state: Nest, lost: Warned) -> Iterator[None]:
+        """Adds any error to `lost`: a replay runs the user's code, which may raise anything."""
         try:
             yield
         except Exception as error:
@@ -254,7 +258,7 @@ class ResumableEnvironment(SingleRow):
             self._log.give_up()
             lost.append((ChangeWarning, f"{_TRUNCATED} {error}"))
 
-    def _set_counts(self, position: Nest) -> None:
+    def _restore_seeding(self, position: Nest) -> None:
         self._seed, self._episode = int(position["seed"]), int(position["episode"])
         self._streams = None
         if "streams" in position:
@@ -275,10 +279,10 @@ class ResumableEnvironment(SingleRow):
 
     def _play_from_anchor(self, played: Nest, rows: Rows) -> None:
         anchor = self._anchor
-        self._set_counts(anchor)
+        self._restore_seeding(anchor)
         self._restore_snapshots(anchor)
         self._set_attributes(anchor, rows)
-        self._drop_anchor()  # The same one, with the ids that its objects have in this process.
+        self._save_anchor()  # The same anchor, but with its objects' ids in this process.
         self._anchor_due = 0.0
         play_again(played, self._start_episode, self._logged_step)
 
@@ -287,7 +291,8 @@ class ResumableEnvironment(SingleRow):
         self._restore_snapshots(state)
         if self._stepper is None or self._stepper.strayed_to is None or self._anchor is not None:
             return False
-        if state["attributes"]["shared"]:  # Only an earlier row can take that back between plays.
+        # Skip the test if an earlier row shares state: only that row could reset it between plays.
+        if state["attributes"]["shared"]:
             return False
         results = []
         for _ in range(2):

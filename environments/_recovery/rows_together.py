@@ -11,10 +11,11 @@ class Rows:
     """What the rows know of each other during one save, or one restore.
 
     Attributes:
-        objects: When saving, those that a row has stored, by their `id`. When restoring, those that
-            a row has made, by the process and the `id` that they were saved with.
-        changed: The `id` of each object from the start in which some row has changes.
-        restorers: For each row, a generator that yields to wait until all rows have come as far.
+        objects: When saving, the objects that some row has stored, by `id`. When restoring, the
+            objects that some row has recreated, by the process and the `id` they were saved with.
+        changed: The `id` of each original object for which some row has saved changes.
+        restorers: For each row, a generator that restores it. Each `yield` waits for all other
+            rows.
     """
 
     def __init__(self) -> None:
@@ -23,19 +24,19 @@ class Rows:
         self.restorers: list[Iterator[None]] = []
 
 
-_present: contextvars.ContextVar[Rows | None] = contextvars.ContextVar("rows", default=None)
+_current_rows: contextvars.ContextVar[Rows | None] = contextvars.ContextVar("rows", default=None)
 
 
 @contextlib.contextmanager
 def rows_together() -> Iterator[Rows]:
-    """Joins the block that is open, or else opens one, at whose end the `restorers` run."""
-    if (rows := _present.get()) is not None:
+    """Gives the `Rows` that nested blocks share. The outermost block runs `restorers` on exit."""
+    if (rows := _current_rows.get()) is not None:
         yield rows
         return
-    token = _present.set(rows := Rows())
+    token = _current_rows.set(rows := Rows())
     try:
         yield rows
     finally:
-        _present.reset(token)
+        _current_rows.reset(token)
     for _ in itertools.zip_longest(*rows.restorers):
         pass

@@ -18,31 +18,33 @@ _NORMALIZERS = gymnasium.wrappers.NormalizeReward, gymnasium.wrappers.vector.Nor
 
 
 def is_training_only(layer: object) -> bool:
-    """Whether it is Gymnasium's `NormalizeReward`, or says `training_only = True`."""
+    """Whether the layer is Gymnasium's `NormalizeReward`, or has `training_only = True`."""
     default = getattr(type(layer), "training_only", isinstance(layer, _NORMALIZERS))
     return getattr(layer, "__dict__", {}).get("training_only", default) is True
 
 
 def bypass_training_wrappers(stack: Sequence[Any]) -> None:
-    """Has each such wrapper pass every step and reset on untouched."""
+    """Makes each training-only wrapper pass steps and resets through unchanged."""
     for inner, wrapper in itertools.pairwise(reversed(stack)):
         for name in ("reset", "step") if is_training_only(wrapper) else ():
             keep = wrapper._restore_time_step if hasattr(wrapper, "_restore_time_step") else id
-            vars(wrapper)[name] = _noting(getattr(inner, name), keep)
+            vars(wrapper)[name] = _with_result_hook(getattr(inner, name), keep)
 
 
-def _noting(method: Callable[..., Any], note: Callable[[Any], object]) -> Callable[..., Any]:
+def _with_result_hook(
+    method: Callable[..., Any], hook: Callable[[Any], object]
+) -> Callable[..., Any]:
     def call(*arguments: Any, **keywords: Any) -> Any:
-        note(result := method(*arguments, **keywords))
+        hook(result := method(*arguments, **keywords))
         return result
 
     return call
 
 
 class ScoreKeeper:
-    """Sums, for each training episode, the rewards that enter the innermost such wrapper.
+    """Sums each training episode's rewards as they enter the innermost training-only wrapper.
 
-    They go through each Gymnasium `RewardWrapper` further out, as they would in an evaluation.
+    Each Gymnasium `RewardWrapper` further out is applied to them, as it would be in an evaluation.
     """
 
     def __init__(self, inner: Any, outer: Sequence[Any], rows: int) -> None:
@@ -53,11 +55,11 @@ class ScoreKeeper:
         self._rows = rows
         self._running: Array = np.zeros(rows)
         self._time, self._latest = 0, np.zeros((0, 2))
-        vars(inner)["step"] = _noting(inner.step, self._add)
+        vars(inner)["step"] = _with_result_hook(inner.step, self._add)
 
     @classmethod
     def of(cls, stack: Sequence[Any], rows: int) -> Self | None:
-        """That of these layers, if one of them only serves training."""
+        """A keeper for these layers; `None` if none is training-only, or if they are a game."""
         for depth in reversed(range(len(stack) - 1)):
             if is_training_only(stack[depth]) and not any(map(layers.is_game, stack)):
                 outer = [x for x in reversed(stack[:depth]) if not is_training_only(x)]
@@ -65,14 +67,14 @@ class ScoreKeeper:
         return None
 
     def _add(self, result: Any) -> None:
-        reward = result[1]  # In a time step, and in what Gymnasium's `step` returns.
+        reward = result[1]  # The reward is second in a time step and in Gymnasium's tuple.
         for reward_map in self._maps:
             reward = reward_map(reward)
         for leaf in nest.flatten(reward):
             self._running += np.reshape(leaf, (self._rows, -1)).sum(axis=1)
 
     def observe(self, time_step: TimeStep) -> TimeStep:
-        """Takes each time step of the outermost layer, and returns it."""
+        """Records a time step of the outermost layer, and returns it unchanged."""
         self._time += 1
         if (ended := np.ravel(time_step.is_last())).any():
             found = [(self._time, total) for total in self._running[ended] if not np.isnan(total)]
@@ -83,11 +85,11 @@ class ScoreKeeper:
         return time_step
 
     def get_state(self) -> dict[str, Any]:
-        """Its "latest" holds the time and the return of the latest episodes, `[N, 2]`."""
+        """The state, in which "latest" is `[N, 2]`: each recent episode's end time and return."""
         return {"running": self._running.copy(), "time": self._time, "latest": self._latest}
 
     def set_state(self, state: Nest) -> None:
-        """`None` leaves the returns of the episodes in progress unknown."""
+        """Restores a state. With `None`, the episodes in progress get no score."""
         state = state or {"running": np.full(self._rows, np.nan), "time": 0, "latest": self._latest}
         self._running = np.array(state["running"])
         self._time, self._latest = state["time"], state["latest"]

@@ -10,40 +10,40 @@ from ..wrappers.base import PyEnvironmentBaseWrapper
 from . import layers
 from .built_objects import BuiltObjects
 
-_OPEN: weakref.WeakValueDictionary[int, object] = weakref.WeakValueDictionary()  # By their cores.
+_OPEN_ROWS_BY_CORE_ID: weakref.WeakValueDictionary[int, object] = weakref.WeakValueDictionary()
 
 
 class SameEnvironmentError(ValueError):
-    """One environment was about to stand in two rows."""
+    """The same environment object was about to be used for two rows."""
 
 
 class SingleRow(PyEnvironmentBaseWrapper):
-    """Claims an unbatched environment until it is closed."""
+    """Wraps an unbatched environment, and keeps other rows from using it until it is closed."""
 
     def __init__(self, env: PyEnvironment) -> None:
         super().__init__(env, False)
         core = layers.layers_of(self._env)[-1]
         self._core_id = id(core)
-        if _OPEN.setdefault(self._core_id, self) is not self:
+        if _OPEN_ROWS_BY_CORE_ID.setdefault(self._core_id, self) is not self:
             raise SameEnvironmentError(
                 f"It gives the same {type(core).__name__} each time, which all rows and the "
                 "evaluations would step. Build a new one in each call."
             )
 
     def close(self) -> None:
-        _OPEN.pop(self._core_id, None)
+        _OPEN_ROWS_BY_CORE_ID.pop(self._core_id, None)
         self._env.close()
 
 
 class GuestRow(SingleRow):
-    """A row that plays beside training's, as in an evaluation, and may share objects with them.
+    """A temporary row, as in an evaluation, that may share objects with the training rows.
 
     Args:
         env: An environment that has just been built.
-        undone: The classes of the objects whose changes it takes back when it is closed.
+        undone: Changes to objects of these classes are undone when the row is closed.
 
     Attributes:
-        built: The objects that it was built with, if it takes any changes back.
+        built: The objects that the environment was built with. They are tracked only with `undone`.
     """
 
     def __init__(self, env: PyEnvironment, undone: tuple[type, ...]) -> None:
@@ -58,7 +58,7 @@ class GuestRow(SingleRow):
 
     @_current_time_step.setter
     def _current_time_step(self, time_step: TimeStep | None) -> None:
-        """The inner environment keeps it."""
+        """Does nothing: the inner environment holds the time step."""
 
     @conforming
     def _reset(self) -> TimeStep:
@@ -73,6 +73,6 @@ class GuestRow(SingleRow):
 
     def close(self) -> None:
         changes, self._undone = self.built.changes_to(self._undone), ()
-        super().close()  # What this changes, such as a count of open instances, stays.
+        super().close()  # Changes made by closing, as to a count of open instances, are kept.
         for change in changes:
             self.built.undo(change)

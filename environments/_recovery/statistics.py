@@ -1,6 +1,6 @@
 """The state of the wrappers that are part of a policy, such as normalisers of observations.
 
-It goes wherever the policy does: to evaluation, to a run's `best` folder, and to warm starts.
+This state goes with the policy: to evaluation, to a run's `best` folder, and to warm starts.
 """
 
 import copy
@@ -34,29 +34,32 @@ _CANNOT_HAND_ON = (
 
 
 class StatisticsError(ValueError):
-    """A wrapper's statistics cannot be taken from it, or do not fit another."""
+    """A wrapper's statistics cannot be saved, or do not fit the environment they are given to."""
 
 
 def declares_statistics(layer: object) -> bool:
-    """Whether it has `get_statistics` and `set_statistics`."""
+    """Whether the layer has `get_statistics` and `set_statistics`."""
     return hasattr(type(layer), "get_statistics") and hasattr(type(layer), "set_statistics")
 
 
 def is_part_of_policy(layer: object) -> bool:
-    """Whether its class or its methods say so. Our own such wrappers have no state."""
+    """Whether the layer is an observation wrapper or declares statistics.
+
+    Training-only wrappers are excluded, and so are Drivetrain's own, which have no state.
+    """
     is_declared = declares_statistics(layer) or isinstance(layer, _OBSERVATION_WRAPPERS)
     return is_declared and not (layers.is_ours(layer) or is_training_only(layer))
 
 
 def moments_of(normalizer: Any) -> dict[str, Any]:
-    """The count, the mean and the variance, with its epsilon, of one of the `NORMALIZERS`."""
+    """The count, the mean and the variance (plus epsilon) of one of the `NORMALIZERS`."""
     seen = normalizer.obs_rms
     variance = seen.var + normalizer.epsilon
     return {"count": float(seen.count), "mean": seen.mean.copy(), "variance": variance}
 
 
 class PolicyWrappers:
-    """Reads the statistics of those wrappers among the layers of a newly built environment."""
+    """Reads the statistics of the policy's wrappers. Build it before the environment runs."""
 
     def __init__(self, stack: Sequence[Any]) -> None:
         wrappers = {
@@ -73,7 +76,7 @@ class PolicyWrappers:
         }
 
     def get_state(self, *, has_started: bool = True) -> dict[str, Nest]:
-        """By the name of each that has any: its "statistics", or else its changed attributes."""
+        """By wrapper name: its "statistics", or else its changed attributes, if it has any."""
         if not has_started:
             return {}
         found: dict[str, Nest] = {}
@@ -96,7 +99,7 @@ class PolicyWrappers:
 
 
 def require_plain_data(state: dict[str, Nest]) -> None:
-    """Refuses a result of `PolicyWrappers.get_state` that has had to leave something out."""
+    """Raises if a result of `PolicyWrappers.get_state` had to leave something out."""
     for name, saved in state.items():
         for place in saved.get("unsaved", ()):
             raise StatisticsError(

@@ -1,4 +1,4 @@
-"""Small pandas tables that an episode has made, such as a row or a window, as plain data."""
+"""Converts small pandas tables made in an episode, such as a row or a window, to plain data."""
 
 import contextlib
 import importlib
@@ -8,11 +8,11 @@ import numpy as np
 
 from ..._runtime.user_code import package_of
 
-_MAX_CELLS = 10_000  # A larger one is rather a dataset, which playing again loads anew.
+_MAX_CELLS = 10_000  # A larger table is probably a dataset, which a replay loads again.
 
 
 def parts_of(table: Any) -> tuple[Any, ...] | None:
-    """What `made_from` needs; `None` unless it is such a table, and would come back the same."""
+    """What `made_from` needs; `None` unless `table` is a small table that round-trips exactly."""
     kind = type(table)
     if package_of(kind) != "pandas" or kind.__name__ not in ("DataFrame", "Series"):
         return None

@@ -1,4 +1,4 @@
-"""Everyday objects that never change, such as dates, as the arguments that make them again."""
+"""Converts common immutable objects, such as dates, to and from their constructors' arguments."""
 
 import sys
 from collections.abc import Callable
@@ -10,7 +10,7 @@ _DATE = "year", "month", "day"
 _TIME = "hour", "minute", "second", "microsecond", "tzinfo", "fold"
 
 Arguments = tuple[tuple[Any, ...], tuple[tuple[str, Any], ...]]
-"""The positional ones, and the keyword ones as pairs."""
+"""The positional arguments, and the keyword arguments as `(name, value)` pairs."""
 
 
 def _by_name(*names: str) -> Callable[[Any], Arguments]:
@@ -49,7 +49,7 @@ _ARGUMENTS: dict[str, Callable[[Any], Arguments]] = {
 
 
 def name_of(kind: type) -> str | None:
-    """The name of a class of such values; `None` for any other class."""
+    """The name of `kind` if it is one of the supported classes; otherwise `None`."""
     name = f"{package_of(kind)}.{kind.__name__}"
     return name if name in _ARGUMENTS else None
 
@@ -60,7 +60,7 @@ def arguments_of(name: str, value: Any) -> Arguments:
 
 
 def made_from(name: str, arguments: Arguments) -> Any:
-    """A value of one of the classes above. A checkpoint can name no other."""
+    """Builds a value of a supported class. A checkpoint cannot have any other class built."""
     if name not in _ARGUMENTS:
         raise ValueError(f"{name} is not a kind of value that a checkpoint may hold.")
     package, _, kind = name.replace("NaTType", "Timestamp").partition(".")
