@@ -15,7 +15,7 @@ __all__ = ["DriverSource", "PyCollector"]
 
 
 class DriverSource(abc.ABC):
-    """An `ExperienceSource` that has a driver unroll `env`."""
+    """An `ExperienceSource` that collects unrolls from `env` with a driver."""
 
     env: Any
 

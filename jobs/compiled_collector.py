@@ -84,7 +84,7 @@ class CompiledCollector:
     def fused(
         self, update: Callable[[Unroll, Nest], Nest]
     ) -> Callable[[Nest], tuple[Unroll, Nest]]:
-        """A `collect` that takes a plan, and also gives `update(unroll, plan)` from its graph."""
+        """Compiles collecting and `update` together, as `plan -> (unroll, update's result)`."""
 
         def graph(policy_state: Nest, plan: Nest) -> Nest:
             start = self.env.current_time_step()
@@ -115,9 +115,10 @@ class CompiledCollector:
 
 
 def _settings_shared_with_evaluation(wrappers: object) -> dict[str, int]:
-    """The time limit bound for Python environments. Other changes to them are refused.
+    """The time limit that is bound for Python environments, as keywords for `suite`.
 
-    They would apply to evaluation only, so the agent would be scored on another task.
+    Wrappers and `gym_kwargs` are refused: they would apply to evaluation only, so the agent would
+    be scored on another task.
     """
     with gin.config_scope("collect"):
         bound = gin.get_bindings(suite_gymnasium.load) | {"env_wrappers": wrappers}

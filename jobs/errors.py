@@ -53,8 +53,9 @@ def explanation(error: BaseException, is_plain: bool) -> str | None:
     """The line that reports an error, with the place in a user's code from which it came.
 
     Args:
-        error: It, and those that caused it, have their tracebacks.
-        is_plain: Whether its message will do even so. If not, the result may be `None`.
+        error: An exception that still has its traceback, as do its causes.
+        is_plain: Whether the message alone is enough when no user's code is to blame. If not, the
+            result is then `None`.
     """
     causes = [error]
     while (cause := causes[-1].__cause__) is not None and cause not in causes:
@@ -82,6 +83,6 @@ def blamed_on(subject: str, *settings: str) -> Iterator[None]:
 
 
 def require_members(part: object, kind: str, members: str) -> None:
-    """Refuses a user's part of a job that lacks any of the `members`, which spaces separate."""
+    """Raises if a user's `part` lacks any of the space-separated attribute names in `members`."""
     if missing := [member for member in members.split() if not hasattr(part, member)]:
         raise JobError(f"{type(part).__name__} is not {kind}: it lacks {', '.join(missing)}.")

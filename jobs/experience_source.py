@@ -15,7 +15,7 @@ Loader = Callable[[int, int], PyEnvironment]
 """Given a number of rows and the first row's seed, builds a batch of the job's environment."""
 
 ObserverLists = Sequence[Sequence[Observer]]
-"""Those of trajectories, of transitions and of infos."""
+"""Three lists: the observers of trajectories, of transitions and of infos."""
 
 
 class HasSpecs(Protocol):
@@ -44,7 +44,7 @@ class ExperienceSource(Protocol):
 
     @property
     def env(self) -> Batch:
-        """The job closes it."""
+        """The batch of environments. The job closes it."""
 
     def prepare(self, policy: PyPolicy, observers: ObserverLists, length: int) -> None:
         """Takes the policy, the observers and an unroll's length, and starts the episodes."""

@@ -23,7 +23,7 @@ class UntrustedError(NotImportableError):
 
 
 class Untrusted:
-    """Is bound in place of such code, and raises once it is needed."""
+    """A placeholder that is bound instead of untrusted code, and raises when it is needed."""
 
     def __init__(self, name: object) -> None:
         self._name = name
@@ -39,9 +39,10 @@ def imported(
     """The object `module:name`, with any arguments bound as by `functools.partial`.
 
     Args:
-        _name_: In angle brackets, it describes an object that no import gives, such as a lambda.
+        _name_: `module:name`; or in angle brackets, a description of an object that cannot be
+            imported, such as a lambda.
         _args_: Positional arguments. All other bindings are keyword arguments.
-        _call_: Whether to call it now.
+        _call_: Whether to call the object and return its result.
         _uses_: A checksum of data that is too large to write down, for comparing settings.
     """
     try:

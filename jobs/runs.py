@@ -58,7 +58,17 @@ class Run:
             if batch_size is None:
                 return saved.checked(load_one(env, wrappers, seed, statistics))
             rows = checked_count("batch_size", batch_size)
-            return saved.checked(load_batch(env, wrappers, 0, "eval", rows, seed, statistics))
+            return saved.checked(
+                load_batch(
+                    env,
+                    wrappers,
+                    num_workers=0,
+                    scope="eval",
+                    rows=rows,
+                    seed=seed,
+                    statistics=statistics,
+                )
+            )
 
 
 @configurable
@@ -78,7 +88,7 @@ def load_run(
         checkpoint: "latest", "best" or a kept checkpoint's step count.
         trust_code: Whether to import and call what the run names beyond Drivetrain and the
             simulators of its extras. That can do whatever a script can.
-        env: Takes the place of the run's own, as `train` takes it. So do `agent` and
+        env: Replaces the run's own `env`, in any form that `train` takes. So do `agent` and
             `env_wrappers`. They are needed for what cannot be imported, such as a lambda.
     """
     given = {"env": env, "agent": agent, "env_wrappers": env_wrappers}

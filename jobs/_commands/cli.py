@@ -1,7 +1,7 @@
 """The `drivetrain` command.
 
 Each command is a module whose docstring is its help, with `define_flags(flags)` and
-`run(arguments, flags)`. None imports TensorFlow before it needs to, so that help comes at once.
+`run(arguments, flags)`. Commands import TensorFlow only when needed, so that help is quick.
 """
 
 import inspect

@@ -48,20 +48,29 @@ def run(arguments: list[str], flags: FlagValues) -> None:
     source = arguments[0] if arguments else flags.env
     root_dir = Path(flags.root_dir) if flags.root_dir else run_folder.fresh_path("recording")
     with contextlib.ExitStack() as stack:
-        env, policy = _players(source, flags, stack)
+        env, policy = _env_and_policy(source, flags, stack)
         with blamed_on("Cannot record"):
             recorder = Recorder(root_dir, policy.trajectory_spec, drop_partial=True)
         sources = [job_observers.resolve(flags.observer)]
         extra = stack.enter_context(
             job_observers.JobObservers(sources, policy, root_dir, flags.seed)
         )
-        stack.enter_context(recorder)  # Only now, since closing it takes the folder for good.
+        stack.enter_context(recorder)  # Enter it last: closing it makes the folder a recording.
         steps, episodes = EnvironmentSteps("steps"), NumberOfEpisodes("episodes")
-        mean_return = AverageReturnMetric("return", float("inf"), None)
+        mean_return = AverageReturnMetric("return", buffer_size=float("inf"), batch_size=None)
         observers: list[Observer] = [recorder, steps, episodes, mean_return, *extra.lists[0]]
         if (check := ChoiceCheck(policy.time_step_spec.observation)).is_needed:
-            env = _Checked(env, check)
-        driver = PyDriver(env, policy, observers, None, None, None, 1, False)
+            env = _BoundsChecked(env, check)
+        driver = PyDriver(
+            env,
+            policy,
+            observers,
+            transition_observers=None,
+            info_observers=None,
+            max_steps=None,
+            max_episodes=1,
+            end_episode_on_boundary=False,
+        )
         position = env.reset(), ()
         with Progress(source, flags.episodes, "episodes") as progress:
             while episodes.result() < flags.episodes:
@@ -75,7 +84,7 @@ def run(arguments: list[str], flags: FlagValues) -> None:
     )
 
 
-class _Checked(ObservationWrapper):
+class _BoundsChecked(ObservationWrapper):
     """Keeps an observation that is out of its bounds from reaching the recording."""
 
     def __init__(self, env: PyEnvironment, check: ChoiceCheck) -> None:
@@ -87,7 +96,7 @@ class _Checked(ObservationWrapper):
         return observation
 
 
-def _players(
+def _env_and_policy(
     source: str, flags: FlagValues, stack: contextlib.ExitStack
 ) -> tuple[PyEnvironment, PyPolicy]:
     is_run = Path(source).is_dir()
@@ -105,7 +114,9 @@ def _players(
             f"--checkpoint, --explore and --env need a run's folder, and there is none at {source}."
         )
     try:
-        env = stack.enter_context(load_batch(source, (), 0, "collect", 1, flags.seed))
+        env = stack.enter_context(
+            load_batch(source, wrappers=(), num_workers=0, scope="collect", rows=1, seed=flags.seed)
+        )
     except JobError as error:
         if "env" not in error.settings:
             raise

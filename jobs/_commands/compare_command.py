@@ -42,7 +42,7 @@ def run(arguments: list[str], flags: FlagValues) -> None:
 
 
 def read(folders: Sequence[Path]) -> tuple[list[groups.Group], dict[Path, str]]:
-    """The groups of finished runs, and why each other run is left out, which it also warns of."""
+    """The groups of finished runs, and why each other run is left out. Warns of each one."""
     runs, left_out = groups.read_runs(folders)
     for path, cause in left_out.items():
         warnings.warn(printable(f"Leaving out {path}: {cause}"), stacklevel=2)

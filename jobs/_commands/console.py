@@ -1,4 +1,4 @@
-"""What the commands share: their kinds of flags, how they open a run, and their first line."""
+"""What the commands share: flag types, opening a run, and announcing what they will do."""
 
 import contextlib
 import sys
@@ -58,7 +58,7 @@ def define_counts(flags: FlagValues, name: str, summary: str) -> None:
 
 
 def define_run_flags(flags: FlagValues) -> None:
-    """Adds the flags of a command that opens a run. `--env` is the command's own to add."""
+    """Adds the flags of a command that opens a run. Each command defines `--env` itself."""
     summary = "Which policy: latest, best, or a kept checkpoint's step count."
     absl_flags.DEFINE(_Checkpoint(), "checkpoint", "latest", summary, flags)
     summary = "Import and call the code that the run names."
@@ -70,10 +70,10 @@ def define_run_flags(flags: FlagValues) -> None:
 def opened_run(run_dir: str, flags: FlagValues) -> Iterator[SavedRun]:
     """The run with its gin config applied, and then any `--gin_file` and `--gin_param`."""
     saved = SavedRun(Path(run_dir), flags.checkpoint, trust_code=flags.trust_code, env=flags.env)
-    saved.checks_task &= not (flags.gin_file or flags.gin_param)  # They may change it on purpose.
+    saved.checks_task &= not (flags.gin_file or flags.gin_param)  # Bindings may alter the task.
     with saved:
         config_files.parse_flags(flags)
-        tf_randomness.seed_libraries(0)  # Only now: the config may have to load TensorFlow first.
+        tf_randomness.seed_libraries(0)  # Not earlier: the config may have to load TensorFlow.
         yield saved
 
 

@@ -43,7 +43,7 @@ def define_flags(flags: FlagValues) -> None:
 
 
 def run(arguments: list[str], flags: FlagValues) -> None:
-    """Imports or exports, and prints how much."""
+    """Imports or exports a dataset, and prints the numbers of episodes and steps."""
     if len(arguments) != 2:
         raise JobError(f"convert takes a source and a target; got {arguments or 'none'}.")
     (source_kind, source), (target_kind, target) = map(_kind_and_name, arguments)
@@ -81,5 +81,5 @@ def _kind_and_name(argument: str) -> tuple[str, str]:
         raise JobError(
             f"{argument} needs a {'folder' if kind == 'rlds' else 'dataset id'} after it."
         )
-    # A shell leaves the ~ of rlds:~/data as it is. Unlike `Path`, this accepts any other ~name.
+    # A shell leaves the ~ of rlds:~/data as it is. `Path.expanduser` raises on an unknown ~name.
     return kind, os.path.expanduser(name) if kind == "rlds" else name  # noqa: PTH111

@@ -46,7 +46,8 @@ def run(arguments: list[str], flags: FlagValues) -> None:
 
 
 def _evaluate(saved: SavedRun, flags: FlagValues) -> None:
-    seed = spawn_seeds([flags.seed, 1], 1)[0] // 2  # Rows count up from it, so seeds lie far apart.
+    # Row i gets `seed + i`, so hash --seed to keep neighbouring values from sharing episodes.
+    seed = spawn_seeds([flags.seed, 1], 1)[0] // 2
     evaluator = saved.evaluator(min(_ROWS, flags.episodes), seed)
     with saved.environment(evaluator) as env:
         policy = saved.agent(env, flags.seed).collect_policy if flags.explore else saved.policy(env)
@@ -73,6 +74,6 @@ def _evaluate(saved: SavedRun, flags: FlagValues) -> None:
 
 
 def confidence_interval(values: Array) -> tuple[float, float]:
-    """95% for the mean."""
+    """The 95% bootstrap interval of the mean."""
     low, high = statistics.interval(values, np.mean)
     return float(low), float(high)

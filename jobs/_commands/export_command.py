@@ -35,7 +35,7 @@ def run(arguments: list[str], flags: FlagValues) -> None:
         normalization = _normalization(saved, flags.statistics)
         policy: Any = saved.policy(saved.specs)
 
-    from ...policies import export  # Only now: the run's config may have to load TensorFlow first.
+    from ...policies import export  # Not earlier: the run's config may have to load TensorFlow.
 
     folder = "export" if flags.checkpoint == "latest" else f"export_{flags.checkpoint}"
     directory = Path(flags.output_dir or Path(arguments[0], folder))
@@ -48,7 +48,7 @@ def run(arguments: list[str], flags: FlagValues) -> None:
 
 
 def _normalization(saved: SavedRun, choice: str | None) -> tuple[Array, Array] | None:
-    """The mean and the deviation to apply to observations, over the data of all rows."""
+    """The mean and standard deviation that normalise observations, pooled over all rows."""
     if choice == "omit" or not saved.learners:
         return None
     names = " and ".join(saved.learners)

@@ -68,7 +68,7 @@ def run(arguments: list[str], flags: FlagValues) -> None:
 
 
 def _train_each(seeds: list[int], parent: Path) -> None:
-    """`train` itself passes over a seed that has finished, and continues one that was stopped."""
+    """Trains each seed in turn. `train` skips a finished seed and continues a stopped one."""
     if groups.is_run(parent):
         raise JobError(f"{parent} holds a single run. Choose another --root_dir for --seeds.")
     advice = f"To continue, run the same command with --root_dir {shlex.quote(str(parent))}"

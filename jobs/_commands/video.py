@@ -21,11 +21,11 @@ from ..errors import JobError
 
 MAX_FRAMES = 1000
 _IMAGES_PER_SECOND, _TEXTS_PER_SECOND = 30, 3
-_GIF_PER_SECOND = 50  # Browsers slow a faster one down.
+_MAX_GIF_FRAME_RATE = 50  # Browsers slow down a GIF that is any faster.
 
 
 def check_destination(path: Path) -> None:
-    """Refuses a path that `record_video` could not write, or should not."""
+    """Refuses a path that `record_video` could not write, or that already exists."""
     if path.suffix.lower() not in (".gif", ".mp4"):
         raise JobError(f"--video takes a .gif or .mp4 file, got {path}.")
     if path.exists():
@@ -40,7 +40,7 @@ def record_video(env: PyEnvironment, policy: PyPolicy, path: Path) -> None:
         print(f"Rendering up to {MAX_FRAMES:,} frames...", file=sys.stderr)
         pictures = list(itertools.islice(_renderings(env, policy), MAX_FRAMES))
         if isinstance(pictures[0], str):
-            _save(_drawn(pictures), _TEXTS_PER_SECOND, path)
+            _save(_texts_as_images(pictures), _TEXTS_PER_SECOND, path)
         else:
             _save(pictures, _frame_rate(env), path)
     except gymnasium.error.DependencyNotInstalled as error:
@@ -62,7 +62,16 @@ def _frame_rate(env: PyEnvironment) -> float:
 
 
 def _renderings(env: PyEnvironment, policy: PyPolicy) -> Iterator[Any]:
-    driver = PyDriver(env, policy, [], None, None, 1, None, True)
+    driver = PyDriver(
+        env,
+        policy,
+        observers=[],
+        transition_observers=None,
+        info_observers=None,
+        max_steps=1,
+        max_episodes=None,
+        end_episode_on_boundary=True,
+    )
     time_step, policy_state = env.reset(), ()
     yield env.render("rgb_array")[0]
     watched = rows.games if (rows := agent_rows_in(env)) else env
@@ -71,7 +80,7 @@ def _renderings(env: PyEnvironment, policy: PyPolicy) -> Iterator[Any]:
         yield env.render("rgb_array")[0]
 
 
-def _drawn(texts: list[str]) -> list[Any]:
+def _texts_as_images(texts: list[str]) -> list[Any]:
     from matplotlib import font_manager
     from PIL import Image, ImageDraw, ImageFont
 
@@ -89,7 +98,7 @@ def _save(pictures: list[Any], per_second: float, path: Path) -> None:
 
     first, *rest = (Image.fromarray(np.asarray(picture)).convert("RGB") for picture in pictures)
     if path.suffix.lower() == ".gif":
-        every = math.ceil(per_second / _GIF_PER_SECOND)
+        every = math.ceil(per_second / _MAX_GIF_FRAME_RATE)
         shown, milliseconds = rest[every - 1 :: every], round(1000 * every / per_second)
         first.save(path, save_all=True, append_images=shown, duration=milliseconds, loop=0)
         return

@@ -34,9 +34,10 @@ class FinishedRun(NamedTuple):
 
 
 class Group(NamedTuple):
-    """Runs, the lowest score first, and the text of each setting in which any groups differ.
+    """Runs that differ only in their seeds, the lowest score first.
 
-    That is `None` for a setting that these runs do not have, such as another agent's.
+    `settings` has the text of each setting in which any two groups differ. The text is `None` for a
+    setting that these runs do not have, such as another agent's.
     """
 
     runs: list[FinishedRun]
@@ -71,7 +72,7 @@ def read_runs(folders: Sequence[Path]) -> tuple[list[FinishedRun], dict[Path, st
 
 def _is_copy(one: FinishedRun, other: FinishedRun) -> bool:
     returns = [[x.get("mean_return") for x in run.log] for run in (one, other)]
-    return returns[0] == returns[1] and not _differing(True, one, other)
+    return returns[0] == returns[1] and not _differing(one, other, callbacks_count=True)
 
 
 def _run_folders(folder: Path, seen: set[Path]) -> Iterator[Path]:
@@ -101,11 +102,20 @@ def _read(path: Path) -> FinishedRun:
         raise JobError(f"its {run_folder.METRICS} has lost lines.")
     settings, was_stopped = checkpoint["settings"], bool(result.get("stopped_by"))
     identity = Identity(**checkpoint["identity"])
-    return FinishedRun(path, settings, identity, seed, result["env_steps"], score, log, was_stopped)
+    return FinishedRun(
+        path=path,
+        settings=settings,
+        identity=identity,
+        seed=seed,
+        env_steps=result["env_steps"],
+        score=score,
+        log=log,
+        was_stopped=was_stopped,
+    )
 
 
 def _readable_checkpoint(path: Path) -> Nest:
-    """The newest one; or for another user's run, its best agent, which holds the settings too."""
+    """The newest checkpoint; or if that is private, the best agent, which has the settings too."""
     try:
         return checkpoints.load_newest(path, replay=False)
     except JobError as error:
@@ -116,7 +126,7 @@ def _readable_checkpoint(path: Path) -> Nest:
 
 def grouped(runs: Sequence[FinishedRun]) -> list[Group]:
     """The groups, in the order of their settings."""
-    differing = functools.partial(_differing, any(run.was_stopped for run in runs))
+    differing = functools.partial(_differing, callbacks_count=any(run.was_stopped for run in runs))
     alike: list[list[FinishedRun]] = []
     for run in runs:
         peers = next((x for x in alike if not any(differing(run, other) for other in x)), None)
@@ -137,8 +147,11 @@ def grouped(runs: Sequence[FinishedRun]) -> list[Group]:
     return sorted(groups, key=lambda group: [_by_value(x) for x in group.settings.values()])
 
 
-def _differing(callbacks_count: bool, one: FinishedRun, other: FinishedRun) -> set[str]:
-    """Without what only watches a run, which often holds its seed or its folder."""
+def _differing(one: FinishedRun, other: FinishedRun, *, callbacks_count: bool) -> set[str]:
+    """The names of the settings that differ; or failing that, "behaviour" or "code".
+
+    Observers are ignored, since their settings often hold the run's seed or folder.
+    """
     roles = (Role.FIXED, Role.ENDS, *[Role.MAY_END] * callbacks_count)
     found = run_settings.differences(one.settings, other.settings)
     if names := {name for name in found if found[name].role in roles} - {_SEED}:
@@ -150,7 +163,7 @@ def _differing(callbacks_count: bool, one: FinishedRun, other: FinishedRun) -> s
 
 
 def _labels(identity: Identity) -> dict[str, str]:
-    """Stand-ins for settings, which tell apart groups whose real settings are the same."""
+    """Checksums of behaviour and code, shown to tell apart groups with equal settings."""
     parts = {
         "behaviour": (identity.episode, identity.tables, identity.schedules),
         "code": identity.code,

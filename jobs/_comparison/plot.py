@@ -1,4 +1,4 @@
-"""The picture of a comparison."""
+"""Plots the learning curves of a comparison."""
 
 import itertools
 import textwrap
@@ -29,10 +29,11 @@ def check_destination(path: Path) -> None:
 
 
 def aligned(runs: Sequence[FinishedRun], metric: str) -> tuple[Array, Array]:
-    """Steps `[P]`, from where every run has logged `metric`, and the runs' values there, `[N, P]`.
+    """Common steps `[P]`, and each run's `metric` at those steps, `[N, P]`.
 
-    A run is interpolated between its lines. After its end it keeps its last value, as it does in
-    the table; dropping it would leave only the runs that never met their stopping rule.
+    The steps start once every run has logged the metric, and values between log lines are
+    interpolated. A run that has ended keeps its last value, as in the table; dropping it would
+    leave only the runs that never met their stopping rule.
     """
     logged = [
         [(line["env_steps"], line[metric]) for line in run.log if line.get(metric) is not None]
@@ -83,7 +84,7 @@ def draw(groups: Sequence[Group], path: Path) -> None:
 
 
 def _draw_curve(axes: Any, steps: Array, values: Array, style: dict[str, Any]) -> None:
-    """A dot and a bar mark the end, which may be the only point."""
+    """Draws a curve and its band. A dot and a bar mark the end, which may be the only point."""
     if not len(steps):
         return
     low, high = interval(values, interquartile_mean)

@@ -14,7 +14,7 @@ from .groups import Group
 from .statistics import interquartile_mean, interval
 
 _FEW_RUNS = 10
-_WIDE = 120
+_MAX_TABLE_WIDTH = 120
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 
 
@@ -39,7 +39,7 @@ def _summary(group: Group) -> dict[str, Any]:
 
 
 def as_table(groups: Sequence[Group]) -> str:
-    """A line for each group; a column instead, if that narrows a wide table."""
+    """A table with a line for each group. A wide table is transposed if that narrows it."""
     settings = short_settings(groups)
     rows = [[*settings[0], "runs", "mean steps", "return (IQM)", "95% interval", "folder"]]
     for group, texts in zip(groups, settings, strict=True):
@@ -50,7 +50,7 @@ def as_table(groups: Sequence[Group]) -> str:
         figures.append("-" if low is None else f"{low:,.5g} to {high:,.5g}")
         rows.append([*(text or "-" for text in texts.values()), *figures, _folder(group)])
     layouts = _lines(rows), _lines(list(zip(*rows, strict=True)))
-    lines = min(layouts, key=lambda lines: max(_WIDE, *map(len, lines)))
+    lines = min(layouts, key=lambda lines: max(_MAX_TABLE_WIDTH, *map(len, lines)))
     if any(1 < len(group.runs) < _FEW_RUNS for group in groups):
         lines.append(f"With fewer than about {_FEW_RUNS} runs, an interval tends to be too narrow.")
     return "\n".join(lines)
@@ -62,18 +62,18 @@ def _lines(rows: Sequence[Sequence[str]]) -> list[str]:
 
 
 def _folder(group: Group) -> str:
-    """The innermost that holds all its runs, as their paths were given."""
+    """The innermost folder that holds all the group's runs, going by their paths as given."""
     paths = [run.path for run in group.runs]
     shared = (x for x in (paths[0], *paths[0].parents) if all(y.is_relative_to(x) for y in paths))
     return printable(str(next(shared, "-")))
 
 
 def short_settings(groups: Sequence[Group]) -> list[dict[str, str | None]]:
-    """Each group's settings, under the shortest names that are clear, and without gin's marks."""
+    """Each group's settings, under the shortest unambiguous names and without gin's syntax."""
     endings = {name: _endings(name) for name in groups[0].settings}
     names = []
     for name, own in endings.items():
-        # A bare `gamma` would say that a group with another agent has none.
+        # Keep the class name if a group lacks the setting: its agent may have its own `gamma`.
         is_lacking = any(group.settings[name] is None for group in groups)
         clear = [x for x in own[is_lacking:] if sum(x in some for some in endings.values()) == 1]
         names.append(clear[0] if clear else own[-1])
@@ -81,7 +81,7 @@ def short_settings(groups: Sequence[Group]) -> list[dict[str, str | None]]:
 
 
 def _plain(text: str | None) -> str | None:
-    """Without gin's marks on references, and without the quotes around a whole text."""
+    """A setting's text without `@` and `drivetrain.`, or without its quotes if it is a string."""
     if not text or re.fullmatch(_QUOTED, text):
         return text and printable(ast.literal_eval(text))
     return re.sub(rf"({_QUOTED})|@|\bdrivetrain\.", lambda found: found[1] or "", text)

@@ -1,4 +1,4 @@
-"""Averages with their uncertainty. SciPy is slow to import, so each function does that itself."""
+"""Averages with their uncertainty. SciPy is slow to import, so it is imported on first use."""
 
 from collections.abc import Callable
 from typing import Any
@@ -12,7 +12,7 @@ _BATCH_VALUES = 2**22
 
 
 def interquartile_mean(values: Array, axis: int = 0) -> Any:
-    """The mean without the lowest and highest quarters, rounded down: of all, if under four."""
+    """The mean without the lowest and highest `N // 4` values; the plain mean if N is under 4."""
     from scipy import stats
 
     return stats.trim_mean(values, 0.25, axis=axis)

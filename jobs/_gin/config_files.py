@@ -35,7 +35,7 @@ def parse_flags(
 
 
 def find_config(name: str) -> Path:
-    """The file at the path `name`, or else the bundled config of that name, or a package's."""
+    """The file at the path `name`, or else a bundled config, or else a file in a package."""
     bundled = configs.FOLDER / f"{name.removesuffix('.gin')}.gin"
     for path in itertools.chain([Path(name), bundled], in_package(name)):
         if path.is_file():
@@ -61,7 +61,7 @@ def parse(files: Sequence[Path], bindings: Sequence[str]) -> None:
 
 
 def warn_of_idle_bindings() -> None:
-    """Once a job's parts are built, points at bindings that did not reach them."""
+    """Warns of bindings that had no effect. Call it once a job's parts are built."""
     for mistake in mistakes.idle_bindings():
         warnings.warn(_located(mistake), stacklevel=2)
 

@@ -20,7 +20,7 @@ from .run_settings import is_default
 BACKSLASHES = "Write a path with / or as r'C:\\maps', since a backslash starts an escape"
 
 _QUOTED = re.compile(r"""'[^']*'|"[^"]*\"""")
-_HABITS = {  # They are looked for in a line whose quoted texts are emptied.
+_ADVICE_BY_PATTERN = {  # Matched against a line whose string literals have been emptied.
     r"//|/\*|^\s*(;|--|%|(?i:rem)\s)": "Start a comment with #",
     r";": "Write each binding on a line of its own, with no semicolon",
     r"^\s*\[[\w. ]+\]\s*$": "Gin has no sections; write each binding as train.steps = 1_000",
@@ -40,7 +40,7 @@ _HABITS = {  # They are looked for in a line whose quoted texts are emptied.
     r"[\u00a0\u200b]": "The line holds an invisible or non-breaking space",
     r"=\s*[^\W\d][^'\"]*$": "Put text in quotes, and @ before a class or function",
 }
-_PLAIN: dict[Any, tuple[tuple[type, ...], str]] = {
+_PLAIN_TYPES: dict[Any, tuple[tuple[type, ...], str]] = {
     bool: ((bool,), "True or False"),
     int: ((int,), "an integer"),
     float: ((int, float), "a number"),
@@ -54,7 +54,7 @@ Mistake = tuple[Entry, str]
 
 
 def explain(error: Exception, line: str) -> str:
-    """Improves on gin's error. `line` is the one that it could not parse, if any."""
+    """A clearer message for gin's error. `line` is the line that gin could not parse, if any."""
     cause = error.msg if line and isinstance(error, SyntaxError) else str(error)
     if isinstance(error, tokenize.TokenError | RecursionError | MemoryError):
         cause = "A bracket or a quote is never closed, or brackets are nested too deeply"
@@ -70,7 +70,7 @@ def explain(error: Exception, line: str) -> str:
     code = line.partition("#")[0].rstrip()
     if "unicode error" in cause or re.search(r"[:\w]\\['\"]$", code):
         return f"{BACKSLASHES}: {code.strip()}"
-    for pattern, advice in _HABITS.items():
+    for pattern, advice in _ADVICE_BY_PATTERN.items():
         if re.search(pattern, _QUOTED.sub("''", code)):
             return f"{advice}: {code.strip()}"
     return "The value is not a Python literal." if "malformed node" in cause else cause
@@ -87,7 +87,7 @@ def wrong_values() -> Iterator[Mistake]:
 
 
 def idle_bindings() -> Iterator[Mistake]:
-    """The bindings of our configurables that every call so far passed over."""
+    """The bindings of our configurables that no call has used so far."""
     # A reference may bring its scope into use later.
     keys = [*CALLS, *(x.config_key for x in gin.config.iterate_references(BINDINGS))]
     known = {part for scope, _ in keys for part in scope.split("/")} | {"", "collect", "eval"}
@@ -109,7 +109,7 @@ def idle_bindings() -> Iterator[Mistake]:
 
 
 def _wrong_reference(reference: Any, ours: bool) -> str:
-    """An undefined macro, or `@Name()` where nothing gives `Name` the arguments that it needs."""
+    """Describes an undefined macro, or a `@Name()` that lacks required arguments; else empty."""
     selector = reference.config_key[1]
     if selector == "gin.macro" and reference.config_key not in BINDINGS:
         return f"uses {reference!r}, which is not defined"
@@ -134,15 +134,15 @@ def _wrong_type(value: Any, parameter: inspect.Parameter) -> str:
             return f"takes an instance: write {value!r}()"
         return ""
     if isinstance(value, Untrusted) or not all(
-        isinstance(x, type) and x in _PLAIN for x in options
+        isinstance(x, type) and x in _PLAIN_TYPES for x in options
     ):
         return ""
-    if any(type(value) in _PLAIN[option][0] for option in options):
+    if any(type(value) in _PLAIN_TYPES[option][0] for option in options):
         return ""
     if bool in options and value in (0, 1):
         return ""
     is_whole = int in options and type(value) is float and value.is_integer()
-    if is_whole and parameter.name != "seed":  # Any other integer is a count.
+    if is_whole and parameter.name != "seed":  # Other integers are counts, which accept 1e6.
         return ""
     advice = f". Write {int(value):_}" if is_whole else ""
-    return f"must be {' or '.join(_PLAIN[x][1] for x in options)}, got {value!r}{advice}"
+    return f"must be {' or '.join(_PLAIN_TYPES[x][1] for x in options)}, got {value!r}{advice}"

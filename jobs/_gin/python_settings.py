@@ -1,4 +1,4 @@
-"""Writes what a job was given from Python as gin bindings, to be stored and compared like those."""
+"""Turns a job's Python arguments into gin bindings, so that both are stored and compared alike."""
 
 import contextlib
 import dataclasses
@@ -30,12 +30,12 @@ _MAX_TEXT = 30_000  # A gin file is limited in size.
 def of_job(
     config: JobConfig, from_gin: Collection[str], agent: object
 ) -> tuple[list[Entry], list[Entry]]:
-    """The bindings that stand for the arguments which `train` was passed, and further ones.
+    """Two lists of bindings for the arguments that `train` was passed: main and further.
 
-    One of our agents is written as its class and what that was called with, so a lambda that
-    builds one is not needed again. A factory that can be imported may do more than that, so it is
-    written itself. The class and its arguments are then the further bindings: good for comparing
-    and for rebuilding the policy, but not for repeating the run.
+    One of our agents is written as its class and constructor arguments, so a lambda that built it
+    is not needed again. An importable factory may do more than call the class, so the factory
+    itself is written. The class and its arguments then go into the further bindings, which serve to
+    compare runs and to rebuild the policy, but not to repeat the run.
     """
     main, further = _Writer(), _Writer()
     for name, role in ROLES.items():
@@ -56,11 +56,11 @@ def of_job(
 
 
 def arguments_of(agent: object, *, every: bool = False) -> dict[str, Any]:
-    """What one of our agents was called with, less the specs and the seed.
+    """The constructor arguments of one of our agents, without the specs and the seed.
 
     Args:
-        every: Whether to include what only a user's subclass takes, which may be a secret that
-            a lambda has read.
+        every: Whether to include arguments that only a user's subclass takes. Such an argument may
+            be a secret that a lambda has read.
     """
     if not isinstance(agent, RemembersArguments):
         return {}
@@ -91,17 +91,18 @@ def _is_in_a_module(target: Any) -> bool:
 
 
 def _selector_of(target: Any) -> str | None:
-    """Its name in gin, if a new process that imports its module has that name too."""
+    """The gin name of `target`, if a new process gets the same name by importing its module."""
     found = (name for name, known in REGISTRY.items() if known.wrapper is target)
     return next(found, None) if _is_in_a_module(target) else None
 
 
-def _data_in(value: Any) -> Any:
-    """What stands for a table, a long list or a Keras layer; `None` for any other object."""
+def _data_to_checksum(value: Any) -> Any:
+    """The data to checksum for a table, a long list or a Keras layer; `None` for other objects."""
     kind = type(value)
-    if hasattr(kind, "get_config") and hasattr(kind, "weights"):  # Keras numbers its names.
+    # Leave out a Keras layer's name, which holds a counter.
+    if hasattr(kind, "get_config") and hasattr(kind, "weights"):
         if layers := getattr(value, "layers", None):
-            return [(type(layer).__name__, _data_in(layer)) for layer in layers]
+            return [(type(layer).__name__, _data_to_checksum(layer)) for layer in layers]
         with contextlib.suppress(NotImplementedError):
             config = value.get_config()
             return {x: y for x, y in config.items() if x != "name" and not isinstance(y, dict)}
@@ -114,12 +115,12 @@ class _Writer:
 
     def __init__(self) -> None:
         self.entries: list[Entry] = []
-        self.role = Role.FIXED  # That of the argument which is being written.
+        self.role = Role.FIXED  # The role of the argument that is being written.
 
     def add_agent(self, agent: RemembersArguments, *, every: bool = False) -> None:
         keywords = arguments_of(agent, every=every)
         if selector := _selector_of(type(agent)):
-            reference = self._reference(agent.gin_scope, selector, keywords, "", "")
+            reference = self._reference(agent.gin_scope, selector, keywords, prefix="", call="")
         else:
             reference = self._import(type(agent), "agent", keywords)
         self.entries.append(Entry("", TRAIN, "agent", reference))
@@ -159,20 +160,20 @@ class _Writer:
             fields = {x.name: getattr(value, x.name) for x in dataclasses.fields(value) if x.init}
             return self._call(type(value), place, fields)
         if selector := _selector_of(value):
-            return self._reference("", selector, {}, place, "")
+            return self._reference(scope="", selector=selector, keywords={}, prefix=place, call="")
         return self._import(value, place, {})
 
     def _call(self, maker: Any, place: str, keywords: Mapping[str, Any]) -> Any:
         if selector := _selector_of(maker):
-            return self._reference(place, selector, keywords, f"{place}_", "()")
+            return self._reference(place, selector, keywords, prefix=f"{place}_", call="()")
         return self._import(maker, place, {**keywords, "_call_": True})
 
     def _import(self, target: Any, place: str, keywords: Mapping[str, Any]) -> Any:
         name = name_of(target) if _is_found_by_name(target) else f"<{name_of(target)}>"
-        data = None if self.role is Role.WATCHES else _data_in(target)
+        data = None if self.role is Role.WATCHES else _data_to_checksum(target)
         uses = {} if data is None else {"_uses_": f"checksum {checksum(data, {}):08x}"}
         keywords = {"_name_": name, **uses, **keywords}
-        return self._reference(place, _IMPORTED, keywords, f"{place}_", "()")
+        return self._reference(place, _IMPORTED, keywords, prefix=f"{place}_", call="()")
 
     def _reference(
         self, scope: str, selector: str, keywords: Mapping[str, Any], prefix: str, call: str

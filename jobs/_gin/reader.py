@@ -1,4 +1,4 @@
-"""Hands gin its files, as people save them, a statement at a time, so that each has a place."""
+"""Feeds gin files to gin one statement at a time, so that each error has a file and a line."""
 
 import contextlib
 import importlib.util
@@ -24,17 +24,20 @@ from ..errors import JobError, suggestion
 from .mistakes import BACKSLASHES, explain
 
 MAX_BYTES = 2**18
-"""For a config with all that it includes."""
+"""The size limit of a config together with all the files that it includes."""
 MAX_INCLUDE_DEPTH = 16
 
-# A path with a drive, in quotes that are not raw, in which Python finds an escape such as \n.
+# A Windows path in a string that is not raw, where Python reads a backslash as an escape.
 _GARBLED_PATH = re.compile(
     r"""(?m)^[^#\n]*?(?<![\w'"])['"][A-Za-z]:(?=\\\w)[^'"]*?\\[abfnrtv0-7]"""
 )
 
 
 class GinReader:
-    """Finds an include beside its file, in the working folder, in our configs, or in a package.
+    """Applies gin files and bindings, and records where each binding was made.
+
+    An include is looked for beside its file, in the working folder, in our configs, and then in a
+    package.
 
     Attributes:
         places: For each `(scope, configurable, parameter)`, where it was last bound.
@@ -45,7 +48,7 @@ class GinReader:
         self._bytes_left = MAX_BYTES
 
     def apply_file(self, path: Path, asker: str, chain: tuple[Path, ...] = ()) -> None:
-        """Applies a file that the files in `chain` lead to, the last at the place `asker`."""
+        """Applies a file. `chain` holds the files that include it; errors point at `asker`."""
         if any(map(path.samefile, chain)):
             cycle = " -> ".join(other.name for other in [*chain, path])
             raise JobError(f"{asker}: the includes form a cycle: {cycle}.")
@@ -55,7 +58,7 @@ class GinReader:
         self.apply(text, lambda number: f"{path}, line {number}", (*chain, path))
 
     def read(self, path: Path, asker: str) -> str:
-        """A file's text. It may be one that an older release stored with a run."""
+        """A file's text, with the module names of older releases brought up to date."""
         with path.open("rb") as file:
             data = file.read(self._bytes_left + 1)
         self._bytes_left -= max(len(data), 1024)  # So that many tiny files add up too.
@@ -66,10 +69,10 @@ class GinReader:
     def apply(
         self, text: str, place_of: Callable[[int], str], chain: tuple[Path, ...] = ()
     ) -> None:
-        """Applies statements. `place_of` says where a line stands, given its number."""
+        """Applies statements. `place_of` turns a line number into a location for messages."""
         lines, found = lines_of(text), statements_in(text, place_of)
         starts = [statement.location.line_num for statement in found] + [len(lines) + 1]
-        imports = block = ""  # Under dynamic registration, a file's imports give names their sense.
+        imports = block = ""  # Under dynamic registration, each statement needs the imports.
         for statement, start, stop in zip(found, starts, starts[1:], strict=False):
             place, code = place_of(start), "".join(lines[start - 1 : stop - 1])
             if _GARBLED_PATH.search(code):
@@ -93,7 +96,7 @@ class GinReader:
 
 
 def decode(data: bytes) -> str:
-    """UTF-8, 16 or 32, with or without a byte-order mark. Other bytes become U+FFFD."""
+    """Decodes UTF-8, 16 or 32, with or without a byte-order mark. Invalid bytes become U+FFFD."""
     return data.decode(json.detect_encoding(data), "replace")
 
 
@@ -104,12 +107,12 @@ class _NamesOnly(config_parser.ParserDelegate):  # type: ignore[misc]
 
 
 def lines_of(text: str) -> list[str]:
-    """Its lines, each with a plain line end."""
+    """The lines of `text`, each ending in a plain newline."""
     return io.StringIO(text + "\n", newline=None).readlines()
 
 
 def statements_in(text: str, place_of: Callable[[int], str]) -> list[Any]:
-    """Those of a gin file, parsed but not applied. References are only names in them."""
+    """The statements of a gin file, parsed but not applied. References are left as names."""
     lines = lines_of(text)
     for number, line in enumerate(lines, 1):
         if "\ufffd" in line.partition("#")[0] or "\0" in line:

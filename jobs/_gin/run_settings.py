@@ -18,7 +18,7 @@ _ONLY_FOR_ONE_CALL = "root_dir", "allow_inexact_resume"
 
 
 class Difference(NamedTuple):
-    """The two texts of a setting, and what it means to a run."""
+    """The old and the new text of a setting, and the setting's role."""
 
     old: str
     new: str
@@ -36,7 +36,7 @@ def as_gin_file(passed: Sequence[Entry] = ()) -> str:
     # TF-Agents has to be imported before whatever loads TensorFlow.
     modules = [f"{parent}.{name}".lstrip(".") for parent, name in imported if parent != "__gin__"]
     modules.sort(key=lambda name: name != "drivetrain.interop.tf_agents")
-    # Those that `--env` or `--observer` loaded come last, as the order may matter.
+    # Modules that `--env` or `--observer` loaded come last, as the order may matter.
     referred = gin.config.iterate_references([x.value for x in passed])
     targets = [REGISTRY[key[0]] for key in values] + [x.configurable for x in referred]
     used = {target.wrapped.__module__ for target in targets if not target.import_source}
@@ -84,19 +84,20 @@ def _literal(value: Any, dynamic: bool) -> str:
 
 
 def is_default(entry: Entry) -> bool:
-    """Whether its value is the parameter's default."""
+    """Whether the binding's value is the parameter's default."""
     parameter = parameters_of(entry.selector).get(entry.name)
     return parameter is not None and _text(entry.value) == _text(parameter.default)
 
 
 def current(config: JobConfig, passed: Sequence[Entry], further: Sequence[Entry]) -> Nest:
-    """The text of each setting by its name, in three dicts: in use, bound but waiting, and passed.
+    """The text of each setting by its name, in the dicts "used", "waiting" and "passed".
 
-    A fourth, "owners", gives the argument of `train` that each setting belongs to, if any.
+    "waiting" holds the bindings of configurables that have not been called yet. A fourth dict,
+    "owners", gives the argument of `train` that each setting belongs to, if any.
 
     Args:
         passed: The bindings that stand for what was given from Python.
-        further: More of those, which count as in use.
+        further: The further bindings of `python_settings.of_job`, which count as used.
     """
     called = {selector for _, selector in CALLS}
     # A binding of something not called yet, an observer for instance, has to be compared as it is.
@@ -107,7 +108,7 @@ def current(config: JobConfig, passed: Sequence[Entry], further: Sequence[Entry]
     used |= _texts([x for x in further if x.selector != TRAIN])
     plain = {name: x for name, x in vars(config).items() if type(x) in (int, str, type(None))}
     used |= {f"{TRAIN}.{name}": repr(value) for name, value in plain.items()}
-    # A checksum that only one side has is no difference, as with a setting in use.
+    # Checksums count as used, so that one that only one of two runs has is no difference.
     used |= _texts([x for x in passed if x.name == "_uses_"])
     texts = {
         "waiting": _texts(waiting),
@@ -118,7 +119,7 @@ def current(config: JobConfig, passed: Sequence[Entry], further: Sequence[Entry]
 
 
 def _owners(bindings: Sequence[Entry]) -> dict[str, str]:
-    """Follows each argument's references to the settings of what they refer to."""
+    """Maps each setting to the argument of `train` whose references lead to it."""
     owners: dict[str, str] = {}
     for argument in sorted(ROLES, key=ROLES.__getitem__):
         waiting = [x for x in bindings if (x.selector, x.name) == (TRAIN, argument)]
@@ -136,7 +137,7 @@ def _texts(bindings: Sequence[Entry]) -> dict[str, str]:
 
 
 def _without_aliases(settings: Nest) -> Nest:
-    """Dynamic registration names things after `import ... as`, which the stored file drops."""
+    """Replaces the `import ... as` aliases of dynamic registration, which stored files drop."""
     names = [name for name, target in REGISTRY.items() if target.import_source]
 
     def full(text: str) -> str:
@@ -151,7 +152,7 @@ def _without_aliases(settings: Nest) -> Nest:
 
 
 def _text(value: Any) -> str:
-    """Equal for a list and a tuple, and for a short and a long name of one configurable."""
+    """A value's text, the same for a list and a tuple, and for any name of one configurable."""
     if isinstance(value, gin.config.ConfigurableReference) and "gin." not in value.config_key[1]:
         scope, selector = value.config_key
         return f"@{scope}{'/' if scope else ''}{selector}{'()' if value.evaluate else ''}"
@@ -172,7 +173,10 @@ def differences(one: Nest, other: Nest) -> dict[str, Difference]:
     """
     sides = [_without_aliases(one), _without_aliases(other)]
     if any(side["passed"] is None for side in sides):  # It is not known what one was passed.
-        sides = [x | {"passed": {}, "used": _less(x["used"], x["passed"] or {})} for x in sides]
+        sides = [
+            x | {"passed": {}, "used": _without_overridden(x["used"], x["passed"] or {})}
+            for x in sides
+        ]
     names = sides[0]["used"].keys() & sides[1]["used"].keys()
     names |= {name for side in sides for name in (*side["waiting"], *side["passed"])}
     old, new = map(flat, sides)
@@ -190,13 +194,13 @@ def differences(one: Nest, other: Nest) -> dict[str, Difference]:
     return found
 
 
-def _less(used: Mapping[str, str], passed: Mapping[str, str]) -> dict[str, str]:
-    """Without those that were passed, of which gin may hold an earlier call's value."""
+def _without_overridden(used: Mapping[str, str], passed: Mapping[str, str]) -> dict[str, str]:
+    """Drops used settings that were passed with another value: gin's may be an earlier call's."""
     return {name: x for name, x in used.items() if _as_number(passed.get(name, x)) == _as_number(x)}
 
 
 def _text_in(texts: Mapping[str, str], name: str) -> str:
-    """Where a setting is missing, that without a scope was in force, or else its default."""
+    """A setting's text. A missing one falls back on the unscoped setting, then on the default."""
     plain = name.rpartition("/")[2]
     if name not in texts and plain in texts:
         return texts[plain]
@@ -209,7 +213,7 @@ def _text_in(texts: Mapping[str, str], name: str) -> str:
 
 
 def _as_number(text: str) -> str:
-    """The same for 1e6 and 1_000_000."""
+    """Normalises the numbers in a text, so that 1e6 and 1_000_000 compare equal."""
     return text if "'" in text else re.sub(r"(?<=\d)\.0\b", "", text)
 
 
@@ -228,5 +232,5 @@ def require_same(saved: Nest, now: Nest, root_dir: object) -> None:
 
 
 def have_same_callbacks(saved: Nest, now: Nest) -> bool:
-    """Whether a run that a callback ended would be ended by it again."""
+    """Whether the callbacks are unchanged, so that one that ended the run would end it again."""
     return all(x.role is not Role.MAY_END for x in differences(saved, now).values())

@@ -23,7 +23,7 @@ from .reader import lines_of, statements_in
 
 _FOLDERS = "agents drivers environments eval interop jobs metrics observers policies recordings"
 _IMPORTABLE = re.compile(rf"drivetrain\.({'|'.join(_FOLDERS.split())}|replay_buffers|specs)\b.*")
-# What these define takes no name of a module or a file to write, unlike a loader or a recorder.
+# Nothing in these modules takes a module to import or a file to write, as loaders and recorders do.
 _HARMLESS = (
     *("drivetrain.agents.", "drivetrain.interop._tf_agents.", "drivetrain.policies."),
     *("drivetrain.environments.built_in.", "drivetrain.environments.wrappers."),
@@ -64,7 +64,7 @@ def _bind(scope: str, selector: str, name: str, value: Any) -> None:
     if not name:
         gin.bind_parameter((f"{scope}/{selector}".lstrip("/"), "gin.macro", "value"), value)
     elif (known := REGISTRY.get_match(selector)) is None:
-        BINDINGS.setdefault((scope, selector), {})[name] = value  # The caller may pass its owner.
+        BINDINGS.setdefault((scope, selector), {})[name] = value  # The caller may pass its class.
     else:
         is_import = (known.selector, name) == ("drivetrain.imported", "_name_")
         if is_import and not _names_a_harmless_part(value):
@@ -77,7 +77,7 @@ def _is_harmless(target: Any) -> bool:
 
 
 def _names_a_harmless_part(name: object) -> bool:
-    """Whether it is `module:Name` of such a configurable, or only describes an object."""
+    """Whether `name` is `module:Name` of a harmless configurable, or only a `<description>`."""
     module, _, attribute = str(name).partition(":")
     if not isinstance(name, str) or not module.startswith(_HARMLESS[:-1]):
         return isinstance(name, str) and name.startswith("<")
@@ -88,7 +88,7 @@ def _names_a_harmless_part(name: object) -> bool:
 
 
 def require_bundled_environment(name: str) -> None:
-    """Raises `UntrustedError` unless Drivetrain or a simulator of its extras defines it."""
+    """Raises `UntrustedError` unless Drivetrain or a simulator in its extras defines `name`."""
     module, _, task = name.rpartition(":")
     if name in BUILT_IN or _BUNDLED_NAME.fullmatch(name):
         return

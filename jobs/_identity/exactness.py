@@ -20,7 +20,7 @@ from .._loop.job_batches import JobLoader
 from ..errors import JobError
 from .identity import Identity, differing_arrays
 
-_WAY_ON = (
+_HOW_TO_PROCEED = (
     "To go on all the same, pass allow_inexact_resume=True or --allow_inexact_resume. To start "
     "anew, choose another --root_dir."
 )
@@ -34,8 +34,8 @@ class Exactness:
     """Judges what differs between a run's checkpoint and the job that continues it.
 
     Args:
-        identity: The job's.
-        is_lenient: Whether it goes on whatever differs, as `allow_inexact_resume` asks.
+        identity: The identity of the job that is starting.
+        is_lenient: Whether the run goes on despite any difference, as `allow_inexact_resume` asks.
 
     Attributes:
         reasons: Why the run may differ from an unbroken one; none if it is exact.
@@ -44,15 +44,15 @@ class Exactness:
     def __init__(self, root_dir: Path, identity: Identity, *, is_lenient: bool) -> None:
         self._root_dir, self._identity, self._is_lenient = root_dir, identity, is_lenient
         self._should_repeat = identity.repeats
-        self._foreseen: set[str] = set()
-        self._notices = Warned()  # What `check_task` has found, to be said if the run goes on.
+        self._checked_doubts: set[str] = set()
+        self._notices = Warned()  # Warnings from `check_task`, issued if the run goes on.
         self.reasons: list[str] = []
 
     def check_task(self, saved: Nest, rebuild: Callable[[], tuple[Array, Array]]) -> None:
         """Stops if the code, the environment or the agent is not that of the checkpoint.
 
         Args:
-            rebuild: Restores the agent and builds another. It returns the summaries of both.
+            rebuild: Restores the agent and builds another. It returns both weight summaries.
         """
         before, now = Identity(**saved["identity"]), self._identity
         self.reasons += saved["inexact_because"]
@@ -63,7 +63,7 @@ class Exactness:
         changes += [f"{x} holds other data." for x in before.changed_tables(now)]
         changes += [f"The agent's {name} has changed." for name in before.changed_schedules(now)]
         versions = before.changed_versions(now)
-        if not (changes or versions) and _starts_elsewhere(before, now, rebuild):
+        if not (changes or versions) and _initial_weights_differ(before, now, rebuild):
             changes.append("The agent is built with other first weights.")
         self._should_repeat &= before.repeats and not versions
         versions += ["it computes on a GPU"] * machine.uses_gpu()
@@ -73,7 +73,7 @@ class Exactness:
             self._stop("holds a run with other settings, code or data", changes)
 
     def check_restored(self, saved: Nest, warned: Warned, processes: int) -> None:
-        """Stops if the warnings of restoring it show a loss, and otherwise gives them."""
+        """Stops if the warnings from restoring show lost state, and otherwise issues them."""
         if self._identity.draws_globally and saved["processes"] not in (None, processes):
             warned = [*warned, (RegroupedWarning, _DRAWS_GLOBALLY)]
         if (losses := self._losses(warned)) and not self._is_lenient:
@@ -89,19 +89,21 @@ class Exactness:
 
     def _stop(self, verdict: str, causes: list[str]) -> None:
         more = f" There are {len(causes) - 3} more causes." * (len(causes) > 3)
-        raise JobError(f"{self._root_dir} {verdict}. {' '.join(causes[:3])}{more} {_WAY_ON}")
+        raise JobError(
+            f"{self._root_dir} {verdict}. {' '.join(causes[:3])}{more} {_HOW_TO_PROCEED}"
+        )
 
     def foresee(self, source_state: Nest, load: JobLoader, seed: int) -> None:
-        """Warns if a checkpoint could not be continued, once for each thing that is in doubt.
+        """Warns if resuming from this state would stop, once for each unsaved object.
 
-        Only playing again shows whether that rebuilds an object, so a worker tries it on one row.
+        A replay may rebuild such an object. To find out, a worker tries restoring one row.
         """
         row = -1
         for is_row, state in saved_parts(source_state):
             row += is_row
-            if not (doubts := sorted(set(state["doubts"]) - self._foreseen)):
+            if not (doubts := sorted(set(state["doubts"]) - self._checked_doubts)):
                 continue
-            self._foreseen.update(doubts)
+            self._checked_doubts.update(doubts)
             trial = functools.partial(_try_restoring, functools.partial(load.row, seed, row), state)
             if (tried := load.apart(trial) if is_row else None) is None:
                 causes = [f"Give the owner of {x} a get_state and a set_state." for x in doubts]
@@ -115,9 +117,10 @@ class Exactness:
 
 
 def _try_restoring(build: Callable[[], PyEnvironment], state: Nest) -> Warned:
-    """What falls short when a row is restored, and again when it has been saved after a reset.
+    """The warnings from restoring a row twice: from `state`, then from a state after a reset.
 
-    This checkpoint may be so early that all is played again from the start. Later ones are not.
+    An early checkpoint may be replayed from the very start, which hides losses that later ones
+    have. The second round stands for a later checkpoint.
     """
     with exactness.gathered() as warned:
         for _ in range(2):
@@ -129,10 +132,10 @@ def _try_restoring(build: Callable[[], PyEnvironment], state: Nest) -> Warned:
     return [(kind, text) for kind, text in warned if issubclass(kind, InexactWarning)]
 
 
-def _starts_elsewhere(
+def _initial_weights_differ(
     before: Identity, now: Identity, rebuild: Callable[[], tuple[Array, Array]]
 ) -> bool:
-    """Whether some weights start from other values, and do so each time the agent is built.
+    """Whether some initial weights differ from the saved run's, and repeat on a rebuild.
 
     A model that was built before the job, or one without a seed, gives no verdict.
     """

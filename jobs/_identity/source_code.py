@@ -17,10 +17,10 @@ _DOCUMENTED = ast.Module, ast.ClassDef, ast.FunctionDef, ast.AsyncFunctionDef
 
 
 def checksums_of(things: Iterable[Any]) -> dict[str, list[int]]:
-    """By name, of each module that defines one of them, or of each definition in a script.
+    """Checksums of the source of `things`, by the name of each module or script definition.
 
     Args:
-        things: Functions, classes or other objects, also within partials, lists and dicts. One
+        things: Functions, classes or other objects, also within partials, lists and dicts. Any
             whose source cannot be read is left out.
     """
     found: dict[str, set[int]] = {}
@@ -54,7 +54,7 @@ def _definitions(waiting: list[Any]) -> Iterator[Any]:
 
 
 def _parsed(file: str) -> ast.AST | None:
-    """A file, or a notebook's cell, without its docstrings."""
+    """The syntax tree of a file or a notebook's cell, without its docstrings."""
     linecache.checkcache(file)
     return _tree_of("".join(linecache.getlines(file)))
 
@@ -95,7 +95,7 @@ def _first_line(node: Any) -> int:
 
 
 def _compiles_to(node: ast.Lambda, code: types.CodeType) -> bool:
-    """A line may hold several lambdas, and Python records the columns that each came from."""
+    """Whether `code` came from this lambda. A line may hold several, so columns are compared."""
     body = node.body
     span = body.lineno, body.end_lineno, body.col_offset, body.end_col_offset
     return node.lineno == code.co_firstlineno and span in code.co_positions()

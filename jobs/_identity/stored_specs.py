@@ -13,13 +13,13 @@ from ..experience_source import HasSpecs
 
 @dataclasses.dataclass(frozen=True)
 class StoredSpecs:
-    """The two spec methods of an environment."""
+    """Stands in for an environment where only `time_step_spec` and `action_spec` are needed."""
 
     specs: tuple[Nest, Nest]
 
     @classmethod
     def of(cls, env: HasSpecs) -> Self:
-        """Those of an environment."""
+        """The specs of an environment."""
         return cls(as_array_specs((tuple(env.time_step_spec()), env.action_spec())))
 
     def time_step_spec(self) -> TimeStep:
@@ -29,7 +29,7 @@ class StoredSpecs:
         return self.specs[1]
 
     def require_in(self, env: HasSpecs, subject: str, *settings: str) -> None:
-        """Refuses an environment with other observations or actions, and calls it `subject`."""
+        """Raises if `env` has other observation or action specs. The message names `subject`."""
         if differences := _differences(self, self.of(env)):
             raise JobError(
                 f"{subject} has other specs than the policy was trained for: {differences[0]}.",

@@ -24,13 +24,13 @@ from . import source_code
 from .wrapper_roles import WrapperWatch
 
 SEED = 2**20
-"""The same in every run, so that runs can be compared with each other."""
+"""The trial's seed. It is the same in every run, so that runs can be compared with each other."""
 
-_LEAST_STEPS, _MOST_STEPS = 128, 1000
-_SECONDS = 1  # After these, it does not wait for the end of an episode.
-_MOST_COLUMNS = 32
-_ROUNDING = 1e-5  # As a share of a column's largest value.
-_GROWTH = 100  # How much one step may magnify the earlier differences.
+_MIN_STEPS, _MAX_STEPS = 128, 1000
+_WAIT_SECONDS = 1  # How long a trial plays on in the hope of seeing an episode end.
+_MAX_COLUMNS = 32
+_ROUNDING_TOLERANCE = 1e-5  # As a share of a column's largest value.
+_MAX_ERROR_GROWTH = 100  # How much one step may magnify the earlier differences.
 _HIDDEN = (
     "The wrapper {} is inside a batch whose rows the job cannot reach, so the scores would be "
     "wrong. Have env give one environment, and set num_envs and num_workers."
@@ -40,17 +40,17 @@ Builder = Callable[[], PyEnvironment]
 
 
 def examine(build: Builder) -> dict[str, Nest]:
-    """What two environments from `build` show when they play. Any key may be missing.
+    """Plays the trial in two environments from `build`. Any key of the result may be missing.
 
     episode         the actions, and the observations, rewards and endings that they led to
     repeats         whether both played it alike
     draws_globally  whether they draw from `np.random` or `random`
     code            the checksums of the source of their layers, and of what those call
-    versions        those of their layers' packages
+    versions        the versions of their layers' packages
     tables          a checksum of each table that both are built with, and that playing leaves alone
     fault and more  see `WrapperWatch.findings`
 
-    An error ends this early, and is left for the job to meet and report.
+    An error ends the trial early and is suppressed: the job will hit it again and report it.
     """
     found: dict[str, Nest] = {}
     with warnings.catch_warnings(action="ignore"), contextlib.suppress(Exception):
@@ -75,8 +75,8 @@ def examine(build: Builder) -> dict[str, Nest]:
             with OwnGlobalGenerators(SEED), adapt(make_row()) as row:
                 watch = WrapperWatch(row)
                 try_seed(row, SEED)
-                _play(row, _LEAST_STEPS)
-                hidden = _findings(watch, row, _LEAST_STEPS)
+                _play(row, _MIN_STEPS)
+                hidden = _findings(watch, row, _MIN_STEPS)
             faults = map(_HIDDEN.format, hidden["learners"] + hidden["training_only"])
             found["fault"] = found["fault"] or hidden["fault"] or next(faults, "")
     return found
@@ -106,22 +106,19 @@ def _versions(layers: list[Any]) -> dict[str, str]:
 
 
 def _play(env: PyEnvironment, count: int | None = None) -> dict[str, Array]:
-    """A table `[steps, columns]` for each part. Row t of "action" led to row t of the others.
+    """Plays random actions. Returns a `[steps, columns]` table for each part of the episode.
 
-    Without a `count` of steps, it tries to see an episode end, where much of a reward may lie.
+    Row t of "action" led to row t of the other tables. Without a `count` of steps, it tries to
+    reach the end of an episode, where much of the reward may lie.
     """
-    policy, deadline, has_ended = RandomPlay(env, SEED), time.monotonic() + _SECONDS, False
+    policy, deadline, has_ended = RandomPlay(env, SEED), time.monotonic() + _WAIT_SECONDS, False
     actions, steps = list[Nest](), [env.reset()]
-    while len(actions) < (count or _MOST_STEPS):
+    while len(actions) < (count or _MAX_STEPS):
         actions.append(policy.action(steps[-1]).action)
         step = env.step(actions[-1])
         has_ended |= bool(np.any(step.is_last()))
         steps.append(step)
-        if (
-            not count
-            and len(actions) >= _LEAST_STEPS
-            and (has_ended or time.monotonic() > deadline)
-        ):
+        if not count and len(actions) >= _MIN_STEPS and (has_ended or time.monotonic() > deadline):
             break
     parts = {
         "action": [actions[0], *actions],
@@ -137,7 +134,7 @@ def _columns(value: Nest) -> Array:
     columns = [np.zeros(0)]
     for leaf in map(np.ravel, nest.flatten(value)):
         if leaf.dtype.kind in "biuf" and leaf.size:
-            starts = np.arange(0, leaf.size, -(-leaf.size // _MOST_COLUMNS))
+            starts = np.arange(0, leaf.size, -(-leaf.size // _MAX_COLUMNS))
             columns.append(np.add.reduceat(np.nan_to_num(leaf.astype(np.float64)), starts))
     return np.concatenate(columns).astype(np.float32)
 
@@ -145,7 +142,7 @@ def _columns(value: Nest) -> Array:
 def difference(one: dict[str, Array], other: dict[str, Array]) -> str:
     """What first differs between two played episodes by more than rounding; empty if nothing.
 
-    Another processor's rounding starts small and grows step by step. A changed task jumps.
+    Rounding errors start small and grow step by step, while a changed task differs abruptly.
     """
     errors = {}
     for name in one:
@@ -158,7 +155,7 @@ def difference(one: dict[str, Array], other: dict[str, Array]) -> str:
     earlier = 0.0
     for step, row in enumerate(zip(*errors.values(), strict=True)):
         for name, error in zip(errors, row, strict=True):
-            if error > _ROUNDING + _GROWTH * earlier:
+            if error > _ROUNDING_TOLERANCE + _MAX_ERROR_GROWTH * earlier:
                 return f"its {name} at step {step}"
         earlier = max(earlier, *row)
     return ""

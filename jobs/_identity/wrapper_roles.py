@@ -30,22 +30,22 @@ class WrapperWatch:
     def __init__(self, env: PyEnvironment) -> None:
         self._stacks = stacks_of(env)
         self._watched = [
-            _Watched(stack, wrapper, inner)
+            _WatchedWrapper(stack, wrapper, inner)
             for stack in reversed(self._stacks)
             for inner, wrapper in itertools.pairwise(reversed(stack))
             if not (layers.is_ours(wrapper) or is_training_only(wrapper))
         ]
         self._policy_wrappers = [statistics.PolicyWrappers(stack) for stack in self._stacks]
         if env.batched:
-            wrap_rows(env, lambda row, _: row)  # It looks up the rows' `step` again.
+            wrap_rows(env, lambda row, _: row)  # Makes the batch look up the rows' patched `step`.
 
     def findings(self, play_again: Callable[[], object]) -> dict[str, Nest]:
-        """What the play has shown. It may have the same steps played once more.
+        """What the steps so far have shown. It may call `play_again` to repeat those steps.
 
         fault          what is wrong with one of the wrappers; empty if nothing
-        doubt          the same for one whose state has not been seen to reach its observations
-        learners       the names of those that are part of the policy and carry state over
-        training_only  the names of those that evaluation leaves out
+        doubt          a possible fault: a wrapper keeps state, but no effect of that was seen
+        learners       the names of the policy's wrappers that carry state across episodes
+        training_only  the names of the wrappers that evaluation leaves out
         is_foldable    whether the only learner is a normaliser whose output the policy sees
         """
         fault, declared = "", set[str]()
@@ -81,7 +81,7 @@ class WrapperWatch:
 
 
 def _is_last_normalizer(wrapper: Any, inside_out: list[Any]) -> bool:
-    """Whether it is Gymnasium's, and none of our wrappers changes observations after it."""
+    """Whether `wrapper` is Gymnasium's normaliser, with no observation wrapper of ours outside."""
     outer = itertools.dropwhile(lambda layer: layer is not wrapper, inside_out)
     changing = ActionMaskWrapper, HistoryWrapper, ObservationWrapper
     return type(wrapper) in statistics.NORMALIZERS and not any(
@@ -89,8 +89,8 @@ def _is_last_normalizer(wrapper: Any, inside_out: list[Any]) -> bool:
     )
 
 
-class _Watched:
-    """Notes what a wrapper gives. After `start_over` it gets the same input as the first time."""
+class _WatchedWrapper:
+    """Records a wrapper's observations. After `start_over` it is fed its first inputs again."""
 
     def __init__(self, stack: list[Any], wrapper: Any, inner: Any) -> None:
         self.wrapper, self.name, self.changes_observations = wrapper, type(wrapper).__name__, False
@@ -99,24 +99,31 @@ class _Watched:
         self._outputs: list[int] = []
         self._calls = 0
         for method in "reset", "step":
-            vars(inner)[method] = _through(getattr(inner, method), self._take)
-            vars(wrapper)[method] = _through(getattr(wrapper, method), self._give)
+            vars(inner)[method] = _with_result_hook(
+                getattr(inner, method), self._record_or_replay_input
+            )
+            vars(wrapper)[method] = _with_result_hook(getattr(wrapper, method), self._record_output)
         self._built = BuiltObjects(stack, [wrapper], own_only=True)
 
-    def _take(self, result: Any) -> Any:
+    def _record_or_replay_input(self, result: Any) -> Any:
         if self._calls == len(self._inputs):
             self._inputs.append(nest.copy(result))
         self._calls += 1
         return nest.copy(self._inputs[self._calls - 1])
 
-    def _give(self, result: Any) -> Any:
-        self._outputs.append(_observation_in(result))
-        if self._calls and self._outputs[-1] != _observation_in(self._inputs[self._calls - 1]):
+    def _record_output(self, result: Any) -> Any:
+        self._outputs.append(_observation_checksum(result))
+        if self._calls and self._outputs[-1] != _observation_checksum(
+            self._inputs[self._calls - 1]
+        ):
             self.changes_observations = True
         return result
 
     def start_over(self) -> tuple[list[int], int]:
-        """Returns the observations that it has given, and a checksum of its state but for draws."""
+        """Starts a new pass. Returns checksums of the last one's observations and of the state.
+
+        The wrapper's generators are rewound first, so that random draws do not count as state.
+        """
         built, outputs = self._built, self._outputs
         for change in built.changes_to(objects.GENERATORS):
             built.undo(change)
@@ -125,11 +132,11 @@ class _Watched:
         return outputs, checksum(state, built.paths)
 
 
-def _through(method: Callable[..., Any], note: Callable[[Any], Any]) -> Callable[..., Any]:
-    return lambda *arguments, **keywords: note(method(*arguments, **keywords))
+def _with_result_hook(method: Callable[..., Any], hook: Callable[[Any], Any]) -> Callable[..., Any]:
+    return lambda *arguments, **keywords: hook(method(*arguments, **keywords))
 
 
-def _observation_in(result: Nest) -> int:
+def _observation_checksum(result: Nest) -> int:
     """A checksum of the observation in a time step, or in the result of a Gym-style call."""
     is_tuple = type(result) is tuple and len(result) > 1
     observation = result[0] if is_tuple else getattr(result, "observation", result)

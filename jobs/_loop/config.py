@@ -19,18 +19,21 @@ TRAIN = "drivetrain.train"
 
 
 class Role(enum.IntEnum):
-    """A setting that several arguments use has the first of their roles."""
+    """What a change of a setting means for a run.
+
+    A setting that several arguments of `train` use takes the role that is listed first here.
+    """
 
     FIXED = enum.auto()
-    """A run cannot go on with another value, and runs with different values are not alike."""
+    """A run cannot go on with another value, and `compare` separates runs that differ in it."""
     WATCHES = enum.auto()
     """A run cannot go on with another value, but it changes no score."""
     ENDS = enum.auto()
-    """A run can go on with another value, and runs with different values are not alike."""
+    """A run can go on with another value, but `compare` separates runs that differ in it."""
     MAY_END = enum.auto()
-    """The same as `ENDS` where it has ended a run, and otherwise as `FREE`."""
+    """Counts as `ENDS` if a callback has ended a run, and otherwise as `FREE`."""
     FREE = enum.auto()
-    """It changes no result."""
+    """The setting changes no result."""
 
 
 Count = Annotated[int, range(1, sys.maxsize)]
@@ -72,7 +75,7 @@ class JobConfig:
     def __post_init__(self) -> None:
         with blamed_on(TRAIN):
             for field in dataclasses.fields(self):
-                value, counts = getattr(self, field.name), _note_on(field, range)
+                value, counts = getattr(self, field.name), _annotation_of(field, range)
                 if counts and not (value is None and get_args(field.type)[0] == int | None):
                     value = checked_count(field.name, value, counts.start)
                     object.__setattr__(self, field.name, value)
@@ -84,13 +87,13 @@ class JobConfig:
             object.__setattr__(self, "init_from", os.path.normpath(self.init_from))
 
     def with_role(self, role: Role) -> list[Any]:
-        """The values of the arguments that have it."""
+        """The values of the arguments that have this role."""
         return [getattr(self, name) for name in ROLES if ROLES[name] is role]
 
 
-def _note_on(field: dataclasses.Field[Any], kind: type[T]) -> T | None:
+def _annotation_of(field: dataclasses.Field[Any], kind: type[T]) -> T | None:
     return next((x for x in getattr(field.type, "__metadata__", ()) if isinstance(x, kind)), None)
 
 
-ROLES = {x.name: _note_on(x, Role) or Role.FIXED for x in dataclasses.fields(JobConfig)}
-"""That of each argument."""
+ROLES = {x.name: _annotation_of(x, Role) or Role.FIXED for x in dataclasses.fields(JobConfig)}
+"""The role of each argument of `train`, by its name."""

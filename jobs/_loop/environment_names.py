@@ -33,12 +33,12 @@ Maker = str | Callable[..., Any]
 
 
 def build(name: Maker, seed: int, rows: int = 1) -> Any:
-    """One environment, or Atari's `rows`; seeded if it takes a seed, and not yet adapted."""
+    """One environment, or a batch of `rows` for Atari; seeded if possible, and not yet adapted."""
     with explained(title_of(name)):
         env = _make(name, seed, rows)
         if not teams.may_be_team(_gymnasium_in(env)):
             return env
-        with contextlib.closing(env):  # The step that tells must leave no trace in the job's own.
+        with contextlib.closing(env):  # The test takes a step, so it uses a throwaway instance.
             is_team = teams.pays_each_agent(_gymnasium_in(env))
         env = _make(name, seed, rows)
         if not is_team:
@@ -85,7 +85,7 @@ def title_of(name: Maker) -> str:
 
 
 def _call(make: Callable[..., Any], seed: int) -> Any:
-    """Passes the seed, and the render mode that a video asks for, if it has those parameters."""
+    """Calls `make`, with the seed and a video's render mode if it has those parameters."""
     bound = gin.get_bindings(suite_gymnasium.load, resolve_references=False)
     is_evaluation = gin.current_scope() == ["eval"]
     offered = {"seed": seed, "render_mode": bound.get("render_mode") if is_evaluation else None}

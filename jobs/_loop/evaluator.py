@@ -1,6 +1,7 @@
 """Scores a job's policy, in environments that training never steps."""
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 from typing import Self
 
@@ -26,7 +27,7 @@ from .job_batches import Wrapper, load_batch, load_in_workers, load_one, require
 class Evaluator:
     """Builds new environments each time, so that only the policy differs, even after a resume.
 
-    Where they cannot be built beside each other or beside training's, one runs in a worker.
+    If this process cannot hold another environment, evaluation uses a single one in a worker.
     Without `max_episode_steps`, an environment that has no time limit gets the default cap.
     """
 
@@ -36,21 +37,28 @@ class Evaluator:
     rows: int
     seed: int
     max_episode_steps: int | None
-    _stands_apart: bool = False
+    _needs_worker: bool = False
     _has_own_limit: bool = False
 
     @classmethod
     def of(cls, config: JobConfig, seed: int) -> Self:
-        """That of a job, whose first row gets `seed`."""
+        """The evaluator of a job. Its first row gets `seed`."""
         rows, limit = min(config.num_envs, config.eval_episodes), config.eval_max_episode_steps
-        return cls(config.env, config.env_wrappers, config.num_workers, rows, seed, limit)
+        return cls(
+            name=config.env,
+            wrappers=config.env_wrappers,
+            num_workers=config.num_workers,
+            rows=rows,
+            seed=seed,
+            max_episode_steps=limit,
+        )
 
     def load(self, statistics: Statistics) -> PyEnvironment:
         """The batch, with its time limit."""
         env = require_seeded(self._batch(statistics), self.seed)
         if self.max_episode_steps is None and not self._has_own_limit:
             self.max_episode_steps = (
-                call_apart(self._cap) if self._stands_apart else assembly.cap_for(env)
+                call_apart(self._cap) if self._needs_worker else assembly.cap_for(env)
             )
             self._has_own_limit = self.max_episode_steps is None
         return assembly.with_time_limit(env, self.max_episode_steps)
@@ -60,28 +68,45 @@ class Evaluator:
             return assembly.cap_for(env)
 
     def _batch(self, statistics: Statistics) -> PyEnvironment:
-        name, wrappers, seed = self.name, self.wrappers, self.seed
-        if self._stands_apart:
-            return load_in_workers(name, wrappers, 1, "eval", 1, seed, statistics)
+        load_in_one_worker = functools.partial(
+            load_in_workers,
+            self.name,
+            self.wrappers,
+            num_workers=1,
+            scope="eval",
+            rows=1,
+            seed=self.seed,
+            statistics=statistics,
+        )
+        if self._needs_worker:
+            return load_in_one_worker()
         try:
-            return load_batch(name, wrappers, self.num_workers, "eval", self.rows, seed, statistics)
+            return load_batch(
+                self.name,
+                self.wrappers,
+                num_workers=self.num_workers,
+                scope="eval",
+                rows=self.rows,
+                seed=self.seed,
+                statistics=statistics,
+            )
         except Exception as error:
             if isinstance(error.__cause__, SameEnvironmentError):
                 raise
             try:
-                env = load_in_workers(name, wrappers, 1, "eval", 1, seed, statistics)
+                env = load_in_one_worker()
             except Exception:
                 raise error from error.__cause__
-        self._stands_apart = True
+        self._needs_worker = True
         return env
 
     def check(self, specs: StoredSpecs) -> None:
-        """Shows a mistake in the settings before training, on these `specs`, does any work."""
+        """Builds the batch before training starts, and raises unless it has training's `specs`."""
         with OwnGlobalGenerators(self.seed), self.load(Statistics()) as env:
             specs.require_in(env, "The environment of evaluation")
 
     def with_fresh_episodes(self, rows: int) -> Self:
-        """One whose seeds follow those of this one, whose batch has at most so many `rows`."""
+        """A copy that plays other episodes. `rows` must be at least this evaluator's rows."""
         return dataclasses.replace(self, seed=self.seed + rows)
 
     def score(self, policy: PyPolicy, episodes: int, statistics: Statistics) -> dict[str, float]:

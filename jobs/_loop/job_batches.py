@@ -1,4 +1,4 @@
-"""Builds a job's batch: each row with its wrappers and able to resume, here or in workers."""
+"""Builds a job's batch of wrapped, resumable rows, in this process or in workers."""
 
 import contextlib
 import dataclasses
@@ -43,13 +43,20 @@ class JobLoader:
     statistics: Statistics | None
 
     def __call__(self, rows: int, seed: int) -> PyEnvironment:
-        name, workers = self.name, self.num_workers
-        env = load_batch(name, self.wrappers, workers, "collect", rows, seed, self.statistics)
+        env = load_batch(
+            self.name,
+            self.wrappers,
+            num_workers=self.num_workers,
+            scope="collect",
+            rows=rows,
+            seed=seed,
+            statistics=self.statistics,
+        )
         return require_seeded(env, seed)
 
     def row(self, seed: int, row: int) -> PyEnvironment:
-        """That row of a batch whose first row has this seed."""
-        return _load_in_worker(self.name, self.wrappers, "collect", seed, None, row)
+        """Builds only row `row` of the batch whose first row has this seed."""
+        return _load_in_worker(self.name, self.wrappers, "collect", seed, statistics=None, row=row)
 
     def examine(self) -> dict[str, Nest]:
         """The result of `trial.examine`. It plays in a worker if the job's rows do."""
@@ -57,15 +64,15 @@ class JobLoader:
         return (self.apart(examine) or {}) if self.num_workers else examine()
 
     def _load_for_trial(self) -> PyEnvironment:
-        """One row, which on closing takes back all changes to what it shares with later ones."""
+        """One row for the trial. Closing it undoes its changes to objects that rows share."""
         with gin.config_scope("collect"):
-            env = _built(self.name, self.wrappers, trial.SEED, 1)
-        env = wrap_rows(env, lambda row, _: GuestRow(row, (object,)))
-        return _with_agents_as_rows(env, env, self.wrappers, "collect", None)
+            env = _build_wrapped(self.name, self.wrappers, trial.SEED, rows=1)
+        env = wrap_rows(env, lambda row, _: GuestRow(row, undone=(object,)))
+        return _with_agents_as_rows(env, env, self.wrappers, scope="collect", statistics=None)
 
     @staticmethod
     def apart(function: Callable[[], Any]) -> Any:
-        """Its result in a worker; `None` if it fails there in any way."""
+        """Calls `function` in a worker process. Returns its result, or `None` if it fails."""
         with contextlib.suppress(Exception):
             return call_apart(function)
         return None
@@ -95,12 +102,12 @@ def load_batch(
 ) -> PyEnvironment:
     """A batch of the named environment, in which row i is seeded `seed + i`.
 
-    A callable that returns a batch of its own settles the rows itself. Gin bindings that start with
+    A callable that returns a batch decides the number of rows itself. Gin bindings that start with
     `scope/` apply while the environments are built. The scope is "collect" or "eval".
     """
     sizes.check_rows(rows)
-    # Here even with workers, so that a mistake is reported plainly.
-    first = _load_row(name, wrappers, scope, seed, statistics, 0, rows)
+    # Build the first row in this process even with workers, so that a mistake is reported plainly.
+    first = _load_row(name, wrappers, scope, seed, statistics, row=0, rows=rows)
     if first.batched:
         return first
     if num_workers:
@@ -110,7 +117,7 @@ def load_batch(
     with contextlib.ExitStack() as stack:
         envs = [stack.enter_context(first)]
         for row in range(1, rows):
-            with _explained_as_second():
+            with _with_one_per_process_hint():
                 env = _load_row(name, wrappers, scope, seed, statistics, row)
             envs.append(stack.enter_context(env))
         batch = BatchedPyEnvironment(envs)
@@ -122,7 +129,7 @@ def load_one(
     name: Maker, wrappers: Sequence[Wrapper], seed: int, statistics: Statistics
 ) -> PyEnvironment:
     """One environment as for evaluation, which is a batch only if the name gives nothing else."""
-    env = _load_row(name, wrappers, "eval", seed, statistics, 0)
+    env = _load_row(name, wrappers, "eval", seed, statistics, row=0)
     return _with_agents_as_rows(env, env, wrappers, "eval", statistics)
 
 
@@ -133,14 +140,14 @@ def _with_agents_as_rows(
     scope: str,
     statistics: Statistics | None,
 ) -> PyEnvironment:
-    """If its `first` row is a game, the agents' batch in the wrappers; otherwise `env` itself."""
+    """If the `first` row is a game, a wrapped batch with a row for each agent; otherwise `env`."""
     if (game := next((x for x in layers_of(first) if isinstance(x, Game)), None)) is None:
         return env
     env = AgentRows(env, game.spaces)
     with gin.config_scope(scope), blamed_on("Cannot wrap the agents of a game"):
         for wrapper in wrappers:
             env = wrapper(env)
-        _finish(env, scope, statistics, 0)
+        _finish(env, scope, statistics, row=0)
     return env
 
 
@@ -181,32 +188,32 @@ def _load_row(
     row: int,
     rows: int = 1,
 ) -> PyEnvironment:
-    """That row of `load_batch`; or all `rows`, if the name gives a batch; or one whole game."""
+    """Builds row `row` of `load_batch`; or all `rows`, if the name gives a batch; or one game."""
 
     def as_row(env: PyEnvironment, number: int) -> PyEnvironment:
         if scope == "collect":
             return ResumableEnvironment(env, seed + row + number)
         bypass_training_wrappers(layers_of(env))
-        # Evaluation takes back its draws from generators that it shares with training. All rows
-        # reach the same ones, and the first is closed last.
+        # Evaluation undoes its draws from generators that it shares with training. Only the first
+        # row has to: all rows reach the same generators, and the first is closed last.
         return GuestRow(env, GENERATORS if row + number == 0 else ())
 
     with gin.config_scope(scope), explained(title_of(name)):
-        env = wrap_rows(_built(name, wrappers, seed + row, rows), as_row)
+        env = wrap_rows(_build_wrapped(name, wrappers, seed + row, rows), as_row)
         _finish(env, scope, statistics, row)
     return env
 
 
 def _finish(env: PyEnvironment, scope: str, statistics: Statistics | None, row: int) -> None:
-    """Hands on the statistics, and for evaluation bypasses training's wrappers around a batch."""
+    """Loads the statistics. For evaluation, also bypasses a batch's training-only wrappers."""
     if scope == "eval" and env.batched:
         bypass_training_wrappers(layers_of(env))
     if statistics is not None:
         statistics.give_to(env, row, freeze=scope == "eval")
 
 
-def _built(name: Maker, wrappers: Sequence[Wrapper], seed: int, rows: int) -> PyEnvironment:
-    """The seeded environment in its wrappers. Those of a game go around its agents, later."""
+def _build_wrapped(name: Maker, wrappers: Sequence[Wrapper], seed: int, rows: int) -> PyEnvironment:
+    """The seeded environment in its wrappers. A game's wrappers go around its agents later."""
     env = adapt(build(name, seed, rows))
     if isinstance(env, AgentRows) and not env.games.batched:
         env, wrappers = env.games, ()
@@ -217,7 +224,7 @@ def _built(name: Maker, wrappers: Sequence[Wrapper], seed: int, rows: int) -> Py
 
 
 @contextlib.contextmanager
-def _explained_as_second() -> Iterator[None]:
+def _with_one_per_process_hint() -> Iterator[None]:
     try:
         yield
     except Exception as error:

@@ -11,7 +11,7 @@ Callback = Callable[[dict[str, Any]], object]
 
 
 class JobCallbacks:
-    """Calls them after each evaluation, and gathers their state. A class is built first."""
+    """Calls the callbacks after each evaluation, and saves their state. Classes are built first."""
 
     def __init__(self, callbacks: Sequence[Callback]) -> None:
         if not isinstance(callbacks, list | tuple) or not all(map(callable, callbacks)):
@@ -28,12 +28,12 @@ class JobCallbacks:
             self._named[f"{name}_{len(self._named)}" if name in self._named else name] = callback
 
     def __call__(self, metrics: Mapping[str, float]) -> str | None:
-        """Calls them all, and names the first that ends the job."""
+        """Calls every callback. Returns the name of the first that ends the job, if any."""
         ending = [name for name, callback in self._named.items() if callback(dict(metrics))]
         return next(iter(ending), None)
 
     def get_state(self) -> Nest:
-        """The state of each that has one."""
+        """The state of each callback that has one."""
         return {name: x.get_state() for name, x in self._named.items() if hasattr(x, "get_state")}
 
     def set_state(self, state: Nest) -> None:

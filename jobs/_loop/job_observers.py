@@ -51,7 +51,8 @@ class JobObservers:
         policy: The policy that collects.
         root_dir: Where the job writes.
         seed: For observers that take one.
-        resumes: Whether `set_state` is to follow. One that never got it may fail to close.
+        resumes: Whether `set_state` is to follow. If the job fails before that, errors from closing
+            the observers are not reported.
 
     Attributes:
         lists: The driver's `observers`, `transition_observers` and `info_observers`.

@@ -94,7 +94,7 @@ class Progress:
         return [f"{figure} {self._unit}/s", clock]
 
     def _set_line(self, steps: int, status: str) -> None:
-        """A notebook shows only the text after a line's last carriage return."""
+        """Redraws a notebook's line. Only the text after the last carriage return shows there."""
         share = min(1, steps / self._total)
         cells = ("█" * int(share * _NOTEBOOK_CELLS)).ljust(_NOTEBOOK_CELLS, "░")
         self._line = f"{self._title}  {cells} {share:4.0%}  {status}".ljust(len(self._line))

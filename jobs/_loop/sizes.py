@@ -9,7 +9,7 @@ _MAX_WORKERS = 1024
 
 
 def check_counts(num_envs: int, num_workers: int, eval_episodes: int) -> None:
-    """Raises `ValueError` for one above its limit. Workers beyond `num_envs` never start."""
+    """Raises `ValueError` for a count above its limit. Workers beyond `num_envs` never start."""
     checked_count("num_envs", num_envs, maximum=MAX_COUNT)
     checked_count("eval_episodes", eval_episodes, maximum=MAX_COUNT)
     if num_envs > _MAX_WORKERS:

@@ -14,10 +14,10 @@ class Stopped(Exception):
 
 
 class StopSignals:
-    """While it is entered, notes the first SIGINT, SIGTERM or SIGHUP.
+    """A context manager that records the first SIGINT, SIGTERM or SIGHUP.
 
-    After that, SIGINT acts as it usually would. The other two do not, since one request often
-    arrives twice: sent to the process group, and passed on by a shell or a launcher.
+    After the first signal, SIGINT acts as usual. SIGTERM and SIGHUP stay caught, since one request
+    often arrives twice: sent to the process group, and passed on by a shell or a launcher.
 
     Attributes:
         received: The signal, if one has come.
@@ -32,13 +32,13 @@ class StopSignals:
             numbers = [signal.SIGINT, signal.SIGTERM]
             if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
                 numbers.append(signal.SIGHUP)  # Under `nohup` it stays ignored.
-            self._previous = {number: signal.signal(number, self._note) for number in numbers}
+            self._previous = {number: signal.signal(number, self._record) for number in numbers}
         return self
 
     def __exit__(self, *exception: object) -> None:
         for number, handler in self._previous.items():
             signal.signal(number, handler)
 
-    def _note(self, number: int, frame: object) -> None:
+    def _record(self, number: int, frame: object) -> None:
         self.received = self.received or signal.Signals(number)
         signal.signal(signal.SIGINT, self._previous[signal.SIGINT])

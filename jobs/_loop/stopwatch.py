@@ -28,10 +28,10 @@ class Stopwatch:
         return call
 
     def metrics(self) -> dict[str, float]:
-        """For the log."""
+        """The seconds of each activity, under their names in the log."""
         return {f"{activity}_seconds": seconds for activity, seconds in self.seconds.items()}
 
     def summary(self) -> str:
-        """A sentence, or nothing if nothing was timed."""
+        """A sentence about the times; empty if nothing was timed."""
         parts = [f"{x:,.1f} s {_WORDS[activity]}" for activity, x in self.seconds.items() if x]
         return f"Time: {', '.join(parts)}." if parts else ""

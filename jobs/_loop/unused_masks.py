@@ -14,7 +14,7 @@ _SPLITTER = "observation_and_action_constraint_splitter"
 
 
 def warn_of_unused_mask(env: Any, agent: Any) -> None:
-    """Says how to use a mask of the batch `env`, which has been reset, if `agent` does not."""
+    """Warns if `env` gives an action mask that `agent` ignores. `env` must have been reset."""
     policy = agent.collect_policy
     if getattr(policy, _SPLITTER, None) is not None:
         return

@@ -15,10 +15,10 @@ _OUR_NAME = re.compile(r"events\.out\.tfevents\.(\d+)")  # Other writers add the
 
 
 class EventFile:
-    """A new event file in `folder`, written at once, so that a full disk raises `OSError` here.
+    """A new event file in `folder`. Writes are flushed, so a full disk raises `OSError` here.
 
-    Together with our earlier files there, it holds each line of `log` once. Those keep their wall
-    times, and lose only what the log no longer has.
+    This file and our earlier ones in the folder together hold each line of `log` once. The earlier
+    files keep their wall times, and lose only the events that the log no longer has.
     """
 
     def __init__(self, folder: Path, log: Sequence[Mapping[str, Any]]) -> None:
@@ -31,7 +31,7 @@ class EventFile:
         earlier = {int(name[1]): folder / name[0] for name in names}
         steps, held = [line["env_steps"] for line in log], 0
         for second in sorted(earlier):
-            held += self._cut_back(earlier[second], steps[held:])
+            held += self._truncate_to_match(earlier[second], steps[held:])
 
         # TensorBoard reads files in the order of their names, whatever the clock has done.
         second = max(int(time.time()), max(earlier, default=0) + 1)
@@ -43,8 +43,8 @@ class EventFile:
         for line in log[held:]:
             self.add(line)
 
-    def _cut_back(self, path: Path, steps: Sequence[int]) -> int:
-        """Ends a file where it is damaged or departs from `steps`. Returns how many it holds."""
+    def _truncate_to_match(self, path: Path, steps: Sequence[int]) -> int:
+        """Cuts a file where it is damaged or departs from `steps`. Counts the steps kept."""
         held = size = 0
         with path.open("r+b") as file:
             with contextlib.suppress(ValueError):

@@ -1,4 +1,4 @@
-"""The picture of a run."""
+"""Plots a run's learning curve."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path

@@ -54,8 +54,8 @@ def load(
     """The inverse of `save`.
 
     Args:
-        without: If these keys lead to a value, that becomes `None`, unread.
-        migrate: Is given the nest and the file's format version, and returns the result.
+        without: A path of dict keys. The value there, if any, is not read and becomes `None`.
+        migrate: Called with the nest and the file's format version. Its result is returned.
     """
     try:
         with zipfile.ZipFile(path) as archive:

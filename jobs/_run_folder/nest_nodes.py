@@ -1,4 +1,4 @@
-"""Nests as the nodes of `nest.json`, which docs/checkpoints.md lists, with their arrays apart."""
+"""Converts nests to and from the nodes of `nest.json`, which docs/checkpoints.md lists."""
 
 import collections
 import functools
@@ -16,13 +16,13 @@ from .migrations import with_current_names
 
 _MAX_PACKED_BYTES = 2**14
 _MIN_SHARED_BYTES = 2**20
-_MIN_ROWS = 16  # Of a list that is stored by columns.
+_MIN_ROWS = 16  # A list at least this long is stored by columns.
 _NUMBERS = "biuf"
 _PLAIN = frozenset({type(None), bool, int, float, str})
 
 
 class UnfitError(Exception):
-    """Its arguments: the class of what cannot be saved, and the keys above it, innermost first."""
+    """A value cannot be saved. `args` is its class name, then the keys to it, innermost first."""
 
 
 class Writer:
@@ -44,15 +44,15 @@ class Writer:
         if isinstance(value, dict):
             node = {
                 "keys": self._each(value),
-                "values": self._under(value, value.values(), self.encode),
+                "values": self._encode_with_keys(value, value.values(), self.encode),
             }
             return node | {"ordered": True} if isinstance(value, collections.OrderedDict) else node
         if isinstance(value, np.generic):
-            return {"scalar": self._place(value)}
+            return {"scalar": self._store_array(value)}
         if isinstance(value, np.ndarray):
             if value.dtype == object:
                 return {"objects": self._each(value.ravel()), "shape": value.shape}
-            return {"array": self._place(value)}
+            return {"array": self._store_array(value)}
         if isinstance(value, tuple):
             if not hasattr(value, "_fields"):
                 return {"tuple": self._each(value)}
@@ -61,7 +61,7 @@ class Writer:
         if isinstance(value, list):
             return self._column(value) if len(value) >= _MIN_ROWS else self._each(value)
         if isinstance(value, bytes):
-            return {"bytes": self._place(np.frombuffer(value, np.uint8))}
+            return {"bytes": self._store_array(np.frombuffer(value, np.uint8))}
         if value is None or isinstance(value, int | float | str):
             return value
         raise UnfitError(type(value).__name__)
@@ -70,15 +70,15 @@ class Writer:
         return [item if type(item) in _PLAIN else self.encode(item) for item in items]
 
     def _column(self, rows: Sequence[Nest]) -> Any:
-        """A list. Where its items are alike, as a batch's rows are, each leaf is stored for all."""
+        """Encodes a list. Items of one structure, such as a batch's rows, are stored by column."""
         first, (kind, *other_kinds) = rows[0], set(map(type, rows))
         if other_kinds or kind in _PLAIN:
             return self._each(rows)
         if issubclass(kind, np.number | np.bool_) and first.dtype.kind in _NUMBERS:
-            return {"scalars": self._place(np.array(rows))}
+            return {"scalars": self._store_array(np.array(rows))}
         if kind is np.ndarray and all(map(_is_small, rows)) and len({x.dtype for x in rows}) == 1:
             flat = np.concatenate(rows, axis=None)
-            return {"arrays": self._place(flat), "shapes": [row.shape for row in rows]}
+            return {"arrays": self._store_array(flat), "shapes": [row.shape for row in rows]}
         if kind is dict and len(set(map(tuple, rows))) == 1 and {*map(type, first)} <= {str}:
             columns = self._columns(map(dict.values, rows), list(first))
             return {"rows": len(rows), "names": list(first), "columns": columns}
@@ -88,9 +88,11 @@ class Writer:
         return self._each(rows)
 
     def _columns(self, rows: Iterable[Iterable[Nest]], keys: Sequence[object]) -> list[Any]:
-        return self._under(keys, zip(*rows, strict=True), self._column)
+        return self._encode_with_keys(keys, zip(*rows, strict=True), self._column)
 
-    def _under(self, keys: Iterable[object], items: Iterable[Any], encode: Any) -> list[Any]:
+    def _encode_with_keys(
+        self, keys: Iterable[object], items: Iterable[Any], encode: Any
+    ) -> list[Any]:
         """Encodes each item, and names its key in an error."""
         nodes = []
         for key, item in zip(keys, items, strict=True):
@@ -101,8 +103,8 @@ class Writer:
                 raise
         return nodes
 
-    def _place(self, array: Array | np.generic) -> int | list[Any]:
-        """The number of its own member, or `[member, start, *shape]`."""
+    def _store_array(self, array: Array | np.generic) -> int | list[Any]:
+        """Stores an array. Returns its member's number, or `[member, start, *shape]` if small."""
         dtype = array.dtype
         if not _is_small(array):
             return self._member_for(np.asarray(array))
@@ -127,7 +129,7 @@ class Writer:
 
 
 def _is_small(array: Array | np.generic) -> bool:
-    """Whether it is a few plain numbers, which can be laid end to end with others."""
+    """Whether the array is small and numeric, so that it can be packed together with others."""
     is_plain = array.dtype.kind in _NUMBERS and array.dtype.isnative and array.flags.c_contiguous
     return is_plain and array.nbytes <= _MAX_PACKED_BYTES
 
@@ -190,7 +192,7 @@ def _read_member(archive: zipfile.ZipFile, name: object) -> Array:
 
 
 def _record_class(module: str, name: str, fields: tuple[str, ...]) -> Any:
-    """The named tuple's own class if that is loaded, or else a like one. Nothing is imported."""
+    """The named tuple's class if it is loaded, or else an equivalent one. Nothing is imported."""
     known = getattr(sys.modules.get(with_current_names(module)), "__dict__", {}).get(name)
     if isinstance(known, type) and getattr(known, "_fields", None) == fields:
         return known

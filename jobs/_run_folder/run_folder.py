@@ -104,7 +104,9 @@ class RunFolder:
         last, best = read_log(self.path)[-1], best or {}
         scores = "eval_mean_return", "eval_std_return", "eval_mean_length"
         result = dict(about) | {x: last[x] for x in ("env_steps", "train_seconds", *scores)}
-        result["eval_capped_episodes"] = capped = last.get("eval_capped_episodes")  # None if old.
+        result["eval_capped_episodes"] = capped = last.get(
+            "eval_capped_episodes"
+        )  # Old logs lack it.
         result |= {f"best_{name}": best.get(name) for name in ("env_steps", "eval_mean_return")}
         result["stopped_by"] = stopped_by
         with atomic_write(self.path / RESULT) as file:
@@ -121,7 +123,7 @@ class RunFolder:
 
 
 def read_log(root_dir: Path, size: int | None = None) -> list[dict[str, Any]]:
-    """The lines in the first `size` bytes of a run's metrics, or all that it has finished."""
+    """The lines in the first `size` bytes of a run's metrics; by default, all complete lines."""
     path = root_dir / METRICS
     data = path.read_bytes() if path.exists() else b""
     log = []
