@@ -69,6 +69,7 @@ py_library(
     deps = [
         ":_runtime",
         ":environments",
+        ":metrics",
         ":root",
         ":specs",
         ":trajectories",
@@ -80,7 +81,6 @@ py_library(
     srcs = glob(["metrics/**/*.py"]),
     deps = [
         ":_runtime",
-        ":observers",
         ":root",
         ":specs",
         ":trajectories",
@@ -92,7 +92,6 @@ py_library(
     srcs = glob(["recordings/**/*.py"]),
     deps = [
         ":_runtime",
-        ":observers",
         ":root",
         ":specs",
         ":trajectories",
@@ -104,7 +103,6 @@ py_library(
     srcs = glob(["replay_buffers/**/*.py"]),
     deps = [
         ":_runtime",
-        ":observers",
         ":root",
         ":specs",
         ":trajectories",
@@ -326,6 +324,7 @@ pytest_test(
     data = glob([
         "benchmarks/*.py",
         "tests/released/environments_*.py",
+        "tests/released/metrics_8e8ff2e/*",
         "tests/released/runs_*/**",
     ]),
 )

@@ -1,5 +1,1 @@
-"""TF-Agents' metrics, at its paths, over those in `observers`."""
-
-from .._runtime.tf_agents_imports import allow_tf_agents_imports
-
-allow_tf_agents_imports()
+"""The metrics, at TF-Agents' paths. Those in `observers` are built on them."""

@@ -8,11 +8,14 @@ import numpy as np
 import tensorflow as tf
 from absl import logging
 
+from .._runtime.tf_agents_imports import allow_tf_agents_imports
 from ..specs import Leaf, Nest
 from ..trajectories import Trajectory
 from ._summaries import tag, write_summaries
 
 __all__ = ["PyMetric", "PyStepMetric"]
+
+allow_tf_agents_imports()
 
 
 class PyMetric(tf.Module, abc.ABC):  # type: ignore[misc]

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from .._runtime import checked_number
-from ..observers import py_metrics
-from ..observers._isolation import read_only
+from .._runtime.read_only import read_only
 from ..specs import Leaf, Nest, nest
 from ..trajectories import Trajectory
+from . import _numpy_metrics
 from ._saved_state import SavedState
 from .py_metric import PyMetric, PyStepMetric
 
@@ -140,22 +140,22 @@ class _Average(_Ours):
 
 
 @read_only
-class AverageReturnMetric(py_metrics.AverageReturnMetric, _Average):
+class AverageReturnMetric(_numpy_metrics.AverageReturnMetric, _Average):
     """The mean undiscounted return of the latest `buffer_size` episodes, or NaN."""
 
 
 @read_only
-class AverageEpisodeLengthMetric(py_metrics.AverageEpisodeLengthMetric, _Average):
+class AverageEpisodeLengthMetric(_numpy_metrics.AverageEpisodeLengthMetric, _Average):
     """The mean number of actions in the latest `buffer_size` episodes, or NaN."""
 
 
 @read_only
-class EnvironmentSteps(py_metrics.EnvironmentSteps, _Ours):
+class EnvironmentSteps(_numpy_metrics.EnvironmentSteps, _Ours):
     """The number of steps, summed over rows. Boundaries are not steps."""
 
 
 @read_only
-class NumberOfEpisodes(py_metrics.NumberOfEpisodes, _Ours):
+class NumberOfEpisodes(_numpy_metrics.NumberOfEpisodes, _Ours):
     """The number of episodes that have reached LAST."""
 
 

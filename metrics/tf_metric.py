@@ -6,11 +6,14 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from .._runtime.tf_agents_imports import allow_tf_agents_imports
 from ..specs import Leaf, Nest
 from ..specs._tf_rows import assign_all
 from ._summaries import write_summaries
 
 __all__ = ["TFHistogramStepMetric", "TFMultiMetricStepMetric", "TFStepMetric"]
+
+allow_tf_agents_imports()
 
 
 class TFStepMetric(tf.Module):  # type: ignore[misc]

@@ -1,4 +1,4 @@
-"""TF-Agents' metrics for graphs, on the totals and the deque of `observers.tf_metrics`.
+"""TF-Agents' metrics for graphs.
 
 `reset` forgets finished episodes; those in progress still count in full when they end.
 """
@@ -7,10 +7,10 @@ import numpy as np
 import tensorflow as tf
 
 from .._runtime import checked_count
-from ..observers._tf_deque import TFDeque
-from ..observers.tf_metrics import TFEpisodeTotals
 from ..specs import Leaf, Nest, nest
 from ..trajectories import StepType, Trajectory
+from ._tf_deque import TFDeque
+from ._tf_totals import TFEpisodeTotals
 from .tf_metric import TFHistogramStepMetric, TFMultiMetricStepMetric, TFStepMetric
 
 __all__ = [
@@ -77,6 +77,11 @@ class _Totals(TFDeque):
     def __init__(self, size: int, dtype: tf.DType, rows: int, shape: Leaf = ()) -> None:
         super().__init__(checked_count("buffer_size", size), dtype, shape)
         self._running = TFEpisodeTotals(rows, shape=shape)
+
+    @property
+    def running_totals(self) -> tf.Variable:
+        """The sums of the episodes in progress, one for each row."""
+        return self._running.totals
 
     def observe(self, trajectory: Trajectory, value: tf.Tensor) -> None:
         self.extend(self._running.add(trajectory, value), trajectory.is_last())

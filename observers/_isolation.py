@@ -5,25 +5,18 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from .._runtime.read_only import READ_ONLY
 from ..specs import Nest, nest
 
 T = TypeVar("T")
-Class = TypeVar("Class", bound=type)
 
-_READ_ONLY: set[type] = set()
 _SCALARS = frozenset(np.dtype(code).type for code in np.typecodes["All"] if code not in "OV")
 _record = tuple.__new__
 
 
-def read_only(cls: Class) -> Class:
-    """Spares the copy for a class that never changes or hands on a step. It is not inherited."""
-    _READ_ONLY.add(cls)
-    return cls
-
-
 def needs_copy(observer: object) -> bool:
     """Whether an observer might change what it is given."""
-    return type(observer) not in _READ_ONLY
+    return type(observer) not in READ_ONLY
 
 
 def paired(observers: Iterable[T]) -> list[tuple[T, bool]]:

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from .._runtime.read_only import read_only
 from ..specs import Array, Leaf, Nest, nest
 from ..trajectories import TimeStep, Trajectory, Transition, Unroll
-from ._isolation import read_only
 
 # Data that outgrows the processor's cache is transposed a few steps at a time.
 _CACHE_BYTES = 2**17

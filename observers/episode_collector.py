@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from .._runtime import checked_count, configurable
+from .._runtime.read_only import read_only
 from ..environments._core.infos import stack_infos
 from ..specs import Nest, nest
 from ..trajectories import Transition
 from ..trajectories._episodes.sparse_infos import unstack_infos
 from ..trajectories.episode_batch import EpisodeBatch
 from ..trajectories.episode_cutter import Episode, EpisodeCutter
-from ._isolation import read_only
 
 __all__ = ["EpisodeCollector"]
 

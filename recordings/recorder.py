@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from .._runtime import Closeable, checked_count, checked_number, configurable
-from ..observers._isolation import read_only
+from .._runtime.read_only import read_only
 from ..specs import Array, ArraySpec, Nest, as_array_specs, conformer, nest
 from ..specs.array_spec import num_bytes
 from ..specs.conform import Conformer

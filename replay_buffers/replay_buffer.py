@@ -7,7 +7,7 @@ import numpy as np
 import numpy.typing as npt
 
 from .._runtime import checked_count, checked_number, configurable, randomness
-from ..observers._isolation import read_only
+from .._runtime.read_only import read_only
 from ..specs import Array, Nest
 from ..trajectories import Trajectory, Transition, Unroll
 from ._storage import memory, sum_tree

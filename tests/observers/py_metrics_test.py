@@ -102,3 +102,8 @@ def test_the_batch_size_may_not_change_in_mid_episode():
     metric(trajectory.first((), (), (), np.ones(2), np.ones(2)))
     with pytest.raises(ValueError, match="batch size changed from 2 to 3"):
         metric(trajectory.mid((), (), (), np.ones(3), np.ones(3)))
+
+
+@pytest.mark.parametrize("name", py_metrics.__all__)
+def test_a_metric_names_the_module_that_stored_runs_hold(name):
+    assert getattr(py_metrics, name).__module__ == "drivetrain.observers.py_metrics"
