@@ -57,6 +57,7 @@ from .environments.wrappers import (
     OneHotActionWrapper as OneHotActionWrapper,
     OneHotObservationWrapper as OneHotObservationWrapper,
     PyEnvironmentBaseWrapper as PyEnvironmentBaseWrapper,
+    RowWrapper as RowWrapper,
     RunStats as RunStats,
     TimeLimit as TimeLimit,
 )

@@ -10,14 +10,14 @@ import gymnasium
 import numpy as np
 
 from .._runtime.arguments import checked_number
-from ..specs import BoundedArraySpec, Leaf, Nest, conformer
+from ..specs import BoundedArraySpec, Leaf, Nest, conformer, conforming
 from ..specs.conform import Conformer
 from ..trajectories import TimeStep
 from . import suite_gymnasium
 from ._gymnasium.adapter import check_render_mode
 from ._gymnasium.old_gym import modern_space
 from ._gymnasium.spaces import spec_from_space
-from .wrappers._row_wrapper import RowWrapper
+from .wrappers.row_wrapper import RowWrapper
 
 __all__ = ["GymWrapper", "spec_from_gym_space"]
 
@@ -114,11 +114,13 @@ class GymWrapper(RowWrapper):
     def action_spec(self) -> Nest:
         return self._action_spec
 
+    @conforming
     def _move(self, action: Nest, rows: Leaf) -> TimeStep:
         if getattr(self._action_spec, "shape", None) == () and np.shape(action) == (1,):
             action = np.asarray(action)[0]  # As a policy for a batch of one gives it.
         return self._env.step(action)
 
+    @conforming
     def _observe(self, time_step: TimeStep, rows: Leaf) -> TimeStep:
         step_type, reward, discount, observation = time_step
         discount = discount if time_step.is_first() else discount * self._discount

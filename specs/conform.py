@@ -192,6 +192,7 @@ def conforming(method: Method) -> Method:
     The method promises to leave its arguments unchanged, and to return values that match the
     specs exactly and that it will never change. Drivetrain then skips its own copy and checks. An
     override in a subclass does not inherit the mark. On `get_state`, it promises a private copy.
+    A `RowWrapper` takes the mark on its two hooks.
     """
     method.is_conforming = True  # type: ignore[attr-defined]
     return method

@@ -61,12 +61,14 @@ class TimeStepGuard:
         self._require(time_step.is_first(), time_step.step_type, "FIRST from a reset")
         return time_step
 
-    def after(self, previous: TimeStep, time_step: TimeStep) -> TimeStep:
-        """`conform`, for the result of a step from `previous`."""
+    def after(self, previous: TimeStep, time_step: TimeStep, rows: Leaf = None) -> TimeStep:
+        """`conform`, for the result of a step from `previous`, by all rows or the mask `rows`."""
         time_step = self.conform(time_step)
         step_type = time_step.step_type
         starting = step_type == StepType.FIRST
         in_order = (previous.step_type == StepType.LAST) == starting
+        if rows is not None:
+            in_order = in_order | ~rows
         if not every(in_order) and not every(waiting := starting & previous.is_first()):
             in_order = in_order | waiting  # A row may wait for others that play.
         self._require(in_order, step_type, "FIRST after LAST and nowhere else")

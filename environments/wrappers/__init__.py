@@ -14,6 +14,7 @@ from .observations import (
     ObservationFilterWrapper,
     OneHotObservationWrapper,
 )
+from .row_wrapper import RowWrapper
 from .run_stats import RunStats
 from .time_limit import TimeLimit
 
@@ -35,6 +36,7 @@ __all__ = [
     "OneHotActionWrapper",
     "OneHotObservationWrapper",
     "PyEnvironmentBaseWrapper",
+    "RowWrapper",
     "RunStats",
     "TimeLimit",
 ]

@@ -6,11 +6,11 @@ import numpy as np
 
 from ..._runtime import configurable
 from ...policies.action_masks import mask_width
-from ...specs import ArraySpec, Leaf, SpecError
+from ...specs import ArraySpec, Leaf, SpecError, conforming
 from ...trajectories import TimeStep
 from .._core import masks
-from ._row_wrapper import RowWrapper
 from .observations import _as_dict
+from .row_wrapper import RowWrapper
 
 
 @configurable
@@ -34,6 +34,7 @@ class ActionMaskWrapper(RowWrapper):
     def observation_spec(self) -> dict[str, Any]:
         return self._observation_spec
 
+    @conforming
     def _observe(self, time_step: TimeStep, rows: Leaf) -> TimeStep:
         found = self._read(time_step)
         for row, mask in enumerate(found):

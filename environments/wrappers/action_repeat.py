@@ -4,10 +4,10 @@ import operator
 from typing import Any
 
 from ..._runtime import checked_count, configurable
-from ...specs import Leaf, Nest, nest
+from ...specs import Leaf, Nest, conforming, nest
 from ...trajectories import TimeStep
 from .._core.rows import choose, some
-from ._row_wrapper import RowWrapper
+from .row_wrapper import RowWrapper
 
 
 @configurable
@@ -23,6 +23,7 @@ class ActionRepeat(RowWrapper):
         super().__init__(env)
         self._require_of_batch(times == 1 or self._env.can_step_rows, "step some rows only")
 
+    @conforming
     def _move(self, action: Nest, rows: Leaf) -> TimeStep:
         total = super()._move(action, rows)
         for _ in range(self._times - 1):

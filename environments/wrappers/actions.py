@@ -8,11 +8,11 @@ import numpy as np
 import numpy.typing as npt
 
 from ..._runtime import configurable
-from ...specs import BoundedArraySpec, Leaf, Nest, array_spec, nest
+from ...specs import BoundedArraySpec, Leaf, Nest, array_spec, conforming, nest
 from ...specs.conform import cast
 from ...trajectories import TimeStep
 from ._flat_spec import flat_spec
-from ._row_wrapper import RowWrapper
+from .row_wrapper import RowWrapper
 
 
 class ActionWrapper(RowWrapper):
@@ -29,6 +29,7 @@ class ActionWrapper(RowWrapper):
     def action_spec(self) -> Nest:
         return self._action_spec
 
+    @conforming
     def _move(self, action: Nest, rows: Leaf) -> TimeStep:
         return super()._move(self._convert(self._conform_action(action)), rows)
 

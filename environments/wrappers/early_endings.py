@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..._runtime import checked_number, configurable
-from ...specs import Leaf, Nest, SpecError, conformer, nest
+from ...specs import Leaf, Nest, SpecError, conformer, conforming, nest
 from ...trajectories import StepType, TimeStep
 from ...trajectories._episodes.sparse_infos import row_info
 from .._core import infos
@@ -41,6 +41,7 @@ class EndOnSuccessWrapper(EndingWrapper):
         self._is_success = is_success
         self._memory = ~self._all_rows  # Whether the latest step succeeded.
 
+    @conforming
     def _observe(self, time_step: TimeStep, rows: Leaf) -> TimeStep:
         passed = self._passed(time_step, rows & ~time_step.is_first())
         self._memory = choose(rows, passed, self._memory)
@@ -107,6 +108,7 @@ class EndOnExceptionWrapper(EndingWrapper):
         self._discount = np.float32(checked_number("discount", discount, 0, 1))
         self._memory = ~self._all_rows  # Whether the latest step failed.
 
+    @conforming
     def _move(self, action: Nest, rows: Leaf) -> TimeStep:
         before = self.current_time_step()
         failed = ~self._all_rows
@@ -129,6 +131,7 @@ class EndOnExceptionWrapper(EndingWrapper):
         time_step: TimeStep = choose(failed, nest.copy(ending), self._env.current_time_step())
         return time_step
 
+    @conforming
     def _observe(self, time_step: TimeStep, rows: Leaf) -> TimeStep:
         self._memory = self._memory & ~(rows & time_step.is_first())
         if not self._has_reward and any(np.any(x < 0) for x in nest.flatten(time_step.reward)):

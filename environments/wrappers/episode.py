@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 
 from ..._runtime import checked_count, configurable
-from ...specs import Leaf, Nest
+from ...specs import Leaf, Nest, conforming
 from ...trajectories import TimeStep
 from ...trajectories._episodes.totals import running_total
 from .._core import infos
 from .._core.pass_through import as_py_environment
 from .._core.rows import choose, some
 from . import _info_sums
-from ._row_wrapper import RowWrapper
 from .action_repeat import ActionRepeat
 from .early_endings import ERROR_FLAG
+from .row_wrapper import RowWrapper
 from .time_limit import TimeLimit
 
 
@@ -54,6 +54,7 @@ class _Totals(RowWrapper):
         steps = np.zeros(self._outer, np.int64)[()]
         self._memory = {"steps": steps, "truncation": ~self._all_rows, "sums": {}}
 
+    @conforming
     def _observe(self, time_step: TimeStep, rows: Leaf) -> TimeStep:
         memory = self._memory
         starting = rows & time_step.is_first()

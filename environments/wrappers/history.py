@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from ..._runtime import checked_count, configurable
-from ...specs import Leaf, Nest, array_spec, nest
+from ...specs import Leaf, Nest, array_spec, conforming, nest
 from ...trajectories import TimeStep
 from .._core.rows import choose, every, some
-from ._row_wrapper import RowWrapper
+from .row_wrapper import RowWrapper
 
 
 @configurable
@@ -66,11 +66,13 @@ class HistoryWrapper(RowWrapper):
 
         return array_spec.add_outer_dims_nest(nest.map_structure(widen, specs), (self._length,))
 
+    @conforming
     def _move(self, action: Nest, rows: Leaf) -> TimeStep:
         if self._include_actions:
             self._action = self._conform_action(action)
         return super()._move(action, rows)
 
+    @conforming
     def _observe(self, time_step: TimeStep, rows: Leaf) -> TimeStep:
         past, action = self._memory, self._action
         observation, mask = _without_mask(time_step.observation)

@@ -7,13 +7,22 @@ from typing import Any
 import numpy as np
 
 from ..._runtime import configurable
-from ...specs import ArraySpec, BoundedArraySpec, Leaf, Nest, SpecError, array_spec, nest
+from ...specs import (
+    ArraySpec,
+    BoundedArraySpec,
+    Leaf,
+    Nest,
+    SpecError,
+    array_spec,
+    conforming,
+    nest,
+)
 from ...specs.conform import cast
 from ...trajectories import TimeStep
 from .._core import infos
 from .._core.rows import choose
 from ._flat_spec import flat_spec
-from ._row_wrapper import RowWrapper
+from .row_wrapper import RowWrapper
 
 MAX_ONE_HOT_WIDTH = 2**20
 
@@ -32,6 +41,7 @@ class ObservationWrapper(RowWrapper):
     def observation_spec(self) -> Nest:
         return self._observation_spec
 
+    @conforming
     def _observe(self, time_step: TimeStep, rows: Leaf) -> TimeStep:
         return TimeStep(*time_step[:3], self._convert(time_step.observation))
 

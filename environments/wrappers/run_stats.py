@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from ..._runtime import configurable
-from ...specs import Leaf, Nest
+from ...specs import Leaf, Nest, conforming
 from ...trajectories import TimeStep
-from ._row_wrapper import RowWrapper
+from .row_wrapper import RowWrapper
 
 
 @configurable
@@ -19,6 +19,7 @@ class RunStats(RowWrapper):
         names = "episodes", "episode_steps", "total_steps", "resets"
         self._memory = dict.fromkeys(names, np.zeros(self._outer, np.int64)[()])
 
+    @conforming
     def _move(self, action: Nest, rows: Leaf) -> TimeStep:
         was_first = rows & self.current_time_step().is_first()
         time_step = super()._move(action, rows)
@@ -26,6 +27,7 @@ class RunStats(RowWrapper):
         self._memory["resets"] = self._memory["resets"] - waits
         return time_step
 
+    @conforming
     def _observe(self, time_step: TimeStep, rows: Leaf) -> TimeStep:
         counts, started = self._memory, rows & time_step.is_first()
         stepped = rows & ~started

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from ..._runtime import checked_count, configurable
-from ...specs import Leaf, Nest
+from ...specs import Leaf, Nest, conforming
 from ...trajectories import StepType, TimeStep
 from .._core.rows import choose, some
-from ._row_wrapper import RowWrapper
+from .row_wrapper import RowWrapper
 
 
 class EndingWrapper(RowWrapper):
@@ -18,6 +18,7 @@ class EndingWrapper(RowWrapper):
         super().__init__(env)
         self._require_of_batch(self._env.can_reset_rows, "reset one row")
 
+    @conforming
     def _move(self, action: Nest, rows: Leaf) -> TimeStep:
         if not self._outer:  # After LAST, `step` has called `reset` instead.
             return self._env.step(action)
@@ -48,6 +49,7 @@ class TimeLimit(EndingWrapper):
         """The most steps that an episode can have."""
         return self._duration
 
+    @conforming
     def _observe(self, time_step: TimeStep, rows: Leaf) -> TimeStep:
         self._memory = (self._memory + rows) * ~(rows & time_step.is_first())
         is_due = self._memory >= self._duration
