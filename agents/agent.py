@@ -1,13 +1,13 @@
-"""What a training job needs from a learning algorithm."""
+"""What a training job needs from a learning algorithm, and what more an agent may offer it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Protocol, runtime_checkable
 
 from ..policies.py_policy import PyPolicy
 from ..specs import Nest
 from ..trajectories import TimeStep, Unroll
 
-__all__ = ["Agent", "GraphAgent"]
+__all__ = ["Agent", "GraphAgent", "LaggingAgent", "ReplayAgent", "ScheduledAgent", "WarmStartAgent"]
 
 
 @runtime_checkable
@@ -35,7 +35,11 @@ class Agent(Protocol):
         """
 
     def get_state(self) -> Nest:
-        """Everything that training changes, as a nest of arrays."""
+        """Everything that training changes, as a nest of arrays, best a dict of named parts.
+
+        The part named "replay" is experience on which neither policy depends. Jobs leave it out of
+        `best/`, and out of checkpoints under `checkpoint_replay=False`.
+        """
 
     def set_state(self, state: Nest) -> None:
         """Continues from a result of `get_state`."""
@@ -56,6 +60,49 @@ class GraphAgent(Protocol):
 
     def finish_update(self, result: Nest) -> Mapping[str, float]:
         """Takes what `update` returned, and gives the metrics to log."""
+
+
+@runtime_checkable
+class WarmStartAgent(Protocol):
+    """An agent that can start from another's weights. Without this, it takes the whole state."""
+
+    def init_from(self, state: Nest) -> None:
+        """Takes what was learned from a result of `get_state`, whose "replay" is `None`."""
+
+
+@runtime_checkable
+class ScheduledAgent(Protocol):
+    """An agent whose settings follow the progress.
+
+    Attributes:
+        schedules: Each such setting as a function of the progress. A run records them, and is not
+            extended where "learning_rate" is 0.
+    """
+
+    schedules: Mapping[str, Callable[[float], float]]
+
+
+@runtime_checkable
+class LaggingAgent(Protocol):
+    """An agent that corrects for experience from an older policy.
+
+    Attributes:
+        policy_lag: How many updates old the collecting policy is. A job with overlap sets it to 1.
+    """
+
+    policy_lag: int
+
+
+@runtime_checkable
+class ReplayAgent(Protocol):
+    """An agent that can be restored without its replay, which saves a copy of that.
+
+    Attributes:
+        replay_is_optional: Whether `set_state` takes `None` as "replay", and then leaves replay as
+            it is. Other agents are handed the replay of their own `get_state` in its place.
+    """
+
+    replay_is_optional: bool
 
 
 class AgentFactory(Protocol):

@@ -6,21 +6,24 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from .._runtime import check_flags, checked_count, checked_number, configurable, randomness
-from ..policies._keras.actor import Actor
-from ..policies.distributions import FORBIDDEN, EpsilonGreedy
+from ..policies.distributions import EpsilonGreedy
 from ..policies.py_policy import Splitter
-from ..specs import BoundedArraySpec, Nest, array_spec
+from ..specs import Nest
 from ..trajectories import StepType, TimeStep, Unroll
-from ._parts.descent import Descent, JitCompile, Optimizer, penalty, scheduled, uses_xla
-from ._parts.encoding import Encoder, encoding_for
-from ._parts.keras_agent import KerasAgent, check_scalar_reward
-from ._parts.models import feed_forward_model
-from ._parts.off_policy import Minibatch, ReplayLearner, blend
-from ._parts.own_copy import OwnCopy
-from ._parts.suitability import advice_on, suits_dqn
-from .networks import Mlp, Torso
+from . import losses
+from .keras_agent import JitCompile, Optimizer, penalty
+from .networks import Encoder, Mlp, Torso, encoding_for, feed_forward_model
+from .off_policy import Minibatch, OffPolicyAgent
 from .schedules import Schedule
+from .settings import (
+    check_flags,
+    checked_count,
+    checked_number,
+    configurable,
+    discrete_action,
+    scheduled,
+    spawn_seeds,
+)
 
 __all__ = ["DQNAgent"]
 
@@ -33,7 +36,7 @@ _NO_PROGRESS = _NotGiven(0.0)
 
 
 @configurable
-class DQNAgent(KerasAgent):
+class DQNAgent(OffPolicyAgent):
     """DQN for one discrete action. All gradient steps of a `train` are one compiled call.
 
     Args:
@@ -97,14 +100,24 @@ class DQNAgent(KerasAgent):
         observation_and_action_constraint_splitter: Splitter | None = None,
         jit_compile: JitCompile = True,
     ) -> None:
-        check_flags(anneal=anneal, double=double, clip_rewards=clip_rewards)
-        check_scalar_reward("DQN", time_step_spec.reward)
-        spec = array_spec.as_array_specs(action_spec)
-        if not suits_dqn(spec):
-            raise ValueError(f"DQN needs one discrete action, got {spec}. {advice_on(spec)}")
+        network_seed, policy_seed, replay_seed, encoder_seed = spawn_seeds(seed, 4)
+        spec = discrete_action("DQN", action_spec)
+        super().__init__(
+            time_step_spec,
+            spec,
+            seed=replay_seed,
+            gamma=gamma,
+            n_steps=n_steps,
+            clip_rewards=clip_rewards,
+            batch_size=batch_size,
+            gradient_steps=gradient_steps,
+            replay_capacity=replay_capacity,
+            priority_exponent=priority_exponent,
+            learning_starts=learning_starts,
+            jit_compile=jit_compile,
+        )
+        check_flags(anneal=anneal, double=double)
         self._double = double
-        self._learning_rate = scheduled("learning_rate", learning_rate, anneal)
-        self.schedules = {"learning_rate": self._learning_rate}
         self._target_update_period = checked_count("target_update_period", target_update_period)
         self._huber_delta = checked_number("huber_delta", huber_delta, 0, math.inf)
         self._final_epsilon = checked_number("final_epsilon", final_epsilon, 0, 1)
@@ -112,59 +125,52 @@ class DQNAgent(KerasAgent):
             "exploration_fraction", exploration_fraction, 0, 1
         )
         self._exploration_steps = checked_count("exploration_steps", exploration_steps)
+        self._exploration = EpsilonGreedy(spec)
 
-        network_seed, policy_seed, replay_seed, encoder_seed = randomness.spawn_seeds(seed, 4)
         splitter = observation_and_action_constraint_splitter
-        observation_spec = array_spec.as_array_specs(time_step_spec.observation)
-        visible_spec = observation_spec if splitter is None else splitter(observation_spec)[0]
-        self._exploration = EpsilonGreedy(BoundedArraySpec.from_spec(spec))
-        self._first_action = int(spec.minimum) if isinstance(spec, BoundedArraySpec) else 0
-        torso = torso or Mlp((256, 256), "relu")
-        encoding = encoding_for(visible_spec, encoder, False, encoder_seed)
-        actions = self._exploration.num_parameters
-        online = feed_forward_model(visible_spec, torso, actions, network_seed, 1.0, encoding)
-        super().__init__(time_step_spec, spec, online, policy_seed, splitter, self._exploration)
-        self._online = self.policy.actor
-        self._target = Actor(
-            observation_spec, spec, OwnCopy(online), splitter=splitter, state_spec=()
-        )
-        self._descent = Descent(
+        visible = splitter(self.observation_spec)[0] if splitter else self.observation_spec
+        encoding = encoding_for(visible, encoder, encoder_seed)
+        torso, actions = torso or Mlp((256, 256), "relu"), self._exploration.num_parameters
+        self._q = self.add_network("q", feed_forward_model(encoding, torso, actions, network_seed))
+        self._target_q = self.add_target("target_q", self._q)
+        self._step = self.add_optimizer(
+            "q",
+            [self._q],
+            scheduled("learning_rate", learning_rate, anneal),
             optimizer,
-            self._learning_rate(0.0),
-            [online],
-            online.trainable_weights,
-            epsilon=1e-8,
             max_norm=checked_number("max_gradient_norm", max_gradient_norm, 0, math.inf),
         )
-        self._save_seeds_of(lambda: self._online.forward(*self._online.example, training=True))
-        self._learner = ReplayLearner(
-            self.collect_policy,
-            self._gradient_step,
-            replay_capacity=replay_capacity,
-            priority_exponent=priority_exponent,
-            learning_starts=learning_starts,
-            batch_size=batch_size,
-            gradient_steps=gradient_steps,
-            gamma=gamma,
-            n_steps=n_steps,
-            jit_compile=uses_xla(jit_compile, online.weights),
-            seed=replay_seed,
-            clip_rewards=clip_rewards,
-        )
-        self.replay = self._saved_parts["replay"] = self._learner.replay
+        self.set_policy(self._q, policy_seed, splitter=splitter, exploration=self._exploration)
+
+    def gradient_step(self, batch: Minibatch) -> tuple[dict[str, tf.Tensor], tf.Tensor]:
+        """Moves Q(s, a) towards the target y, and copies Q to the target network when it is due."""
+        next_q = self._values(self._target_q, batch.next_observation)
+        choosing_q = self._values(self._q, batch.next_observation) if self._double else next_q
+        y = losses.q_learning_target(batch.reward, batch.discount, next_q, choosing_q)
+
+        action = tf.cast(batch.action, tf.int32) - int(self.action_spec.minimum)
+        with tf.GradientTape() as tape:
+            q = losses.value_of(self._values(self._q, batch.observation, training=True), action)
+            loss = losses.huber_loss(q - y, batch.weight, self._huber_delta) + penalty(self._q)
+        self._step.minimize(tape, loss)
+
+        is_due = tf.equal(self._step.optimizer.iterations % self._target_update_period, 0)
+        self._target_q.polyak_update(tf.cast(is_due, tf.float32))
+        return {"loss": loss, "mean_q": tf.reduce_mean(q)}, q - y
+
+    def _values(self, network: keras.Layer, observation: Nest, training: bool = False) -> tf.Tensor:
+        """The action values `[N, actions]`, with those that the mask forbids ruled out."""
+        actor = self.policy.actor
+        return actor.masked(network(actor.visible(observation), training=training), observation)
 
     def train(self, unroll: Unroll, progress: float = _NO_PROGRESS) -> dict[str, float]:
         """Stores an unroll, learns from replay, and sets the next unroll's exploration.
 
         Without `progress`, ε falls by the unroll's steps, and other schedules stay at their start.
         """
-        self._before_update()
         epsilon = self._epsilon(unroll, progress)
         self._exploration.epsilon.assign(epsilon)
-        self._descent.optimizer.learning_rate = self._learning_rate(progress)
-        metrics = self._learner.train(unroll, progress)
-        self._after_update()
-        return metrics | {"epsilon": epsilon}
+        return super().train(unroll, progress) | {"epsilon": epsilon}
 
     def _epsilon(self, unroll: Unroll, progress: float) -> float:
         if not self._exploration_fraction:
@@ -175,32 +181,3 @@ class DQNAgent(KerasAgent):
         else:
             start, share = 1.0, progress / self._exploration_fraction
         return max(self._final_epsilon, start - share * (1 - self._final_epsilon))
-
-    def _gradient_step(self, batch: Minibatch) -> tuple[dict[str, tf.Tensor], tf.Tensor]:
-        next_q, _ = self._target.forward(batch.next_observation, ())
-        choosing = self._online.forward(batch.next_observation, ())[0] if self._double else next_q
-        next_value = _pick(next_q, tf.argmax(choosing, axis=1))
-        # Where the mask allows no next action, nothing more can be earned.
-        next_value = tf.where(next_value > FORBIDDEN / 2, next_value, 0.0)
-        target = batch.reward + batch.discount * next_value
-
-        model = self._online.model
-        with tf.GradientTape() as tape:
-            q, _ = self._online.forward(batch.observation, (), training=True)
-            value = _pick(q, tf.cast(batch.action, tf.int32) - self._first_action)
-            error = value - target
-            clipped = tf.clip_by_value(error, -self._huber_delta, self._huber_delta)
-            loss = tf.reduce_mean(batch.weight * clipped * (error - clipped / 2)) + penalty(model)
-        self._descent.apply(self._descent.gradients(tape, loss))
-        due = tf.equal(self._descent.optimizer.iterations % self._target_update_period, 0)
-        blend(self._target.model.copies, model.weights, tf.cast(due, tf.float32))
-        return {"loss": loss, "mean_q": tf.reduce_mean(value)}, error
-
-    def _variables(self) -> list[keras.Variable]:
-        networks = [*self._online.model.weights, *self._target.model.copies]
-        return [*networks, *self._descent.optimizer.variables, self._exploration.epsilon]
-
-
-def _pick(q: tf.Tensor, index: tf.Tensor) -> tf.Tensor:
-    """From `[N, actions]`, each row's entry at its `index`."""
-    return tf.reduce_sum(tf.one_hot(index, q.shape[1]) * q, axis=1)

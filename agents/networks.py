@@ -15,10 +15,27 @@ from .._runtime.arguments import MAX_COUNT
 from .._runtime.memory import require_memory
 from .._runtime.registration import RemembersArguments
 from ..specs import ArraySpec, BoundedArraySpec, Leaf, Nest, nest
-from ._parts.encoding import Encoder, ObservationEncoder
-from ._parts.models import Torso, dense
+from ._parts.actor_critic import ActorCritic, merge_axes
+from ._parts.encoding import Encoder, Encoding, ObservationEncoder, encoding_for
+from ._parts.models import Critics, PolicyModel, Torso, dense, feed_forward_model
+from ._parts.own_copy import TargetNetwork
 
-__all__ = ["Cnn", "Encoder", "Mlp", "Recurrent", "Torso"]
+__all__ = [
+    "ActorCritic",
+    "Cnn",
+    "Critics",
+    "Encoder",
+    "Encoding",
+    "Mlp",
+    "ObservationEncoder",
+    "PolicyModel",
+    "Recurrent",
+    "TargetNetwork",
+    "Torso",
+    "encoding_for",
+    "feed_forward_model",
+    "merge_axes",
+]
 
 _MAX_LAYERS = 100
 _CELLS = {"gru": (keras.layers.GRUCell, 1), "lstm": (keras.layers.LSTMCell, 2)}

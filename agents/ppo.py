@@ -1,53 +1,52 @@
 """Proximal policy optimisation (Schulman et al., 2017)."""
 
+import inspect
 import warnings
-from collections.abc import Callable
-from typing import NamedTuple, TypeVar, cast
+from typing import NamedTuple
 
 import keras
 import numpy as np
 import tensorflow as tf
 
-from .._runtime import check_flags, checked_count, checked_number, configurable, randomness
-from .._runtime.arguments import MAX_COUNT
-from .._runtime.memory import require_memory
-from .._runtime.xla import compiled
-from ..policies._keras.actor import UNSQUASHED_ACTION, Actor
-from ..policies._keras.layers import all_layers, changed_by
 from ..policies.py_policy import Splitter
-from ..specs import Array, Nest, as_array_specs, nest
-from ..specs._tf_rows import swap_axes
+from ..specs import Array, Nest, nest
 from ..trajectories import TimeStep, Unroll
-from ..trajectories.masks import make_timestep_mask, masked_mean, masked_normalize
-from ..trajectories.policy_step import LOG_PROBABILITY
+from ..trajectories.masks import make_timestep_mask, masked_normalize
+from ..trajectories.policy_step import LOG_PROBABILITY, UNSQUASHED_ACTION
 from ..trajectories.returns import generalized_advantages, vtrace
-from ._parts.actor_critic import ActorCritic, Features
-from ._parts.descent import Descent, JitCompile, Optimizer, scheduled, uses_xla
-from ._parts.encoding import Encoder
-from ._parts.keras_agent import KerasAgent, check_scalar_reward
-from ._parts.normalization import RewardScaler
-from ._parts.variables import set_values
-from .networks import Mlp, Torso
+from .keras_agent import JitCompile, KerasAgent, Optimizer, penalty, stacked_metrics
+from .losses import PPOBatch, PPOLoss, approx_kl, ppo_loss
+from .networks import ActorCritic, Encoder, Mlp, Torso, merge_axes
+from .normalization import RewardScaler
 from .schedules import Schedule
+from .settings import (
+    MAX_COUNT,
+    check_flags,
+    checked_count,
+    checked_number,
+    configurable,
+    require_memory,
+    scheduled,
+    spawn_seeds,
+)
 
 __all__ = ["PPOAgent"]
 
-T = TypeVar("T")
-
-_METRICS = "loss", "policy_loss", "value_loss", "entropy", "approx_kl", "clip_fraction"
 _MAX_LOG_RATIO = 20.0
 """An older policy's action may start so improbable that its ratio would overflow."""
 _MAX_WEIGHT = 2.0
 """Where V-trace truncates. At its usual 1, a lag of one update would shorten every trace."""
 
 
-class _Samples(NamedTuple):
-    """What the loss needs, as N sequences `[N, L, ...]`. Unless it is recurrent, L is 1."""
+class _Sequences(NamedTuple):
+    """What an update learns from, as `[N, L, ...]`. Unless the actor is recurrent, L is 1."""
 
     observation: Nest
     state: Nest
-    sample: Nest
+    action: Nest
+    sample: Nest  # The action before any squashing.
     log_probability: tf.Tensor
+    reward: tf.Tensor
     advantage: tf.Tensor
     value_target: tf.Tensor
     mask: tf.Tensor
@@ -65,6 +64,8 @@ class PPOAgent(KerasAgent):
         share_encoder: Whether the critic uses the actor's encoder, or a copy of its own.
         actor_torso: The policy's hidden layers: `Mlp()`, the default, or `Recurrent()`.
         critic_torso: The value function's hidden layers; by default `Mlp()`.
+        loss: From a `PPOBatch` to the scalar to minimise and the metrics to log. If it is a Keras
+            layer, its weights are trained and saved too.
         optimizer: A Keras optimiser's name, or what makes one; by default Adam.
         learning_rate: Its step size. Like `clip_range` and `entropy_coefficient`, it may be a
             function of the progress.
@@ -94,6 +95,8 @@ class PPOAgent(KerasAgent):
     """
 
     policy_lag = 0
+    optional_parts = "loss", "rewards"
+    training_arguments = "loss", "optimizer", "learning_rate", "clip_range", "entropy_coefficient"
 
     def __init__(
         self,
@@ -105,6 +108,7 @@ class PPOAgent(KerasAgent):
         share_encoder: bool = True,
         actor_torso: Torso | None = None,
         critic_torso: Torso | None = None,
+        loss: PPOLoss = ppo_loss,
         optimizer: Optimizer | None = None,
         learning_rate: Schedule = 3e-4,
         clip_range: Schedule = 0.2,
@@ -125,60 +129,74 @@ class PPOAgent(KerasAgent):
         observation_and_action_constraint_splitter: Splitter | None = None,
         jit_compile: JitCompile = True,
     ) -> None:
+        super().__init__(time_step_spec, action_spec)
         check_flags(anneal=anneal, clip_rewards=clip_rewards, normalize_rewards=normalize_rewards)
         check_flags(normalize_observations=normalize_observations, share_encoder=share_encoder)
         check_flags(normalize_images=normalize_images)
-        check_scalar_reward("PPO", time_step_spec.reward)
-        self._clip_rewards = clip_rewards
-        self.schedules = {
-            "learning_rate": scheduled("learning_rate", learning_rate, anneal),
-            "clip_range": scheduled("clip_range", clip_range, anneal),
-            "entropy_coefficient": scheduled("entropy_coefficient", entropy_coefficient),
-        }
+        if inspect.isclass(loss) or not callable(loss):
+            raise TypeError(f"loss must be a function of a PPOBatch, or a layer, got {loss!r}.")
+        self._loss, self._clip_rewards = loss, clip_rewards
+        self.schedules["clip_range"] = scheduled("clip_range", clip_range, anneal)
+        self.schedules["entropy_coefficient"] = scheduled(
+            "entropy_coefficient", entropy_coefficient
+        )
         self._gamma = checked_number("gamma", gamma, 0, 1)
         self._lam = checked_number("lam", lam, 0, 1)
         self._epochs = checked_count("epochs", epochs, maximum=MAX_COUNT)
         self._minibatch_size = checked_count("minibatch_size", minibatch_size)
         self._value_coefficient = checked_number("value_coefficient", value_coefficient, 0)
-        self._rewards_entropy = bool(entropy_coefficient)
         self._target_kl = None if target_kl is None else checked_number("target_kl", target_kl, 0)
         if sequence_length is not None:
             sequence_length = checked_count("sequence_length", sequence_length)
 
-        network_seed, policy_seed, shuffle_seed = randomness.spawn_seeds(seed, 3)
+        network_seed, policy_seed, shuffle_seed = spawn_seeds(seed, 3)
         splitter = observation_and_action_constraint_splitter
-        self._networks = ActorCritic(
-            as_array_specs(time_step_spec.observation),
-            as_array_specs(action_spec),
+        self._actor_critic = ActorCritic(
+            self.observation_spec,
+            self.action_spec,
             actor_torso=actor_torso or Mlp((64, 64), "tanh"),
             critic_torso=critic_torso or Mlp((64, 64), "tanh"),
-            normalize_observations=normalize_observations,
-            splitter=splitter,
             seed=network_seed,
             encoder=encoder,
             share_encoder=share_encoder,
+            normalize_observations=normalize_observations,
             normalize_images=normalize_images,
+            splitter=splitter,
         )
-        super().__init__(time_step_spec, action_spec, self._networks.actor, policy_seed, splitter)
+        networks = [self.add_network(*named) for named in self._actor_critic.networks.items()]
+        for name, normalizer in self._actor_critic.normalizers.items():
+            self.add_normalizer(name, normalizer)
+        self.set_policy(self._actor_critic.model, policy_seed, splitter=splitter)
         self._actor = self.collect_policy.actor
-        self._has_encoder = encoder is not None
-        self._recurrent = bool(self._actor.state_spec)
-        self._sequence_length = sequence_length if self._recurrent else 1
-        self._descent = Descent(
+        self._sequence_length = sequence_length if self._actor.state_spec else 1
+        if changing := self._actor_critic.changing_layers(*self._actor.example):
+            warnings.warn(
+                f"PPO's probability ratio is biased by {', '.join(changing)}, which acts "
+                "differently in the update than in collection. Keep such layers to critic_torso; "
+                "LayerNormalization is safe anywhere.",
+                stacklevel=3,
+            )
+
+        with tf.GradientTape() as tape:  # This builds the loss's weights, if it has any.
+            metrics = self._losses(self._example(), tf.zeros(2), training=False)[0]
+        self._metric_names = list(metrics)
+        if isinstance(loss, keras.Layer):
+            networks.append(self.add_network("loss", loss))
+        self.check_loss(tape, metrics["loss"])
+        self._step = self.add_optimizer(
+            "all",
+            networks,
+            scheduled("learning_rate", learning_rate, anneal),
             optimizer,
-            self.schedules["learning_rate"](0.0),
-            self._networks.parts,
-            [variable for variable in self._networks.variables if variable.trainable],
             epsilon=1e-5,
             max_norm=checked_number("max_gradient_norm", max_gradient_norm, 0, np.inf),
         )
         self._reward_scaler = RewardScaler(gamma) if normalize_rewards else None
+        if self._reward_scaler is not None:
+            self.add_normalizer("rewards", self._reward_scaler.statistics)
         self._returns_so_far = np.zeros(0, np.float32)
-        self._generator = np.random.default_rng(shuffle_seed)
-        xla = uses_xla(jit_compile, self._networks.variables)
-        self._update = compiled(self._update_graph, xla=xla)
-        self._save_seeds_of(lambda: self._forward(*self._actor.example, training=True))
-        _warn_of_changing_layers(self._actor)
+        self._generator = self.add_generator("minibatches", shuffle_seed)
+        self._update = self.compile(self._update_graph, jit_compile)
 
     def train(self, unroll: Unroll, progress: float = 0.0) -> dict[str, float]:
         """Runs all epochs on an unroll of `collect_policy`, and returns the mean metrics."""
@@ -187,14 +205,14 @@ class PPOAgent(KerasAgent):
 
     def plan_update(self, rows: int, length: int, progress: float) -> Nest:
         """The first part of `train`: the arrays that `update` needs for an unroll of this size."""
-        self._before_update()
+        self.begin_update(progress)
         if len(self._returns_so_far) != rows:
             self._returns_so_far = np.zeros(rows, np.float32)
         span = self._sequence_length or length
         if length % span:
             raise ValueError(f"sequence_length {span} must divide the unroll's length, {length}.")
         minibatches = self._draw_minibatches(rows * length // span, self._minibatch_size // span)
-        settings = [schedule(progress) for schedule in self.schedules.values()]
+        settings = [self.schedules[x](progress) for x in ("clip_range", "entropy_coefficient")]
         return minibatches, np.array(settings, np.float32), self._returns_so_far
 
     def update(self, unroll: Unroll, plan: Nest) -> Nest:
@@ -203,15 +221,15 @@ class PPOAgent(KerasAgent):
 
     def finish_update(self, result: Nest) -> dict[str, float]:
         """The last part of `train`: takes what `update` returned, and gives the mean metrics."""
-        self._after_update()
+        self.end_update()
         metrics, returns = result
         self._returns_so_far = returns.numpy()
         *means, steps = metrics.numpy().tolist()
         counted = {} if self._target_kl is None else {"gradient_steps": steps}
-        return dict(zip(_METRICS, means, strict=True)) | counted
+        return dict(zip(self._metric_names, means, strict=True)) | counted
 
     def _draw_minibatches(self, count: int, most: int) -> Array:
-        """Indices of sequences, `[gradient steps, size]`. Those from `count` up are padding."""
+        """Indices of sequences, `[gradient steps, size]`. Indices from `count` up are padding."""
         parts = -(-count // max(1, most))
         size = -(-count // parts)
         require_memory(f"epochs {self._epochs:,}, of {count:,} samples,", 8 * self._epochs * count)
@@ -236,181 +254,115 @@ class PPOAgent(KerasAgent):
         if self._reward_scaler is not None:
             reward, returns = self._reward_scaler(steps, mask, returns)
             steps = steps._replace(reward=reward)
-        samples = self._samples(unroll._replace(trajectory=steps), mask, lags)
-        count = samples.mask.shape[0]
-        self._descent.optimizer.learning_rate, clip_range, entropy_weight = tf.unstack(settings)
+        sequences = self._sequences(unroll._replace(trajectory=steps), mask, lags)
+        count = sequences.mask.shape[0]
 
         def gradient_step(done: tf.Tensor, total: tf.Tensor, _: tf.Tensor) -> Nest:
-            batch, indices = samples, tf.gather(minibatches, done)
+            chosen, indices = sequences, tf.gather(minibatches, done)
             if minibatches.shape[1] < count:
                 rows = tf.minimum(indices, count - 1)
-                batch = nest.map_structure(lambda x: tf.gather(x, rows), samples)
-                batch = batch._replace(mask=tf.where(indices[:, None] < count, batch.mask, 0.0))
+                chosen = nest.map_structure(lambda x: tf.gather(x, rows), sequences)
+                chosen = chosen._replace(mask=tf.where(indices[:, None] < count, chosen.mask, 0.0))
             with tf.GradientTape() as tape:
-                metrics = self._losses(batch, clip_range, entropy_weight)
-            self._descent.apply(self._descent.gradients(tape, metrics[0]))
-            return done + 1, total + tf.stack(metrics), metrics[_METRICS.index("approx_kl")]
+                metrics, kl = self._losses(chosen, settings, training=True)
+            self._step.minimize(tape, metrics["loss"])
+            return done + 1, total + stacked_metrics(metrics), kl
 
         def goes_on(done: tf.Tensor, _: tf.Tensor, kl: tf.Tensor) -> tf.Tensor:
             more = done < minibatches.shape[0]
             return more if self._target_kl is None else more & (kl <= self._target_kl)
 
-        start = 0, tf.zeros(len(_METRICS)), 0.0
+        start = 0, tf.zeros(len(self._metric_names)), 0.0
         done, total, _ = tf.while_loop(goes_on, gradient_step, start, parallel_iterations=1)
-        # Only now, so that the update saw observations as the policy that collected them did.
-        flat, done = _flat(samples), tf.cast(done, tf.float32)
-        self._networks.update_normalization(self._actor.visible(flat.observation), flat.mask)
+        # The statistics change last, so that the update saw observations as collection did.
+        self._actor_critic.update_normalizers(*merge_axes((steps.observation, mask)))
+        done = tf.cast(done, tf.float32)
         return tf.concat([total / done, [done]], axis=0), returns
 
-    def _samples(self, unroll: Unroll, mask: tf.Tensor, lags: bool) -> _Samples:
-        steps = _flat(unroll)
-        trajectory = steps.trajectory
-        features, next_features = self._features(unroll)
-        parameters, values, state = self._heads(
-            trajectory.observation, features, steps.policy_state, False
-        )
-        _, next_values, _ = self._heads(
-            steps.next_time_step.observation, next_features, state, False
-        )
-        sample = trajectory.policy_info.get(UNSQUASHED_ACTION, trajectory.action)
-        log_probability = trajectory.policy_info[LOG_PROBABILITY]
-        now, then = (tf.reshape(x, mask.shape) for x in (values, next_values))
-        window, gamma, lam = unroll.trajectory, self._gamma, self._lam
+    def _sequences(self, unroll: Unroll, mask: tf.Tensor, lags: bool) -> _Sequences:
+        """Adds advantages and value targets to a `[B, T]` unroll, and cuts it into sequences."""
+        steps, discounts = unroll.trajectory, {"gamma": self._gamma, "lam": self._lam}
+        outputs, next_value = self._actor_critic.evaluate(unroll)
+        value, next_value = (tf.reshape(x, mask.shape) for x in (outputs.value, next_value))
+        sample = steps.policy_info.get(UNSQUASHED_ACTION, steps.action)
+        log_probability = recorded = steps.policy_info[LOG_PROBABILITY]
         if lags:  # The weights times the loss's ratio are the ratio to the recorded probability.
-            recorded = log_probability
-            log_probability = self._actor.distribution.log_probability(parameters, sample)
-            log_weights = tf.where(mask > 0, tf.reshape(log_probability - recorded, mask.shape), 0)
+            parameters = self._actor.masked(outputs.parameters, merge_axes(steps.observation))
+            present = self._actor.distribution.log_probability(parameters, merge_axes(sample))
+            log_probability = tf.reshape(present, mask.shape)
+            log_weights = tf.where(mask > 0, log_probability - recorded, 0)
             limits = {"max_rho": _MAX_WEIGHT, "max_c": _MAX_WEIGHT}
-            estimates = vtrace(window, now, then, log_weights, gamma=gamma, lam=lam, **limits)
-            targets, advantages = _flat(estimates)
+            target, advantage = vtrace(steps, value, next_value, log_weights, **discounts, **limits)
         else:
-            advantages = _flat(generalized_advantages(window, now, then, gamma=gamma, lam=lam))
-            targets = values + advantages
-        samples = _Samples(
-            observation=trajectory.observation,
-            state=steps.policy_state,
+            advantage = generalized_advantages(steps, value, next_value, **discounts)
+            target = value + advantage
+        whole = _Sequences(
+            observation=steps.observation,
+            state=unroll.policy_state,
+            action=steps.action,
             sample=sample,
             log_probability=log_probability,
-            advantage=advantages,
-            value_target=targets,
-            mask=_flat(mask),
+            reward=steps.reward,
+            advantage=advantage,
+            value_target=target,
+            mask=mask,
         )
         span = self._sequence_length or mask.shape[1]
-        return _each(lambda x: tf.reshape(x, [-1, span, *x.shape[1:]]), samples)
-
-    def _features(self, unroll: Unroll) -> tuple[Features, Features]:
-        """Those of each step's observation and of its next one, `[B T, F]`."""
-        seen, seen_next = unroll.trajectory.observation, unroll.next_time_step.observation
-        rows, length = unroll.trajectory.step_type.shape
-        features = self._encode(_flat(seen))
-        if not self._has_encoder:
-            return features, self._encode(_flat(seen_next))
-
-        def shifted() -> Features:
-            def then(now: tf.Tensor, last: tf.Tensor) -> tf.Tensor:
-                return tf.concat([tf.reshape(now, [rows, length, -1])[:, 1:], last[:, None]], 1)
-
-            last = self._encode(_each(lambda x: x[:, -1], seen_next))
-            return _flat(nest.map_structure(then, features, last))  # type: ignore[no-any-return]
-
-        # In a driver's unroll a step starts where the one before ended, which halves the work.
-        pairs = zip(nest.flatten(seen), nest.flatten(seen_next), strict=True)
-        chained = tf.reduce_all([tf.reduce_all(x[:, 1:] == y[:, :-1]) for x, y in pairs])
-        return features, tf.cond(chained, shifted, lambda: self._encode(_flat(seen_next)))
-
-    def _encode(self, observation: Nest, training: bool = False) -> Features:
-        return self._networks.encode(self._actor.visible(observation), training)
-
-    def _forward(self, observation: Nest, state: Nest, training: bool = False) -> Nest:
-        return self._heads(observation, self._encode(observation, training), state, training)
-
-    def _heads(self, observation: Nest, features: Features, state: Nest, training: bool) -> Nest:
-        """The distribution's masked parameters, the values, and the next state."""
-        parameters, state = self._networks.act(features[0], state, training)
-        values = self._networks.value(features[1], state, training)
-        return self._actor.masked(parameters, observation), values, state
-
-    def _states_before(self, sequences: _Samples, features: tf.Tensor) -> Nest:
-        """The state before each step under the current weights, from each sequence's first."""
-        features = swap_axes(tf.reshape(features, [*sequences.mask.shape, -1]))
-
-        def advance(state: Nest, step: Nest) -> Nest:
-            seen, is_step = step
-            _, state = self._networks.act(seen, state)
-            return _each(lambda leaf: tf.where(is_step[:, None] > 0, leaf, 0.0), state)
-
-        first = _each(lambda leaf: leaf[:, 0], sequences.state)
-        after = tf.scan(advance, (features, swap_axes(sequences.mask)), first)
-        return nest.map_structure(
-            lambda start, later: swap_axes(tf.concat([start[None], later[:-1]], 0)), first, after
+        return _Sequences(
+            *nest.map_structure(lambda x: tf.reshape(x, [-1, span, *x.shape[2:]]), whole)
         )
 
     def _losses(
-        self, batch: _Samples, clip_range: tf.Tensor, entropy_weight: tf.Tensor
-    ) -> list[tf.Tensor]:
-        """The metrics named in `_METRICS`; the first is minimised."""
-        features = self._encode(_flat(batch.observation), True)
-        if self._recurrent:
-            batch = batch._replace(state=self._states_before(batch, features[0]))
-        batch = _flat(batch)
-        distribution, mask = self._actor.distribution, batch.mask
-        parameters, values, _ = self._heads(batch.observation, features, batch.state, True)
-        log_ratio = distribution.log_probability(parameters, batch.sample) - batch.log_probability
-        log_ratio = tf.where(mask > 0, tf.minimum(log_ratio, _MAX_LOG_RATIO), 0.0)
-        ratio = tf.exp(log_ratio)
-        clipped = tf.clip_by_value(ratio, 1 - clip_range, 1 + clip_range)
-        advantage = masked_normalize(batch.advantage, mask)
+        self, sequences: _Sequences, settings: tf.Tensor, *, training: bool
+    ) -> tuple[dict[str, tf.Tensor], tf.Tensor]:
+        """A minibatch's metrics, of which "loss" is minimised, and its approximate KL."""
+        outputs = self._actor_critic.replay(
+            sequences.observation, sequences.state, sequences.mask, training=training
+        )
+        steps, distribution = merge_axes(sequences), self._actor.distribution
+        parameters = self._actor.masked(outputs.parameters, steps.observation)
+        log_ratio = distribution.log_probability(parameters, steps.sample) - steps.log_probability
+        clip_range, entropy_coefficient = tf.unstack(settings)
+        batch = PPOBatch(
+            observation=steps.observation,
+            action=steps.action,
+            reward=steps.reward,
+            features=outputs.features,
+            hidden=outputs.hidden,
+            parameters=parameters,
+            log_ratio=tf.where(steps.mask > 0, tf.minimum(log_ratio, _MAX_LOG_RATIO), 0.0),
+            advantage=masked_normalize(steps.advantage, steps.mask),
+            raw_advantage=steps.advantage,
+            value=outputs.value,
+            value_target=steps.value_target,
+            entropy=distribution.entropy(parameters),
+            mask=steps.mask,
+            clip_range=clip_range,
+            value_coefficient=tf.constant(self._value_coefficient, tf.float32),
+            entropy_coefficient=entropy_coefficient,
+        )
+        is_layer = isinstance(self._loss, keras.Layer)
+        match self._loss(batch, **({"training": training} if is_layer else {})):
+            case (loss, dict(metrics)):
+                loss += self._actor_critic.penalty() + (penalty(self._loss) if is_layer else 0)
+            case other:
+                raise TypeError(f"loss must return a scalar and a dict of scalars, got {other!r}.")
+        return {"loss": loss} | metrics | {"loss": loss}, approx_kl(batch.log_ratio, batch.mask)
 
-        policy_loss = -masked_mean(tf.minimum(ratio * advantage, clipped * advantage), mask)
-        value_loss = masked_mean(tf.square(values - batch.value_target), mask)
-        entropy = masked_mean(distribution.entropy(parameters), mask)
-        loss = policy_loss + self._value_coefficient * value_loss + self._networks.penalty()
-        if self._rewards_entropy:
-            loss -= entropy_weight * entropy
-
-        approx_kl = masked_mean(ratio - 1 - log_ratio, mask)
-        clip_fraction = masked_mean(tf.cast(tf.not_equal(ratio, clipped), tf.float32), mask)
-        return [loss, policy_loss, value_loss, entropy, approx_kl, clip_fraction]
-
-    def _variables(self) -> list[keras.Variable]:
-        scaling = [] if self._reward_scaler is None else self._reward_scaler.variables
-        return [*self._networks.variables, *self._descent.optimizer.variables, *scaling]
-
-    def init_from(self, state: Nest) -> None:
-        super().init_from(state)
-        if self._reward_scaler is not None:
-            last = state["variables"][-3:]
-            if [value.shape for value in last] == [(), (1,), (1,)]:  # It scaled rewards too.
-                set_values(self._reward_scaler.variables, last)
+    def _example(self) -> _Sequences:
+        """Two sequences of one step each."""
+        observation, state = self._actor.example
+        action, _, info, *_ = self._actor.decide(observation, state, None)
+        numbers = [tf.ones(2)] * 5
+        steps = _Sequences(
+            observation, state, action, info.get(UNSQUASHED_ACTION, action), *numbers
+        )
+        return _Sequences(*nest.map_structure(lambda x: x[:, None], steps))
 
     def get_state(self) -> Nest:
+        """That of `KerasAgent`, and each row's discounted return, by which rewards are scaled."""
         return super().get_state() | {"returns_so_far": self._returns_so_far.copy()}
 
     def set_state(self, state: Nest) -> None:
         super().set_state(state)
         self._returns_so_far = np.array(state["returns_so_far"])
-
-
-def _warn_of_changing_layers(actor: Actor) -> None:
-    """The ratio takes for granted that, before any step, the update sees the policy that acted."""
-    changed = set(map(id, changed_by(lambda: actor.forward(*actor.example, training=True))))
-    names: list[str] = []
-    for layer in reversed(all_layers(actor.model)):
-        if own := changed & set(map(id, layer.variables)):
-            names, changed = [f"{type(layer).__name__} {layer.name!r}", *names], changed - own
-    if names or changed:
-        warnings.warn(
-            f"PPO's probability ratio is biased by {', '.join(names) or 'a call of keras.random'}, "
-            "which acts differently in the update than in collection. Keep such layers to "
-            "critic_torso; LayerNormalization is safe anywhere.",
-            stacklevel=4,
-        )
-
-
-def _each(function: Callable[[tf.Tensor], tf.Tensor], tensors: T) -> T:
-    return cast(T, nest.map_structure(function, tensors))
-
-
-def _flat(tensors: T) -> T:
-    """Merges the first two axes."""
-    return _each(lambda x: tf.reshape(x, [-1, *x.shape[2:]]), tensors)

@@ -15,6 +15,7 @@ from ..environments.py_environment import PyEnvironment
 from ..observers._isolation import own_copy, paired
 from ..observers._plugins import Observer, blaming, checked_observers, name_of, observing
 from ..observers._unroll_recorder import UnrollRecorder
+from ..policies._driver_run import driver_run
 from ..policies.py_policy import PyPolicy
 from ..specs import Nest
 from ..trajectories import PolicyStep, StepType, TimeStep, Trajectory, Transition, Unroll
@@ -102,6 +103,7 @@ class PyDriver:
         )
         return recorder.result(), time_step, policy_state
 
+    @driver_run()
     def _loop(
         self,
         time_step: TimeStep,

@@ -12,6 +12,7 @@ from typing import Any
 from .._runtime import configurable, spawn_seeds, tf_randomness
 from .._runtime.output import printable
 from .._runtime.registration import given_by_gin
+from ..agents._parts import replay_part
 from ..agents.agent import Agent, AgentFactory
 from ..specs import Array, Nest
 from ._gin import config_files, python_settings, run_settings
@@ -162,7 +163,7 @@ def _run(
     agent = build_agent()
     seconds = time.perf_counter() - start
     parts = [*config.with_role(Role.FIXED), *python_settings.arguments_of(agent).values()]
-    identity = Identity.of(examined, parts, agent, assembly.state_without_replay(agent))
+    identity = Identity.of(examined, parts, agent, replay_part.state_without_replay(agent))
     if first:
         first.give_to(agent, source.env)
     evaluator = Evaluator.of(config, env_seed + (source.env.batch_size or 1))
@@ -231,15 +232,15 @@ def _run(
     about |= {"exact": not job.inexact_because, "inexact_because": job.inexact_because}
     fresh = evaluator.with_fresh_episodes(source.env.batch_size or 1)
     result = folder.finish(about, job.measure_best(fresh), job.stopped_by)
-    if stop:  # Or else a script would go on to its next run.
+    if stop:  # Raise although the run has finished, or a script would start its next run.
         raise Stopped(f"Stopped on {stop.name}, after {path} had finished.", stop)
     return result
 
 
 def _rebuilt(agent: Agent, saved: Nest, build: Callable[[], Agent]) -> tuple[Array, Array]:
     """Summaries of the weights of the restored agent, and of one that is built after that."""
-    agent.set_state(saved["agent"])
-    restored, rebuilt = (summary_of(assembly.state_without_replay(x)) for x in (agent, build()))
+    replay_part.restore(agent, saved["agent"])
+    restored, rebuilt = (summary_of(replay_part.state_without_replay(x)) for x in (agent, build()))
     return restored, rebuilt
 
 

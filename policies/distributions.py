@@ -13,7 +13,15 @@ import tensorflow as tf
 
 from ..specs import Array, BoundedArraySpec, Nest, array_spec, nest
 
-__all__ = ["Categorical", "Distribution", "EpsilonGreedy", "SquashedGaussian"]
+__all__ = [
+    "FORBIDDEN",
+    "Categorical",
+    "Distribution",
+    "EpsilonGreedy",
+    "Joint",
+    "SquashedGaussian",
+    "distribution_for",
+]
 
 FORBIDDEN = -1e30
 """The logit of a masked action: finite, so that no gradient is NaN."""

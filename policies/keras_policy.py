@@ -14,6 +14,7 @@ from .._runtime import configurable
 from ..specs import Array, ArraySpec, BoundedArraySpec, Nest, array_spec, conforming, nest
 from ..trajectories import PolicyStep, TimeStep
 from ._block_sampler import BlockSampler
+from ._driver_run import CURRENT_RUN
 from ._keras.actor import Actor, input_dtype
 from ._keras.inference import FunctionRunner, LiteRtRunner, Runner
 from ._keras.layers import adaptable_layers, changed_by, compute_dtypes, constants_of
@@ -50,10 +51,10 @@ class KerasPolicy(PyPolicy):
 
     A recurrent model maps `[observation, state]` to `[parameters, next_state]`.
 
-    The policy acts on a snapshot of the weights. Drivers renew it on entering `run` or `unroll`; if
-    you call `action` yourself, call `refresh` after training a model of your own. `info` holds the
-    action's "log_probability", and for a continuous one the sample before tanh,
-    "unsquashed_action". Threads may share a policy: their calls take turns.
+    The policy acts on the model's current weights. Within a driver's `run` or `unroll` it reads
+    them only once, which is much faster. `info` holds the action's "log_probability", and for a
+    continuous one the sample before tanh, "unsquashed_action". Threads may share a policy: their
+    calls take turns.
 
     Args:
         model: A Keras 3 model, called with `training=False`.
@@ -69,7 +70,11 @@ class KerasPolicy(PyPolicy):
 
     Attributes:
         actor: The same computation, on tensors.
+        may_adapt: Whether training may `adapt` a `Normalization` layer of the model. If not,
+            overlap needs no second agent to hold the policy still.
     """
+
+    may_adapt = True
 
     def __init__(
         self,
@@ -129,7 +134,7 @@ class KerasPolicy(PyPolicy):
         return self._backend
 
     def refresh(self) -> None:
-        """Takes a new snapshot of the model's weights."""
+        """Reads the model's weights, and keeps them until the driver's current run ends."""
         with self._lock:
             weights = [_read(variable.value) for variable in self._variables]
             for variable, weight in zip(self._variables, weights, strict=True):
@@ -144,12 +149,20 @@ class KerasPolicy(PyPolicy):
     def _act_on(self, weights: list[Array]) -> None:
         for runner in self._runners:
             runner.load_weights(weights)
-        self._weights, self._stale = weights, False
+        self._weights, self._read_in_run = weights, CURRENT_RUN.get()
+
+    def _follow_model(self) -> None:
+        """Refreshes only if a weight has changed, as looking costs less than loading."""
+        pairs = zip(self._variables, self._weights, strict=True)
+        changed = any(_read(x.value).tobytes() != weight.tobytes() for x, weight in pairs)
+        if changed or constants_of(self._adaptable) != self._constants:
+            self.refresh()
+        self._read_in_run = CURRENT_RUN.get()
 
     def mark_stale(self) -> None:
-        """Has the next action `refresh` first. Unlike that, it copies nothing."""
+        """Has the next action read the weights again, even within a driver's run."""
         with self._lock:  # Or a refresh that has read the old weights could undo this.
-            self._stale = True
+            self._read_in_run = None
 
     def get_state(self) -> Nest:
         """The random stream. The weights belong to the model."""
@@ -169,9 +182,7 @@ class KerasPolicy(PyPolicy):
         return self._replicas[batch_size]
 
     def supplies(self, batch_size: int, length: int) -> tuple[list[Array], Array | None]:
-        """For replicas: the snapshot of the weights, and the next noise `[T, B, N]` if any."""
-        if self._stale:
-            self.refresh()
+        """For replicas: the weights of the last `refresh`, and any next noise `[T, B, N]`."""
         if self._greedy:
             return self._weights, None
         return self._weights, np.stack([self._noise.sample((batch_size,)) for _ in range(length)])
@@ -186,8 +197,8 @@ class KerasPolicy(PyPolicy):
     ) -> PolicyStep:
         outer = tuple(getattr(time_step.step_type, "shape", ()))
         with self._lock:
-            if self._stale:
-                self.refresh()
+            if (run := CURRENT_RUN.get()) is None or run is not self._read_in_run:
+                self._follow_model()
             stepper = self._steppers.get(outer) or self._build_stepper(outer)
             if self._greedy:
                 return stepper(time_step, policy_state, None)
@@ -261,7 +272,7 @@ def _read(variable: tf.Variable) -> Array:
     """A copy of its value, without the name scope and extra op of `variable.numpy()`."""
     if type(variable).__name__ == "ResourceVariable":  # A distributed one has no single handle.
         variable = tf.raw_ops.ReadVariableOp(resource=variable.handle, dtype=variable.dtype)
-    return np.array(variable.numpy())
+    return np.asarray(variable.numpy())
 
 
 def _backend_by_size(model: keras.Model, observation_spec: Nest) -> Backend:

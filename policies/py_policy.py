@@ -9,7 +9,7 @@ from ..specs.array_spec import zeros_nest
 from ..trajectories import PolicyStep, TimeStep, Trajectory
 from ..trajectories.trajectory import from_transition
 
-__all__ = ["PyPolicy"]
+__all__ = ["PyPolicy", "Splitter"]
 
 Splitter = Callable[[Nest], tuple[Nest, Leaf]]
 """Splits an observation into what a network sees and a mask of the allowed actions."""

@@ -5,10 +5,19 @@ from typing import NamedTuple
 
 from ..specs import Nest, nest
 
-__all__ = ["PolicyInfo", "PolicyStep", "get_log_probability", "set_log_probability"]
+__all__ = [
+    "LOG_PROBABILITY",
+    "UNSQUASHED_ACTION",
+    "PolicyInfo",
+    "PolicyStep",
+    "get_log_probability",
+    "set_log_probability",
+]
 
 LOG_PROBABILITY = "log_probability"
 """The key of an action's log-probability in `PolicyStep.info`."""
+UNSQUASHED_ACTION = "unsquashed_action"
+"""The key there of a continuous action's sample, before tanh brought it within its bounds."""
 
 
 class PolicyStep(NamedTuple):

@@ -13,7 +13,7 @@ import tensorflow as tf
 
 from ...policies._keras.actor import fitted, input_dtype
 from ...specs import ArraySpec, BoundedArraySpec, Leaf, Nest, array_spec, nest
-from .normalization import PixelNormalization, RunningNormalization
+from ..normalization import PixelNormalization, RunningNormalization
 from .own_copy import OwnCopy
 
 MAX_ONE_HOT = 1024
@@ -31,10 +31,52 @@ class Encoder(Protocol):
     def __call__(self, observation: Nest, /) -> Leaf: ...
 
 
+class Encoding(keras.layers.Layer):  # type: ignore[misc]
+    """A layer from the list of an observation's leaves to float32 features `[B, F]`.
+
+    Attributes:
+        leaves_of: Turns an observation into that list.
+        specs: Those of the leaves.
+    """
+
+    def __init__(self, observation_spec: Nest) -> None:
+        super().__init__(dtype="float32")
+        self._structure = nest.structure(observation_spec)
+        self.leaves_of = self._structure.flatten_up_to
+        self.specs = tuple(nest.flatten(observation_spec))
+
+    def symbolic_leaves(self) -> list[Leaf]:
+        """A new `keras.Input` for each leaf, floats as float32."""
+        return [keras.Input(spec.shape, dtype=input_dtype(spec).name) for spec in self.specs]
+
+    def own_copy(self) -> "Encoding":
+        """The same encoding with weights of its own, if it has any. Normalisers stay shared."""
+        return self
+
+    def normalizers(self) -> dict[str, keras.Layer]:
+        """The layers of running statistics within it, by the names to register them under."""
+        raise NotImplementedError
+
+    def update_statistics(self, leaves: Sequence[tf.Tensor], mask: tf.Tensor) -> None:
+        """Gives the normalisers the rows of `[B]` observations where the mask is 1."""
+        raise NotImplementedError
+
+
 def encoding_for(
-    spec: Nest, encoder: Encoder | None, normalize: bool, seed: int, normalize_images: bool = False
-) -> keras.Layer:
-    """The layer that takes the observation's leaves to features: the user's, or a flat vector."""
+    spec: Nest,
+    encoder: Encoder | None,
+    seed: int,
+    *,
+    normalize: bool = False,
+    normalize_images: bool = False,
+) -> Encoding:
+    """The `Encoding` of observations of this spec: the user's encoder, or `ObservationEncoder`.
+
+    Args:
+        seed: Fixes the initial weights of the layers that the encoder makes.
+        normalize: Whether to standardise the observation; with an encoder, its vectors of floats.
+        normalize_images: Whether to standardise each pixel, before the encoder.
+    """
     images = [normalize_images and _is_image(leaf) for leaf in nest.flatten(spec)]
     if normalize_images and (encoder is None or not any(images)):
         raise ValueError(
@@ -44,7 +86,7 @@ def encoding_for(
         raise ValueError("The observation holds nothing for a network to see but any mask.")
     if encoder is None:
         _warn_of_images(spec)
-        return ObservationEncoder(nest.flatten(spec), normalize)
+        return ObservationEncoder(spec, normalize)
     if inspect.isclass(encoder) or not callable(encoder):
         raise TypeError(f"encoder must be a function, a layer or Cnn(), got {encoder!r}.")
     leaves = nest.flatten(spec)
@@ -52,7 +94,7 @@ def encoding_for(
     seen = [
         ArraySpec(x.shape, np.float32, x.name) if images[i] else x for i, x in enumerate(leaves)
     ]
-    generator = random.getstate()  # From which Keras draws the seeds that layers are not given.
+    generator = random.getstate()  # Keras draws from this the seeds that layers are not given.
     random.seed(seed)
     try:
         model = _as_model(nest.pack_as(spec, seen), encoder)
@@ -61,14 +103,7 @@ def encoding_for(
     vectors = [x for x in leaves if _is_vector(x)]
     if normalize and not vectors:
         raise ValueError("normalize_observations finds no vector of floats beside this encoder.")
-    return UsersEncoder(leaves, model, ObservationEncoder(vectors, normalize), pixels)
-
-
-def own_copy(encoding: keras.Layer) -> keras.Layer:
-    """The same encoding with weights of its own, if it has any. Running statistics are shared."""
-    if not isinstance(encoding, UsersEncoder):
-        return encoding
-    return UsersEncoder(encoding.specs, OwnCopy(encoding.model), encoding.vectors, encoding.pixels)
+    return UsersEncoder(spec, model, ObservationEncoder(vectors, normalize), pixels)
 
 
 def _warn_of_images(spec: Nest) -> None:
@@ -88,7 +123,7 @@ def _is_vector(spec: ArraySpec) -> bool:
 
 
 def _is_image(spec: ArraySpec) -> bool:
-    """Other integers may be ids."""
+    """Integers other than uint8 are left out, as they may be ids."""
     has_pixels = spec.dtype in (np.uint8, np.bool_) or array_spec.is_continuous(spec)
     return len(spec.shape) > 1 and has_pixels
 
@@ -111,13 +146,13 @@ class _Features(keras.layers.Layer):  # type: ignore[misc]
     """Flattens its first input. It takes the others so that an encoder may ignore some."""
 
     def compute_mask(self, inputs: Nest, mask: Nest = None) -> None:
-        """Features have none."""
+        """Drops any Keras mask, as features have none."""
 
     def call(self, inputs: Sequence[tf.Tensor]) -> tf.Tensor:
         return tf.reshape(tf.cast(inputs[0], tf.float32), [-1, math.prod(inputs[0].shape[1:])])
 
 
-class UsersEncoder(keras.layers.Layer):  # type: ignore[misc]
+class UsersEncoder(Encoding):
     """Runs an `Encoder`'s model.
 
     Args:
@@ -127,18 +162,25 @@ class UsersEncoder(keras.layers.Layer):  # type: ignore[misc]
 
     def __init__(
         self,
-        specs: Sequence[ArraySpec],
+        observation_spec: Nest,
         model: keras.Layer,
         vectors: "ObservationEncoder",
         pixels: Mapping[int, PixelNormalization],
     ) -> None:
-        super().__init__(dtype="float32")
-        self.specs, self.vectors, self.model = tuple(specs), vectors, model
+        super().__init__(observation_spec)
+        self.vectors, self.model = vectors, model
         self.normalization, self.pixels = vectors.normalization, dict(pixels)
         self.built = True
 
+    def own_copy(self) -> Encoding:
+        spec = self._structure.unflatten(self.specs)
+        return UsersEncoder(spec, OwnCopy(self.model), self.vectors, self.pixels)
+
+    def normalizers(self) -> dict[str, keras.Layer]:
+        images = {f"images_{index}": layer for index, layer in self.pixels.items()}
+        return self.vectors.normalizers() | images
+
     def update_statistics(self, leaves: Sequence[tf.Tensor], mask: tf.Tensor) -> None:
-        """Takes in the rows of `[B]` observations where the mask is 1."""
         self.vectors.update_statistics(self._vectors_among(leaves), mask)
         for index, normalization in self.pixels.items():
             normalization.update(leaves[index], mask)
@@ -158,22 +200,25 @@ class UsersEncoder(keras.layers.Layer):  # type: ignore[misc]
         return self.model(leaves if len(leaves) > 1 else leaves[0], training=training)
 
 
-class ObservationEncoder(keras.layers.Layer):  # type: ignore[misc]
-    """Turns a list of observation leaves into float32 features `[B, F]`.
+class ObservationEncoder(Encoding):
+    """The default `Encoding`, which has nothing to train.
 
     Scalar integers become one-hot, uint8 arrays are divided by 255, and the rest is flattened.
+    With `normalize`, the features are then standardised by their running statistics.
     """
 
-    def __init__(self, specs: Sequence[ArraySpec], normalize: bool) -> None:
-        super().__init__(dtype="float32")
-        self._specs = tuple(BoundedArraySpec.from_spec(spec) for spec in specs)
+    def __init__(self, observation_spec: Nest, normalize: bool = False) -> None:
+        super().__init__(observation_spec)
+        self._specs = tuple(BoundedArraySpec.from_spec(spec) for spec in self.specs)
         self.normalization = RunningNormalization(dtype="float32") if normalize else None
         if self.normalization is not None:
             self.normalization.build((sum(map(_width, self._specs)),))
         self.built = True
 
+    def normalizers(self) -> dict[str, keras.Layer]:
+        return {} if self.normalization is None else {"observations": self.normalization}
+
     def update_statistics(self, leaves: Sequence[tf.Tensor], mask: tf.Tensor) -> None:
-        """If it normalises, takes in the rows of `[B]` observations where the mask is 1."""
         if self.normalization is not None:
             self.normalization.update(self.raw_features(leaves), mask)
 

@@ -11,7 +11,7 @@ _BETAS = 0.9, 0.999
 class FusedAdam(keras.optimizers.Optimizer):  # type: ignore[misc]
     """Keras's `Adam` with its default betas, and the same variables in the same order.
 
-    That one takes thirty ops for a variable, which are slow to trace and, without XLA, to run.
+    Keras's takes thirty ops for a variable, which are slow to trace and, without XLA, to run.
     """
 
     def __init__(self, learning_rate: float, epsilon: float) -> None:

@@ -1,16 +1,17 @@
 """Puts encoders, torsos and heads together as Keras models."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from ..._runtime import spawn_seeds
-from ...policies._keras.actor import input_dtype
 from ...policies.distributions import Distribution, SquashedGaussian
-from ...specs import ArraySpec, Leaf, Nest, nest
-from .encoding import ObservationEncoder
+from ...specs import ArraySpec, BoundedArraySpec, Leaf, Nest, nest
+from .encoding import Encoding
 
 
 class Torso(Protocol):
@@ -34,11 +35,6 @@ def dense(
 def output_layer(size: int, gain: float, seed: int) -> keras.Layer:
     """A linear layer that stays in float32 under mixed precision."""
     return dense(size, gain, seed, dtype="float32")
-
-
-def symbolic_inputs(specs: Nest) -> Nest:
-    """A `keras.Input` for each spec, floats as float32."""
-    return nest.map_structure(lambda s: keras.Input(s.shape, dtype=input_dtype(s).name), specs)
 
 
 class _FreeLogStd(keras.layers.Layer):  # type: ignore[misc]
@@ -67,8 +63,8 @@ class PolicyModel(keras.Model):  # type: ignore[misc]
     """A model for `KerasPolicy`, from symbolic tensors, that takes observations of any nesting.
 
     Args:
-        observation_spec: What the model is called with.
-        leaves: The inputs, one for each leaf of the spec.
+        encoding: Tells how an observation is nested.
+        leaves: The inputs, from the encoding's `symbolic_leaves`.
         parameters: The output.
         states: The inputs for a recurrent state, if any.
         next_states: Their next values.
@@ -76,14 +72,14 @@ class PolicyModel(keras.Model):  # type: ignore[misc]
 
     def __init__(
         self,
-        observation_spec: Nest,
+        encoding: Encoding,
         leaves: Sequence[Leaf],
         parameters: Leaf,
         states: Sequence[Leaf] = (),
         next_states: Sequence[Leaf] = (),
     ) -> None:
         super().__init__(dtype="float32")
-        self._leaves = nest.structure(observation_spec).flatten_up_to
+        self._leaves = encoding.leaves_of
         self._flat = keras.Model([*leaves, *states], [parameters, *next_states])
         self.built = True
 
@@ -99,7 +95,7 @@ class PolicyModel(keras.Model):  # type: ignore[misc]
 
 
 def feed_forward(features: Leaf, torso: Torso, outputs: int, seed: int, gain: float = 1.0) -> Leaf:
-    """`[B, outputs]`, through a torso that must not be recurrent."""
+    """Symbolic `[B, outputs]`, from a torso that must not be recurrent and a linear layer."""
     torso_seed, head_seed = spawn_seeds(seed, 2)
     hidden, states, _ = torso(features, seed=torso_seed)
     if states:
@@ -108,15 +104,51 @@ def feed_forward(features: Leaf, torso: Torso, outputs: int, seed: int, gain: fl
 
 
 def feed_forward_model(
-    input_spec: Nest,
+    encoding: Encoding,
     torso: Torso,
     outputs: int,
     seed: int,
+    *,
     gain: float = 1.0,
-    encoding: keras.Layer | None = None,
+    head: Callable[[Leaf], Leaf] | None = None,
 ) -> PolicyModel:
-    """A model from a nest of inputs to `[B, outputs]`. By default it flattens them."""
-    specs = nest.flatten(input_spec)
-    leaves = symbolic_inputs(specs)
-    features = (encoding or ObservationEncoder(specs, normalize=False))(leaves)
-    return PolicyModel(input_spec, leaves, feed_forward(features, torso, outputs, seed, gain))
+    """A model from observations to `[B, outputs]`: the encoding, the torso and a linear layer.
+
+    Args:
+        gain: The size of the linear layer's initial weights.
+        head: Any further Keras ops or layers, on the linear layer's symbolic output.
+    """
+    leaves = encoding.symbolic_leaves()
+    linear = feed_forward(encoding(leaves), torso, outputs, seed, gain)
+    return PolicyModel(encoding, leaves, linear if head is None else head(linear))
+
+
+class Critics(keras.layers.Layer):  # type: ignore[misc]
+    """Q-networks over one encoding: from `(observation, action)` to `[critics, N]`.
+
+    The action that they are called with is in the range ±1, as `unit_action` gives it.
+
+    Args:
+        seeds: One for each critic.
+    """
+
+    def __init__(
+        self, encoding: Encoding, action_spec: BoundedArraySpec, torso: Torso, seeds: Sequence[int]
+    ) -> None:
+        super().__init__(dtype="float32")
+        self._encoding, self._action_size = encoding, math.prod(action_spec.shape)
+        self._centre = np.float32(action_spec.maximum / 2 + action_spec.minimum / 2)
+        self._radius = np.float32(action_spec.maximum / 2 - action_spec.minimum / 2)
+        pair = keras.Input((encoding(encoding.symbolic_leaves()).shape[1] + self._action_size,))
+        self._heads = [keras.Model(pair, feed_forward(pair, torso, 1, seed)) for seed in seeds]
+        self.built = True
+
+    def unit_action(self, action: tf.Tensor) -> tf.Tensor:
+        """Rescales actions `[N, ...]` from their bounds to ±1."""
+        return tf.math.divide_no_nan(tf.cast(action, tf.float32) - self._centre, self._radius)
+
+    def call(self, inputs: Nest, training: bool = False) -> tf.Tensor:
+        observation, action = inputs
+        features = self._encoding(self._encoding.leaves_of(observation), training=training)
+        pair = tf.concat([features, tf.reshape(action, [-1, self._action_size])], axis=1)
+        return tf.stack([head(pair, training=training)[:, 0] for head in self._heads])

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import keras
+import tensorflow as tf
 
 from ...policies._keras.layers import Substitution
 
@@ -14,12 +15,12 @@ class OwnCopy(keras.layers.Layer):  # type: ignore[misc]
     Unlike `clone_model`, this needs no `get_config`, so it copies closures and lambdas too.
 
     Attributes:
-        copies: Its weights, in the order of the original's.
+        copies: The copy's weights, in the order of the original's.
     """
 
     def __init__(self, original: keras.Layer) -> None:
         super().__init__(dtype="float32", autocast=False)
-        # Keras would count an attribute's weights as ours.
+        # Behind a lambda, or Keras would count the original's weights as this layer's.
         self._original: Callable[[], keras.Layer] = lambda: original
         self.copies = [
             self.add_weight(
@@ -47,3 +48,18 @@ class OwnCopy(keras.layers.Layer):  # type: ignore[misc]
         for loss in scope.losses:
             self.add_loss(loss)
         return outputs
+
+
+class TargetNetwork(OwnCopy):
+    """A copy of a network that is called like it, and that follows it slowly."""
+
+    @property
+    def weights(self) -> list[keras.Variable]:
+        """In the order of the network's, where Keras would list the trainable ones first."""
+        return list(self.copies)
+
+    def polyak_update(self, tau: float | tf.Tensor) -> None:
+        """θ' ← (1 − τ) θ' + τ θ (Lillicrap et al., 2016). With τ = 1 it copies the network."""
+        for target, source in zip(self.copies, self._original().weights, strict=True):
+            if keras.backend.is_float_dtype(target.dtype):
+                target.assign((1 - tau) * target.value + tau * source.value)

@@ -36,6 +36,8 @@ class TFAgentsAgent:
         tf_agent: The `TFAgent`.
     """
 
+    replay_is_optional = True
+
     def __init__(
         self,
         time_step_spec: TimeStep,
@@ -133,6 +135,9 @@ class TFAgentsAgent:
 
     def set_state(self, state: Nest) -> None:
         """Continues from the `get_state` of an agent that was built in the same way."""
+        if state["replay"] is None:
+            set_values(self._variables, state["variables"])
+            return
         rows = int(state["replay_rows"])
         if rows and self._capacity is None:
             raise ValueError("The state holds replay, but this agent has no replay_capacity.")

@@ -12,6 +12,7 @@ import numpy as np
 
 from ... import __version__
 from ..._runtime import machine
+from ...agents.agent import ScheduledAgent
 from ...specs import Array, Nest, nest
 from . import source_code, trial
 
@@ -22,7 +23,7 @@ _TOLERANCE = 1e-4
 
 @dataclasses.dataclass(frozen=True)
 class Identity:
-    """Whatever is missing, on either side of a comparison, gives no verdict.
+    """A run's code, behaviour and versions. A comparison skips the fields that either run lacks.
 
     Attributes:
         code: Checksums of the user's source, by the name of the module or the definition.
@@ -59,7 +60,7 @@ class Identity:
             parts: The functions and objects that the job was given.
             agent: As it was built, with its `state`.
         """
-        schedules = getattr(agent, "schedules", {})
+        schedules = agent.schedules if isinstance(agent, ScheduledAgent) else {}
         return cls(
             code=examined.get("code", {}) | source_code.checksums_of([*parts, agent]),
             episode=examined.get("episode"),

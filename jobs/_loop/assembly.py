@@ -4,7 +4,6 @@ import inspect
 from typing import Any
 
 from ..._runtime import machine
-from ..._runtime.keras_backend import require_tensorflow_backend
 from ...agents.agent import Agent, AgentFactory
 from ...environments._adapt import adapt
 from ...environments._games.agent_rows import agent_rows_in
@@ -12,8 +11,6 @@ from ...environments._recovery.job_rows import hidden_row_maker, stacks_of
 from ...environments._recovery.layers import has_time_limit
 from ...environments.py_environment import PyEnvironment
 from ...environments.wrappers import TimeLimit
-from ...replay_buffers._storage.lending import lending
-from ...specs import Nest
 from ..errors import JobError, blamed_on, one_line, require_members, suggestion
 from ..experience_source import HasSpecs
 
@@ -33,8 +30,6 @@ def build_agent(factory: AgentFactory | None, env: HasSpecs, seed: int) -> Agent
     name = getattr(named, "__name__", repr(named))
     try:
         with blamed_on(f"Cannot build {name}", "agent"):
-            if getattr(named, "__module__", "").startswith("drivetrain.agents."):
-                require_tensorflow_backend()
             specs = env.time_step_spec(), env.action_spec()
             keywords: Any = {"seed": seed} if _takes_seed(factory) else {}
             agent: Agent = factory(*specs, **keywords)
@@ -64,20 +59,6 @@ def require_seed(factory: AgentFactory) -> None:
             "lambda *specs, seed: PPOAgent(*specs, seed=seed), or use functools.partial.",
             "agent",
         )
-
-
-def state_without_replay(agent: Agent) -> Nest:
-    """Its state, less any replay that it can be restored without. It may share memory."""
-    with lending():
-        state = agent.get_state()
-    return state | {"replay": None} if may_lack_replay(agent) else state
-
-
-def may_lack_replay(agent: Agent) -> bool:
-    """Whether its state has a "replay" that it can be restored without, as DQN's and SAC's have."""
-    from ...agents._parts.keras_agent import KerasAgent  # Not earlier: it loads TensorFlow.
-
-    return isinstance(agent, KerasAgent) and hasattr(agent, "replay")
 
 
 def cap_for(env: PyEnvironment) -> int | None:

@@ -20,7 +20,7 @@ def join(
 ) -> Cycle:
     """The cycle of an `ExperienceSource` and an agent."""
     source.prepare(agent.collect_policy, observers, length)
-    fusable = _stands_for(source, "fused", "collect") and _stands_for(agent, "update", "train")
+    fusable = _can_fuse(source, "fused", "collect") and _can_fuse(agent, "update", "train")
     if not (fusable and isinstance(agent, GraphAgent)):
         _log.info("Collecting and %s.train take turns.", type(agent).__name__)
         collect = stopwatch.timed("collect", source.collect)
@@ -38,9 +38,9 @@ def join(
     return cycle
 
 
-def _stands_for(owner: object, shortcut: str, method: str) -> bool:
-    """Whether `owner` has the shortcut, and `method` is as it was when that was first defined."""
+def _can_fuse(owner: object, fused: str, method: str) -> bool:
+    """True if the fused method exists and no subclass overrides `method`."""
     classes = [cls for cls in type(owner).__mro__ if cls is not GraphAgent]
     layers = [getattr(owner, "__dict__", {}), *map(vars, classes)]
-    having = [depth for depth, layer in enumerate(layers) if shortcut in layer]
+    having = [depth for depth, layer in enumerate(layers) if fused in layer]
     return bool(having) and not any(method in layer for layer in layers[: having[-1]])

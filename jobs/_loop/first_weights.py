@@ -5,6 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from ..._runtime.registration import OwnBindings
+from ...agents._parts import replay_part
+from ...agents.agent import Agent, WarmStartAgent
 from .._identity.stored_specs import StoredSpecs
 from .._run_folder import checkpoints
 from .._run_folder.saved_run import SavedRun
@@ -47,15 +49,15 @@ class FirstWeights:
                 return saved.specs
         return None
 
-    def give_to(self, agent: Any, env: HasSpecs) -> None:
-        """Through its `init_from`; an agent without one takes the whole state."""
+    def give_to(self, agent: Agent, env: HasSpecs) -> None:
+        """Loads the weights with `agent.init_from`, or else the whole state with `set_state`."""
         if specs := self._specs():
             specs.require_in(env, f"For init_from {self._path}, the environment", "init_from")
         try:
-            if hasattr(agent, "init_from"):
+            if isinstance(agent, WarmStartAgent):
                 agent.init_from(self._checkpoint["agent"])
             else:
-                agent.set_state(self._load(replay=True)["agent"])
+                replay_part.restore(agent, self._load(replay=True)["agent"])
         except (LookupError, TypeError, ValueError) as error:
             raise JobError(
                 f"The agent in {self._path} does not fit this one. init_from needs the same kind "

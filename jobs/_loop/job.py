@@ -12,13 +12,13 @@ from ..._runtime.exactness import InexactWarning, gathered
 from ..._runtime.memory import without_garbage_collection
 from ..._runtime.output import forgiving_output
 from ..._runtime.tf_randomness import GraphDraws
+from ...agents._parts import replay_part
 from ...environments._recovery.job_rows import Statistics
 from ...replay_buffers._storage.lending import lending
 from ...specs import Nest
 from .._identity.exactness import Exactness
 from .._run_folder import checkpoints
 from .._run_folder.run_folder import RunFolder, read_log
-from . import assembly
 from .config import JobConfig
 from .evaluator import Evaluator
 from .job_callbacks import JobCallbacks
@@ -40,8 +40,8 @@ class Job:
 
     Attributes:
         header: What every checkpoint and best agent holds besides the parts' state.
-        foresee: Is shown the source's state at each checkpoint.
-        graph_draws: Has watched since before the agent was built.
+        foresee: Called with the source's state at each checkpoint, to warn if a resume would stop.
+        graph_draws: True once a `tf.function` has used a random op whose state cannot be saved.
         stopped_by: The name of the callback that has ended the job, if one has.
     """
 
@@ -62,7 +62,7 @@ class Job:
         trainer = self.trainer
         with checkpoints.restoring(self.folder.path), gathered() as warned:
             trainer.set_state(saved)
-        if assembly.may_lack_replay(trainer.agent) and not saved["agent"]["replay"]:
+        if replay_part.lacks_replay(saved["agent"]):
             warned += [(InexactWarning, _WITHOUT_REPLAY)] * bool(trainer.env_steps)
         warned += [(InexactWarning, _DRAWS_IN_GRAPH)] * saved["draws_in_graph"]
         self.exactness.check_restored(saved, warned, self._processes)
@@ -123,7 +123,7 @@ class Job:
         statistics = Statistics.found_in(trainer.source.get_state())
         metrics |= self.evaluator.score(trainer.agent.policy, self.config.eval_episodes, statistics)
         if math.isfinite(score := metrics["eval_mean_return"]) and score >= best:
-            agent = assembly.state_without_replay(trainer.agent)
+            agent = replay_part.state_without_replay(trainer.agent)
             state = {"env_steps": trainer.env_steps, "agent": agent}
             checkpoints.save_best(self.folder.path, self.header | state, statistics)
         self.folder.log(metrics)
@@ -134,20 +134,20 @@ class Job:
     def measure_best(self, fresh: Evaluator) -> Mapping[str, float] | None:
         """The log's line of the best agent, with its score on `fresh` episodes.
 
-        The highest of several scores owes something to luck, so it would promise too much.
+        The maximum of several noisy scores is biased upwards, so the agent is scored again.
         """
         path, agent = self.folder.path, self.trainer.agent
         line = checkpoints.best_line(path, log := read_log(path))
         if line is None or sum("eval_mean_return" in x for x in log) == 1:
             return line
-        best = checkpoints.load(path, line["env_steps"], replay=not assembly.may_lack_replay(agent))
-        last = copy.deepcopy(assembly.state_without_replay(agent))
-        agent.set_state(best["agent"])
+        best = checkpoints.load(path, line["env_steps"], replay=False)
+        last = copy.deepcopy(replay_part.state_without_replay(agent))
+        replay_part.restore(agent, best["agent"])
         try:
             statistics = checkpoints.statistics_in(best)
             return {**line, **fresh.score(agent.policy, self.config.eval_episodes, statistics)}
         finally:
-            agent.set_state(last)  # The caller may hold its model.
+            replay_part.restore(agent, last)  # The caller may hold its model.
 
     @property
     def inexact_because(self) -> list[str]:
@@ -170,8 +170,8 @@ class Job:
         with without_garbage_collection():
             with lending():  # No experience is collected until the file is written.
                 state = trainer.get_state() | {"observers": trainer.observers.get_state()}
-            if not self.config.checkpoint_replay and assembly.may_lack_replay(trainer.agent):
-                state["agent"] |= {"replay": None}
+            if not self.config.checkpoint_replay:
+                state["agent"] = replay_part.without_replay(state["agent"])
             checkpoints.save(self.folder.path, trainer.env_steps, self.header | own | state)
             self.foresee(state["collector"])
             del state

@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 
 from ..._runtime import tf_randomness
 from ..._runtime.randomness import get_global_state, is_same_global_state
-from ...agents.agent import Agent
+from ...agents.agent import Agent, LaggingAgent
 from ...environments._workers.process import workers_preempting
 from ...trajectories import Unroll
 from ..errors import JobError
@@ -53,8 +53,7 @@ class Overlap:
         length: int,
         stopwatch: Stopwatch,
     ) -> None:
-        from ...agents._parts.keras_agent import KerasAgent  # Not earlier: they load TensorFlow.
-        from ...policies._keras.held import HeldPolicy
+        from ...policies._keras.held import HeldPolicy  # Not earlier: it loads TensorFlow.
 
         if hasattr(source, "fused"):
             raise JobError(
@@ -64,12 +63,12 @@ class Overlap:
             )
         policy: Any = agent.collect_policy
         self.held: HeldPolicy | HeldAgent
-        if HeldPolicy.suits(policy, may_adapt=not isinstance(agent, KerasAgent)):
+        if HeldPolicy.suits(policy):
             self.held = policy = HeldPolicy(policy)
         else:
             actor = build_agent()
             self.held, policy = HeldAgent(agent, actor), actor.collect_policy
-        if hasattr(agent, "policy_lag"):
+        if isinstance(agent, LaggingAgent):
             agent.policy_lag = 1
         source.prepare(policy, observers, length)
         self._name, self._stopwatch = type(agent).__name__, stopwatch
@@ -83,7 +82,7 @@ class Overlap:
         )
         self.inexact_because: list[str] = []
         self._next: Unroll | None = None
-        self._trains_alone = True  # At first it traces, which Keras cannot beside another thread.
+        self._trains_alone = True  # The first update traces, and Keras tracing is not thread-safe.
         self._has_overlapped = self._collecting_draws = self._training_draws = False
 
     @property
@@ -101,13 +100,14 @@ class Overlap:
         return ready
 
     def train(self, unroll: Unroll, progress: float, *, go_ahead: bool) -> Mapping[str, float]:
-        """Trains on it. Only with `go_ahead` may another unroll be collected meanwhile."""
+        """Trains on `unroll`. With `go_ahead`, the next unroll may be collected meanwhile."""
         self.held.catch_up()
         if self._trains_alone or not go_ahead:
             return self._train_alone(unroll, progress)
         metrics, drew = _watched(lambda: self._train_and_collect(unroll, progress))
         self._has_overlapped = True
-        self._trains_alone = drew and not self._collecting_draws  # To find out which one draws.
+        # Training alone next time shows whether it was training that drew from the generators.
+        self._trains_alone = drew and not self._collecting_draws
         return metrics
 
     def _train_and_collect(self, unroll: Unroll, progress: float) -> Mapping[str, float]:
@@ -139,6 +139,6 @@ class Overlap:
 
 
 def _watched(work: Callable[[], T]) -> tuple[T, bool]:
-    """Its result, and whether `np.random` or `random` was drawn from meanwhile."""
+    """Calls `work`. Returns its result, and whether `np.random` or `random` was drawn from."""
     before = get_global_state()
     return work(), not is_same_global_state(before, get_global_state())

@@ -3,7 +3,7 @@
 import warnings
 from typing import NamedTuple, Self
 
-from ...agents.agent import Agent
+from ...agents.agent import Agent, ScheduledAgent
 from ..errors import JobError
 from .config import JobConfig
 
@@ -28,7 +28,7 @@ class Plan(NamedTuple):
         )
 
     def continued(self, steps: int, schedule_steps: int | None, done: int, agent: Agent) -> Self:
-        """That of a run that goes on from step `done`: this one, with what may change."""
+        """The plan for resuming at step `done`. Only `steps` and `schedule_steps` may change."""
         if steps < self.steps and steps <= done:
             raise JobError(f"The run is at step {done:,} already, so it cannot end at {steps:,}.")
         end = schedule_steps or self.schedule_steps
@@ -48,7 +48,8 @@ class Plan(NamedTuple):
 def _require_learning(agent: Agent, end: int) -> None:
     """Refuses steps beyond the `end` of the schedules if the learning rate is 0 there."""
     advice = "Bind drivetrain.train.schedule_steps to move their end."
-    if (rate := getattr(agent, "schedules", {}).get("learning_rate")) is None:
+    rate = agent.schedules.get("learning_rate") if isinstance(agent, ScheduledAgent) else None
+    if rate is None:
         text = f"The agent's progress stays at 1 from step {end:,}, where its schedules end."
         warnings.warn(f"{text} {advice}", stacklevel=3)
     elif rate(1.0) <= 1e-9 * rate(0.0) != 0:

@@ -8,6 +8,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ..._runtime import tf_randomness
+from ...agents._parts import replay_part
 from ...agents.agent import Agent
 from ...environments._recovery.job_rows import latest_returns
 from ...specs import Nest, as_array_specs
@@ -31,7 +32,7 @@ class Trainer:
 
     Attributes:
         seconds: The time spent so far on building, compiling, collecting and learning.
-        stopwatch: How that divides.
+        stopwatch: The time spent on collecting, learning and waiting.
     """
 
     def __init__(
@@ -57,7 +58,10 @@ class Trainer:
         self._agent_metrics: dict[str, float] = {}
         self._check_choices = ChoiceCheck(as_array_specs(source.env.time_step_spec().observation))
         # Replay may bring up a bad observation long after its unroll.
-        self._replays, self._suspect = hasattr(agent, "replay"), ""
+        self._replays, self._suspect = (
+            replay_part.has_replay(replay_part.state_without_replay(agent)),
+            "",
+        )
         warn_of_unused_mask(source.env, agent)
         self.seconds = seconds + time.perf_counter() - start
 
@@ -72,7 +76,10 @@ class Trainer:
         return self._overlap is not None and self._overlap.is_ahead
 
     def advance(self, plan: Plan, *, pause: bool) -> None:
-        """Trains on one more unroll. It does not end ahead if told to `pause`, or to evaluate."""
+        """Trains on one more unroll.
+
+        It collects no unroll in advance if `pause` is set or an evaluation is due.
+        """
         start, before = time.perf_counter(), self.env_steps
         progress = min(1.0, before / plan.schedule_steps)
         if self._overlap is None:
@@ -116,7 +123,7 @@ class Trainer:
         return self._overlap.inexact_because if self._overlap else []
 
     def get_state(self) -> Nest:
-        """That of the agent, the source, and the global generators that users may draw from."""
+        """The states of the agent, the source, and the global generators that users draw from."""
         if hasattr(self.agent.collect_policy, "refresh"):
             self.agent.collect_policy.refresh()  # Refuses weights that are not finite.
         python_generator = random.getstate()
@@ -134,7 +141,7 @@ class Trainer:
 
     def set_state(self, state: Nest) -> None:
         """Continues from a result of `get_state`."""
-        self.agent.set_state(state["agent"])
+        replay_part.restore(self.agent, state["agent"])
         if self._overlap and "held" in state:
             self._overlap.held.set_held(state["held"])
         elif self._overlap:  # The run began without overlap.

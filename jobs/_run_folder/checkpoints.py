@@ -74,7 +74,7 @@ def save_best(root_dir: Path, state: Nest, statistics: Statistics) -> None:
 
 
 def _drop_beaten(root_dir: Path) -> None:
-    """An earlier best stays while the run may go back to a checkpoint at which it was the best."""
+    """Deletes old best agents, except each that was the best at a checkpoint that is kept."""
     bests = _files(root_dir, BEST)
     ends = [*_files(root_dir, FOLDER), math.inf]
     needed = {next((steps for steps in bests if steps <= end), None) for end in ends}

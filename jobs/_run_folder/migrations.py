@@ -2,6 +2,7 @@
 
 Checkpoint format 1 holds no attributes of environments, and names modules that have since moved.
 Format 2 holds no identity and no specs, and keeps whole rows for the sake of their statistics.
+Both keep a bundled agent's variables in one list, which the agent migrates when it is given it.
 """
 
 import ast
@@ -18,7 +19,6 @@ from .._loop.config import TRAIN
 
 # The modules that a stored config may import, or whose named tuples a checkpoint may hold.
 _MOVED = {
-    "agents.off_policy": "agents._parts.off_policy",
     "drivers.ray_batch": "drivers._ray.batch",
     "environments.action_repeat": "environments.wrappers.action_repeat",
     "environments.action_wrappers": "environments.wrappers.actions",

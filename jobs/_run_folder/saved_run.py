@@ -14,7 +14,8 @@ import gin
 from ..._runtime import checked_count
 from ..._runtime.randomness import OwnGlobalGenerators, seed_global_generators
 from ..._runtime.registration import BINDINGS, REGISTRY, entries, parameters_of
-from ...agents.agent import Agent
+from ...agents._parts import replay_part
+from ...agents.agent import Agent, ReplayAgent
 from ...environments._recovery.job_rows import Statistics, stacks_of
 from ...environments._recovery.statistics import NORMALIZERS, is_part_of_policy, moments_of
 from ...environments.py_environment import PyEnvironment
@@ -96,7 +97,7 @@ class SavedRun:
             raise
 
     def setting(self, name: str) -> Any:
-        """An argument of `train`. No other is built, since another may be beyond import."""
+        """Builds only this argument of `train`, since the others may not be importable."""
         if name in self._given:
             return self._given[name]
         bound = gin.get_bindings(TRAIN, resolve_references=False)
@@ -154,7 +155,7 @@ class SavedRun:
         )
 
     def evaluator(self, rows: int, seed: int) -> Evaluator:
-        """One as the run had it."""
+        """An evaluator with the run's environment, wrappers and time limit."""
         if (limit := self.setting("eval_max_episode_steps")) is not None:
             with blamed_on(TRAIN):
                 limit = checked_count("eval_max_episode_steps", limit)
@@ -239,13 +240,12 @@ class SavedRun:
 
         from ...policies.keras_policy import KerasPolicy  # Not earlier: it loads TensorFlow.
 
-        state = self._checkpoint["agent"]
-        if isinstance(state, dict) and "replay" in state and not assembly.may_lack_replay(agent):
+        if replay_part.has_replay(self._checkpoint["agent"]) and not isinstance(agent, ReplayAgent):
             self._checkpoint = checkpoints.load(self._root_dir, self._choice)
         policy = agent.collect_policy
         stream = policy.get_state() if isinstance(policy, KerasPolicy) else None
         with blamed_on("The saved agent does not fit these observations and actions"):
-            agent.set_state(self._checkpoint["agent"])
+            replay_part.restore(agent, self._checkpoint["agent"])
         if stream is not None:
             policy.set_state(stream)
         return agent

@@ -10,13 +10,11 @@ import tensorflow as tf
 from ..._runtime.keras_backend import require_tensorflow_backend
 from ...specs import ArraySpec, Nest, as_array_specs, nest
 from ...specs.array_spec import is_continuous, zeros_nest
-from ...trajectories.policy_step import LOG_PROBABILITY
+from ...trajectories.policy_step import LOG_PROBABILITY, UNSQUASHED_ACTION
 from .._tf_masks import choices, flat_mask
 from ..action_masks import mask_columns
 from ..distributions import FORBIDDEN, Distribution, distribution_for
 from ..py_policy import Splitter
-
-UNSQUASHED_ACTION = "unsquashed_action"
 
 
 class Decision(NamedTuple):

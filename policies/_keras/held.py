@@ -16,18 +16,17 @@ class HeldPolicy(KerasPolicy):
         self.catch_up()
 
     @staticmethod
-    def suits(policy: Any, *, may_adapt: bool) -> bool:
-        """Whether weights are all that training changes about `policy`.
-
-        Args:
-            may_adapt: Whether training may `adapt` a `Normalization` layer.
-        """
+    def suits(policy: Any) -> bool:
+        """Whether weights are all that training changes about `policy`."""
         return type(policy) is KerasPolicy and not (
-            policy._seeds or (may_adapt and policy._adaptable)
+            policy._seeds or (policy.may_adapt and policy._adaptable)
         )
 
     def refresh(self) -> None:
         """Does nothing, so that drivers leave it as it is."""
+
+    def _follow_model(self) -> None:
+        """Does nothing, as the model may be in training."""
 
     def catch_up(self) -> None:
         """Takes the model's present weights."""

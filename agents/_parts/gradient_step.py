@@ -1,18 +1,17 @@
-"""What every agent's gradient step shares: schedules, the optimiser, and how it is compiled."""
+"""What every agent's gradient step shares: the optimiser, and how the step is compiled."""
 
-import inspect
 import logging
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Literal
 
 import keras
 import tensorflow as tf
 
-from ..._runtime import check_flags, checked_number, machine
+from ..._runtime import check_flags, machine
 from ...policies._keras.layers import compute_dtypes
-from ..schedules import Schedule
 from .fused_adam import FusedAdam
+from .named_variables import Network, weights_of
 
 Optimizer = str | Callable[..., keras.optimizers.Optimizer]
 """A Keras optimiser's name, or what makes one from `learning_rate=`."""
@@ -21,62 +20,54 @@ JitCompile = bool | Literal["always"]
 _log = logging.getLogger(__name__)
 
 
-def scheduled(name: str, setting: Schedule, anneal: bool = False) -> Callable[[float], float]:
-    """A setting as a function of progress, whose values are checked. `anneal` fades it to 0."""
-    if inspect.isclass(setting) or isinstance(
-        setting, keras.optimizers.schedules.LearningRateSchedule
-    ):
-        raise TypeError(
-            f"{name} must be a number, or a function of the progress from 0 to 1 such as "
-            f"LinearSchedule(1e-3), got {setting!r}."
-        )
-
-    def at(progress: float) -> float:
-        value = setting(progress) if callable(setting) else setting
-        return checked_number(name, value, 0, math.inf) * (max(0.0, 1 - progress) if anneal else 1)
-
-    at(0.0)
-    return at
-
-
-class Descent:
-    """An optimiser of some models' weights.
+class GradientStep:
+    """An optimiser of some networks' trainable weights.
 
     Args:
-        optimizer: By default Adam with this `epsilon`.
-        models: Under mixed_float16, their losses are scaled so that gradients do not vanish.
-        variables: Those to train.
+        networks: Under mixed_float16, their losses are scaled so that gradients do not vanish.
+        learning_rate: The first step size.
+        optimizer: A Keras optimiser's name, or what makes one; by default Adam.
+        epsilon: That of the default Adam.
         max_norm: Gradients are scaled down to this global norm.
+
+    Attributes:
+        optimizer: The Keras optimiser. Its `iterations` counts the steps.
+        variables: The weights that it trains.
     """
 
     def __init__(
         self,
-        optimizer: Optimizer | None,
+        networks: Sequence[Network],
         learning_rate: float,
-        models: Sequence[keras.Layer],
-        variables: Sequence[keras.Variable],
+        optimizer: Optimizer | None = None,
         *,
-        epsilon: float,
+        epsilon: float = 1e-8,
         max_norm: float = math.inf,
     ) -> None:
-        self._variables, self._max_norm = list(variables), max_norm
+        self.variables = [weight for weight in weights_of(networks) if weight.trainable]
+        self._max_norm = max_norm
         self.optimizer = _built(optimizer, learning_rate, epsilon)
         is_scaled = isinstance(self.optimizer, keras.optimizers.LossScaleOptimizer)
-        if not is_scaled and any("float16" in compute_dtypes(model) for model in models):
+        layers = [network for network in networks if isinstance(network, keras.Layer)]
+        if not is_scaled and any("float16" in compute_dtypes(layer) for layer in layers):
             self.optimizer = keras.optimizers.LossScaleOptimizer(self.optimizer)
-        self.optimizer.build(self._variables)
+        self.optimizer.build(self.variables)
+
+    def minimize(self, tape: tf.GradientTape, loss: tf.Tensor) -> None:
+        """Takes one step down a loss that the tape has recorded."""
+        self.apply(self.gradients(tape, loss))
 
     def gradients(self, tape: tf.GradientTape, loss: tf.Tensor) -> list[tf.Tensor]:
-        """Those of a loss, for `apply`."""
+        """The first half of `minimize`: the clipped gradient for each of `variables`."""
         scale = tf.convert_to_tensor(self.optimizer.scale_loss(1.0))
-        gradients: list[tf.Tensor] = tape.gradient(loss, self._variables, scale, "zero")
+        gradients: list[tf.Tensor] = tape.gradient(loss, self.variables, scale, "zero")
         if self._max_norm < math.inf:
             gradients, _ = tf.clip_by_global_norm(gradients, self._max_norm * scale)
         return gradients
 
     def apply(self, gradients: Sequence[tf.Tensor]) -> None:
-        """Takes a step."""
-        self.optimizer.apply(gradients, self._variables)
+        """The second half of `minimize`."""
+        self.optimizer.apply(gradients, self.variables)
 
 
 def _built(optimizer: Optimizer | None, rate: float, epsilon: float) -> keras.optimizers.Optimizer:
@@ -105,10 +96,24 @@ def penalty(model: keras.Layer) -> tf.Tensor:
     return tf.convert_to_tensor(sum((tf.cast(loss, tf.float32) for loss in model.losses), 0.0))
 
 
-def uses_xla(jit_compile: JitCompile, variables: Sequence[keras.Variable]) -> bool:
-    """`True` leaves out convolutions on a CPU, where XLA makes them several times slower."""
+def stacked_metrics(metrics: Mapping[str, tf.Tensor]) -> tf.Tensor:
+    """Scalar metrics as one float32 vector, which a compiled loop can add up."""
+    values = [tf.cast(value, tf.float32) for value in metrics.values()]
+    for name, value in zip(metrics, values, strict=True):
+        if value.shape != ():
+            raise ValueError(f"The metric {name!r} must be a scalar, got shape {value.shape}.")
+    return tf.stack(values) if values else tf.zeros(0)
+
+
+def check_jit_compile(jit_compile: JitCompile) -> None:
+    """Refuses all but a bool and "always"."""
     if jit_compile != "always":
         check_flags(jit_compile=jit_compile)
+
+
+def uses_xla(jit_compile: JitCompile, variables: Sequence[keras.Variable]) -> bool:
+    """`True` leaves out convolutions on a CPU, where XLA makes them several times slower."""
+    check_jit_compile(jit_compile)
     convolves = any(len(variable.shape) >= 4 for variable in variables)
     is_slower = convolves and not machine.uses_gpu()
     xla = jit_compile == "always" or (bool(jit_compile) and not is_slower)

@@ -6,8 +6,10 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from ...specs import ArraySpec, BoundedArraySpec
-from ...trajectories import StepType, Trajectory
+from ..specs import ArraySpec, BoundedArraySpec
+from ..trajectories import StepType, Trajectory
+
+__all__ = ["PixelNormalization", "RewardScaler", "RunningNormalization"]
 
 _CLIP = 10.0
 _EPSILON = 1e-8
@@ -45,7 +47,7 @@ class RunningNormalization(keras.layers.Layer):  # type: ignore[misc]
 
 
 class PixelNormalization(RunningNormalization):
-    """The same for each pixel of images `[B, ...]`. Values up to 255 are divided by that first."""
+    """Standardises each pixel of images `[B, ...]`. Values up to 255 are divided by 255 first."""
 
     def __init__(self, spec: ArraySpec) -> None:
         super().__init__(dtype="float32", autocast=False)
@@ -56,7 +58,7 @@ class PixelNormalization(RunningNormalization):
         return _standardized_images(images, self._scale, self.mean.value, self.variance.value)
 
     def update(self, images: tf.Tensor, mask: tf.Tensor) -> None:
-        """Pixels change slowly and are many, so it takes an even sample of the rows."""
+        """Merges in evenly spaced rows only, since pixels are many and change slowly."""
         stride = -(-images.shape[0] // _MOST_IMAGES)
         super().update(_pixels(images[::stride], self._scale), mask[::stride])
 
@@ -73,7 +75,7 @@ def _pixels(images: tf.Tensor, scale: int) -> tf.Tensor:
 def _standardized_images(
     images: tf.Tensor, scale: int, mean: tf.Tensor, variance: tf.Tensor
 ) -> tf.Tensor:
-    """XLA makes one pass over memory of these six."""
+    """Compiled, so that XLA fuses the six elementwise ops into one pass over memory."""
     standard = _standardized(_pixels(images, scale), mean, variance)
     return tf.reshape(standard, [-1, *images.shape[1:]])
 
@@ -82,14 +84,13 @@ class RewardScaler:
     """Divides rewards by the running standard deviation of the discounted return so far.
 
     Attributes:
-        variables: The statistics.
+        statistics: The layer to register as a normaliser.
     """
 
     def __init__(self, gamma: float) -> None:
         self._gamma = gamma
-        self._statistics = RunningNormalization(dtype="float32")
-        self._statistics.build((1,))
-        self.variables = self._statistics.variables
+        self.statistics = RunningNormalization(dtype="float32")
+        self.statistics.build((1,))
 
     def __call__(
         self, trajectory: Trajectory, mask: tf.Tensor, returns: tf.Tensor
@@ -106,10 +107,10 @@ class RewardScaler:
         """
         carry = tf.where(tf.equal(trajectory.step_type, StepType.MID), self._gamma, 0.0)
         so_far = tf.scan(
-            lambda before, now: now[0] * before + now[1],
+            lambda before, step: step[0] * before + step[1],
             (tf.transpose(carry), tf.transpose(trajectory.reward)),
             initializer=returns,
         )
-        self._statistics.update(tf.reshape(so_far, [-1, 1]), tf.reshape(tf.transpose(mask), [-1]))
-        scaled = trajectory.reward * tf.math.rsqrt(self._statistics.variance + _EPSILON)
+        self.statistics.update(tf.reshape(so_far, [-1, 1]), tf.reshape(tf.transpose(mask), [-1]))
+        scaled = trajectory.reward * tf.math.rsqrt(self.statistics.variance + _EPSILON)
         return tf.clip_by_value(scaled, -_CLIP, _CLIP), so_far[-1]

@@ -1,0 +1,68 @@
+"""Migrates the state of checkpoint formats 1 and 2, which has all variables in one list.
+
+The list holds the networks' weights, then the optimisers, then DQN's ε or PPO's reward statistics.
+Only the agent knows where each part ends, and a user's agent may keep this state anywhere within
+its own. So the migration runs when the agent is given the state, not when the file is read.
+"""
+
+from collections.abc import Iterable
+
+import keras
+
+from ...specs import Array, Nest
+from .named_variables import NamedVariables, unique
+from .variables import check_values, get_values
+
+
+def migrated(state: Nest, named: NamedVariables, generators: Iterable[str]) -> Nest:
+    """`state` in today's form, for an agent that was built as the one that saved it."""
+    if not _is_flat(state):
+        return state
+    rest = _variables_of(named, "optimizers", "other_variables", "normalizers")
+    variables = unique([*named.network_weights(), *rest])
+    check_values(variables, state["variables"], "The state")
+    seeds = _variables_of(named, "layer_seeds")
+    values = dict(zip(map(id, variables), state["variables"], strict=True))
+    values |= zip(map(id, seeds), [*state.get("seeds", ()), *get_values(seeds)], strict=False)
+    streams = dict.fromkeys(generators, state.get("generator"))
+    return state | _by_name(named, values) | {"generators": streams}
+
+
+def migrated_weights(state: Nest, named: NamedVariables) -> Nest:
+    """The networks and normalisers of `state`, whose optimisers may be of another kind."""
+    if not _is_flat(state):
+        return state
+    listed, weights = state["variables"], named.network_weights()
+    count = next(  # An optimiser starts with its count of steps, and then its learning rate.
+        (i for i in range(len(weights), len(listed)) if _is_count(listed[i])), len(listed)
+    )
+    check_values(weights, listed[:count], "The state")
+    values = dict(zip(map(id, weights), listed, strict=False))
+    rewards = named.registered["normalizers"].get("rewards", ())
+    if [value.shape for value in listed[-3:]] == [tuple(x.shape) for x in rewards]:
+        values |= zip(map(id, rewards), listed[-3:], strict=True)
+    return _by_name(named, values)
+
+
+def _is_flat(state: Nest) -> bool:
+    return "variables" in state and "networks" not in state
+
+
+def _is_count(value: Array) -> bool:
+    return not value.shape and value.dtype.kind == "i"
+
+
+def _variables_of(named: NamedVariables, *kinds: str) -> list[keras.Variable]:
+    return unique(x for kind in kinds for part in named.registered[kind].values() for x in part)
+
+
+def _by_name(named: NamedVariables, values: dict[int, Array]) -> Nest:
+    """The parts whose variables all have a value, by the variable's `id`."""
+    return {
+        kind: {
+            name: [values[id(x)] for x in variables]
+            for name, variables in parts.items()
+            if all(id(x) in values for x in variables)
+        }
+        for kind, parts in named.stored().items()
+    }

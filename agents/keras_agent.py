@@ -1,0 +1,237 @@
+"""The base of agents whose networks, optimisers and normalisers are registered by name."""
+
+import abc
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeVar
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from .._runtime.keras_backend import require_tensorflow_backend
+from .._runtime.randomness import get_generator_state, set_generator_state
+from .._runtime.registration import RemembersArguments
+from .._runtime.xla import compiled
+from ..policies._keras.layers import adaptable_layers, constants_of
+from ..policies.distributions import Distribution
+from ..policies.keras_policy import KerasPolicy
+from ..policies.py_policy import Splitter
+from ..specs import Nest, as_array_specs
+from ..trajectories import TimeStep, Unroll
+from ._parts import flat_state
+from ._parts.gradient_step import (
+    GradientStep,
+    JitCompile,
+    Optimizer,
+    penalty,
+    stacked_metrics,
+    uses_xla,
+)
+from ._parts.models import PolicyModel
+from ._parts.named_variables import NamedVariables, Network, weights_of
+from ._parts.own_copy import TargetNetwork
+from .schedules import Schedule
+from .settings import scheduled
+
+__all__ = ["GradientStep", "JitCompile", "KerasAgent", "Optimizer", "penalty", "stacked_metrics"]
+
+N = TypeVar("N", bound=Network)
+L = TypeVar("L", bound=keras.Layer)
+
+
+class KerasAgent(RemembersArguments, abc.ABC):
+    """An `Agent` that saves, restores and warm-starts whatever a subclass registers.
+
+    A subclass calls this constructor, registers its parts with the `add_` methods, and calls
+    `set_policy`. Its `train` calls `begin_update`, learns, and calls `end_update`.
+
+    Args:
+        time_step_spec: The environment's. The reward must be a scalar.
+        action_spec: The environment's.
+
+    Attributes:
+        observation_spec: That of `time_step_spec`, as `ArraySpec`s.
+        action_spec: As `ArraySpec`s.
+        policy: The greedy policy.
+        collect_policy: The policy that samples.
+        schedules: Each setting that follows the progress, as a function of that.
+        optional_parts: The networks and normalisers that `init_from` takes only if both agents
+            have them. All others must be in both.
+        training_arguments: The constructor's arguments that the greedy policy does not depend on.
+    """
+
+    optional_parts: tuple[str, ...] = ()
+    training_arguments: tuple[str, ...] = ("optimizer", "learning_rate")
+    policy: KerasPolicy
+    collect_policy: KerasPolicy
+
+    def __init__(self, time_step_spec: TimeStep, action_spec: Nest) -> None:
+        require_tensorflow_backend()
+        if getattr(reward_spec := time_step_spec.reward, "shape", None) != ():
+            algorithm = type(self).__name__.removesuffix("Agent")
+            raise ValueError(f"{algorithm} needs a scalar reward, got {reward_spec}.")
+        self.observation_spec = as_array_specs(time_step_spec.observation)
+        self.action_spec = as_array_specs(action_spec)
+        self.schedules: dict[str, Callable[[float], float]] = {}
+        self._specs = time_step_spec, action_spec
+        self._variables = NamedVariables()
+        self._rates: list[tuple[GradientStep, Callable[[float], float]]] = []
+        self._generators: dict[str, np.random.Generator] = {}
+        self._adaptable: list[keras.Layer] = []
+        self._compiled_with: list[bytes] | None = None
+
+    def add_network(self, name: str, network: N) -> N:
+        """Registers a built layer or model, or one learned variable, and returns it."""
+        self._variables.add_network(name, network)
+        if isinstance(network, keras.Layer):
+            self._adaptable += adaptable_layers(network)
+        return network
+
+    def add_target(self, name: str, network: keras.Layer) -> TargetNetwork:
+        """Registers and returns a copy of the network, which follows it by `polyak_update`."""
+        return self.add_network(name, TargetNetwork(network))
+
+    def add_normalizer(self, name: str, normalizer: L) -> L:
+        """Registers a layer of running statistics, and returns it. It may lie within a network."""
+        self._variables.add("normalizers", name, normalizer.weights)
+        return normalizer
+
+    def add_optimizer(
+        self,
+        name: str,
+        networks: Sequence[Network],
+        learning_rate: Schedule,
+        optimizer: Optimizer | None = None,
+        *,
+        epsilon: float = 1e-8,
+        max_norm: float = math.inf,
+    ) -> GradientStep:
+        """Registers an optimiser of these networks. `GradientStep` has the last three arguments."""
+        self._variables.require_registered(weights_of(networks), f"The optimiser {name!r}")
+        rate = scheduled("learning_rate", learning_rate)
+        step = GradientStep(networks, rate(0.0), optimizer, epsilon=epsilon, max_norm=max_norm)
+        self._variables.add("optimizers", name, step.optimizer.variables)
+        self.schedules[f"{name}_learning_rate" if self._rates else "learning_rate"] = rate
+        self._rates.append((step, rate))
+        return step
+
+    def add_variable(self, name: str, variable: keras.Variable) -> keras.Variable:
+        """Registers and returns a variable that starts afresh in a warm start, as a count does."""
+        self._variables.add("other_variables", name, [variable])
+        return variable
+
+    def add_generator(self, name: str, seed: int) -> np.random.Generator:
+        """Registers and returns a generator of random numbers."""
+        generator = self._generators[name] = np.random.default_rng(seed)
+        return generator
+
+    def set_policy(
+        self,
+        model: keras.Model,
+        seed: int,
+        *,
+        splitter: Splitter | None = None,
+        exploration: Distribution | None = None,
+    ) -> None:
+        """Makes `policy` and `collect_policy`.
+
+        Args:
+            model: What both run, as `KerasPolicy` describes. Its weights must be registered.
+            seed: Fixes the collecting policy's samples.
+            splitter: Finds the action mask in an observation.
+            exploration: The collecting policy's distribution, if not that of the action spec.
+        """
+        self.policy, self.collect_policy = (
+            KerasPolicy(
+                *self._specs,
+                model,
+                greedy=greedy,
+                seed=seed,
+                observation_and_action_constraint_splitter=splitter,
+                policy_state_spec=model.state_spec if isinstance(model, PolicyModel) else None,
+                distribution=None if greedy else exploration,
+            )
+            for greedy in (True, False)
+        )
+        self.collect_policy.may_adapt = False  # `begin_update` refuses that.
+        self._variables.require_registered(model.weights, "The policy")
+        if exploration is not None:
+            self._variables.add("other_variables", "exploration", exploration.variables)
+
+    def check_loss(self, tape: tf.GradientTape, loss: tf.Tensor) -> None:
+        """Refuses a loss that is no scalar, or whose gradient reaches unregistered weights."""
+        stacked_metrics({"loss": loss})
+        known = {id(weight.value) for weight in self._variables.network_weights()}
+        others = [variable for variable in tape.watched_variables() if id(variable) not in known]
+        gradients = tape.gradient(loss, others) if others else []
+        for variable, gradient in zip(others, gradients, strict=True):
+            if gradient is not None:
+                raise ValueError(
+                    f"The loss depends on the weight {variable.name}, which would be neither "
+                    "trained nor saved. Make the loss a Keras layer that holds it. If it should "
+                    "stay as it is, freeze it or use tf.stop_gradient."
+                )
+
+    def compile(
+        self, update: Callable[..., Any], jit_compile: JitCompile = True
+    ) -> Callable[..., Any]:
+        """`update` as one graph, without AutoGraph. Call this once the networks are registered.
+
+        `jit_compile=True` uses XLA unless a network has convolutions on a CPU; "always" does too.
+        """
+        return compiled(update, xla=uses_xla(jit_compile, self._variables.network_weights()))
+
+    @abc.abstractmethod
+    def train(self, unroll: Unroll, progress: float = 0.0) -> Mapping[str, float]:
+        """Learns from a `[B, T]` unroll of `collect_policy`, and returns metrics to log."""
+
+    def begin_update(self, progress: float) -> None:
+        """Sets each optimiser's learning rate for this progress."""
+        constants = constants_of(self._adaptable)  # Compiling makes these part of the graph.
+        if self._compiled_with not in (None, constants):
+            raise ValueError(
+                "A Normalization layer's statistics have changed since the first update. Call "
+                "adapt or set_state before training, or build the agent anew."
+            )
+        self._compiled_with = constants
+        for step, rate in self._rates:
+            step.optimizer.learning_rate = rate(progress)
+
+    def end_update(self) -> None:
+        """Has both policies act on the new weights, even in the middle of a driver's run."""
+        self.policy.mark_stale()
+        self.collect_policy.mark_stale()
+
+    def get_state(self) -> Nest:
+        """All that training changes, as a dict.
+
+        "networks", "normalizers", "optimizers", "other_variables" and "layer_seeds" are each a dict
+        from a part's name to a list of arrays. "generators" and "collect_policy" hold the random
+        streams.
+        """
+        return self._variables.get_state() | {
+            "generators": {name: get_generator_state(x) for name, x in self._generators.items()},
+            "collect_policy": self.collect_policy.get_state(),
+        }
+
+    def set_state(self, state: Nest) -> None:
+        """Continues from a result of `get_state`. If its variables do not fit, nothing changes."""
+        state = flat_state.migrated(state, self._variables, self._generators)
+        self._variables.set_state(state)
+        for name, generator in self._generators.items():
+            set_generator_state(generator, state["generators"][name])
+        self.collect_policy.set_state(state["collect_policy"])
+        self._after_assigning()
+
+    def init_from(self, state: Nest) -> None:
+        """Takes the networks and normalisers of a `get_state`. All else stays as it is."""
+        state = flat_state.migrated_weights(state, self._variables)
+        self._variables.set_state(state, ("networks", "normalizers"), self.optional_parts)
+        self._after_assigning()
+
+    def _after_assigning(self) -> None:
+        for layer in self._adaptable:
+            layer.finalize_state()  # A Normalization layer computes with copies of its weights.
+        self.collect_policy.refresh()
+        self.policy.refresh()
