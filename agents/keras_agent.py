@@ -13,7 +13,7 @@ from .._runtime.keras_backend import require_tensorflow_backend
 from .._runtime.randomness import get_generator_state, set_generator_state
 from .._runtime.registration import RemembersArguments
 from .._runtime.xla import compiled
-from ..policies._keras.layers import adaptable_layers, constants_of
+from ..policies._keras.layers import Substitution, adaptable_layers, constants_of
 from ..policies.distributions import Distribution
 from ..policies.keras_policy import KerasPolicy
 from ..policies.py_policy import Splitter
@@ -159,19 +159,15 @@ class KerasAgent(RemembersArguments, abc.ABC):
         if exploration is not None:
             self._variables.add("other_variables", "exploration", exploration.variables)
 
-    def check_loss(self, tape: tf.GradientTape, loss: tf.Tensor) -> None:
-        """Refuses a loss that is no scalar, or whose gradient reaches unregistered weights."""
-        stacked_metrics({"loss": loss})
-        known = {id(weight.value) for weight in self._variables.network_weights()}
-        others = [variable for variable in tape.watched_variables() if id(variable) not in known]
-        gradients = tape.gradient(loss, others) if others else []
-        for variable, gradient in zip(others, gradients, strict=True):
-            if gradient is not None:
-                raise ValueError(
-                    f"The loss depends on the weight {variable.name}, which would be neither "
-                    "trained nor saved. Make the loss a Keras layer that holds it. If it should "
-                    "stay as it is, freeze it or use tf.stop_gradient."
-                )
+    def check_loss(self, compute_loss: Callable[[], tf.Tensor]) -> None:
+        """Refuses a loss whose gradient reaches trainable weights that are not registered."""
+        with tf.GradientTape() as tape, Substitution() as scope:
+            loss = compute_loss()
+        read = [variable for variable in scope.read.values() if variable.trainable]
+        gradients = tape.gradient(loss, [variable.value for variable in read])
+        reached = [x for x, gradient in zip(read, gradients, strict=True) if gradient is not None]
+        advice = "Make the loss a Keras layer that holds it, or freeze it."
+        self._variables.require_registered(reached, "The loss", advice)
 
     def compile(
         self, update: Callable[..., Any], jit_compile: JitCompile = True

@@ -1,5 +1,6 @@
 """Proximal policy optimisation (Schulman et al., 2017)."""
 
+import functools
 import inspect
 import warnings
 from typing import NamedTuple
@@ -177,12 +178,14 @@ class PPOAgent(KerasAgent):
                 stacklevel=3,
             )
 
-        with tf.GradientTape() as tape:  # This builds the loss's weights, if it has any.
-            metrics = self._losses(self._example(), tf.zeros(2), training=False)[0]
+        # A first call on an example builds the loss's weights, if it has any.
+        trial = functools.partial(self._losses, self._example(), tf.zeros(2), training=False)
+        stacked_metrics(metrics := trial()[0])  # This refuses a metric that is no scalar.
         self._metric_names = list(metrics)
         if isinstance(loss, keras.Layer):
             networks.append(self.add_network("loss", loss))
-        self.check_loss(tape, metrics["loss"])
+        if loss is not ppo_loss:
+            self.check_loss(lambda: trial()[0]["loss"])
         self._step = self.add_optimizer(
             "all",
             networks,

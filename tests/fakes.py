@@ -7,6 +7,7 @@ from drivetrain.drivers.py_driver import PyDriver
 from drivetrain.environments.batched_py_environment import BatchedPyEnvironment
 from drivetrain.environments.py_environment import PyEnvironment
 from drivetrain.policies.py_policy import PyPolicy
+from drivetrain.specs import nest
 from drivetrain.specs.array_spec import ArraySpec, BoundedArraySpec
 from drivetrain.trajectories import time_step as ts
 from drivetrain.trajectories.policy_step import PolicyStep
@@ -162,3 +163,9 @@ def assert_same(actual, expected):
             assert_same(*pair)
     else:
         np.testing.assert_array_equal(np.asarray(actual), np.asarray(expected), strict=True)
+
+
+def variables_of(agent):
+    """The arrays of a Keras agent's networks, normalisers and optimisers."""
+    state = agent.get_state()
+    return nest.flatten([state[kind] for kind in ("networks", "normalizers", "optimizers")])

@@ -60,7 +60,8 @@ class GradientStep:
     def gradients(self, tape: tf.GradientTape, loss: tf.Tensor) -> list[tf.Tensor]:
         """The first half of `minimize`: the clipped gradient for each of `variables`."""
         scale = tf.convert_to_tensor(self.optimizer.scale_loss(1.0))
-        gradients: list[tf.Tensor] = tape.gradient(loss, self.variables, scale, "zero")
+        sources = [variable.value for variable in self.variables]
+        gradients: list[tf.Tensor] = tape.gradient(loss, sources, scale, "zero")
         if self._max_norm < math.inf:
             gradients, _ = tf.clip_by_global_norm(gradients, self._max_norm * scale)
         return gradients

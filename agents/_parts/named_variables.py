@@ -15,6 +15,7 @@ Network: TypeAlias = keras.Layer | keras.Variable
 
 # A variable that several parts hold is stored with the first of them, in this order of kinds.
 KINDS = "normalizers", "networks", "optimizers", "other_variables", "layer_seeds"
+_REGISTER = "Register its network with add_network first."
 
 
 class NamedVariables:
@@ -48,14 +49,15 @@ class NamedVariables:
         """The weights of all networks, each once, with those of any normalisers within them."""
         return unique(x for weights in self.registered["networks"].values() for x in weights)
 
-    def require_registered(self, weights: Iterable[keras.Variable], user: str) -> None:
+    def require_registered(
+        self, weights: Iterable[keras.Variable], user: str, advice: str = _REGISTER
+    ) -> None:
         """Refuses weights that a checkpoint would lose."""
         known = {id(x) for parts in self.registered.values() for y in parts.values() for x in y}
         for weight in weights:
             if id(weight) not in known:
                 raise ValueError(
-                    f"{user} has the weight {weight.path}, which would not be saved. Register its "
-                    "network with add_network first."
+                    f"{user} has the weight {weight.path}, which the agent does not hold. {advice}"
                 )
 
     def stored(self) -> dict[str, dict[str, list[keras.Variable]]]:

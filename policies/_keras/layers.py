@@ -13,11 +13,17 @@ class Substitution(keras.StatelessScope):  # type: ignore[misc]
 
     Attributes:
         updates: Each assigned variable with its new value, by the variable's `id`.
+        read: Each variable that was read, by its `id`.
     """
 
     def __init__(self, values: Iterable[tuple[keras.Variable, Any]] = ()) -> None:
         super().__init__(list(values), collect_losses=True)
         self.updates: dict[int, tuple[keras.Variable, tf.Tensor]] = {}
+        self.read: dict[int, keras.Variable] = {}
+
+    def get_current_value(self, variable: keras.Variable) -> Any:
+        self.read[id(variable)] = variable
+        return super().get_current_value(variable)
 
     def add_update(self, update: tuple[keras.Variable, tf.Tensor]) -> None:
         super().add_update(update)

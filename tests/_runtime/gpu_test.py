@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from drivetrain._runtime import machine, tf_randomness
 from drivetrain._runtime.exactness import InexactWarning
-from drivetrain.agents._parts.descent import uses_xla
+from drivetrain.agents._parts.gradient_step import uses_xla
 from drivetrain.drivers._ray.actor import ActorSetup, RayActor
 from drivetrain.environments._workers.process_setup import ProcessSetup
 from tests.fakes import batch_lasting

@@ -22,14 +22,14 @@ from drivetrain import (
     SACAgent,
     evaluate,
 )
-from drivetrain.agents._parts.descent import uses_xla
-from drivetrain.agents._parts.encoding import encoding_for
 from drivetrain.agents._parts.fused_adam import FusedAdam
+from drivetrain.agents._parts.gradient_step import uses_xla
 from drivetrain.agents._parts.own_copy import OwnCopy
+from drivetrain.agents.networks import encoding_for
 from drivetrain.specs import nest
 from drivetrain.trajectories.time_step import time_step_spec
 from tests.agents.pixels import lamps, learn, small_cnn
-from tests.fakes import assert_same, unroll
+from tests.fakes import assert_same, unroll, variables_of
 
 TORSO = Mlp((8,), "relu")
 OFF_POLICY = {"batch_size": 32, "gradient_steps": 8, "learning_starts": 32, "replay_capacity": 999}
@@ -89,7 +89,7 @@ PICTURE = np.random.default_rng(0).integers(0, 2, (2, 9, 10, 3))  # [K, H, W, C]
 )
 def test_every_layout_and_dtype_of_an_image_gives_the_same_features(array, dtype, top):
     def features(image, spec):
-        return encoding_for(spec, small_cnn(), False, 0)([np.asarray(image[None], spec.dtype)])
+        return encoding_for(spec, small_cnn(), 0)([np.asarray(image[None], spec.dtype)])
 
     plain = PICTURE.transpose(1, 2, 0, 3).reshape(9, 10, 6)
     expected = features(plain, ArraySpec(plain.shape, np.float32))
@@ -187,7 +187,7 @@ def test_a_copy_has_its_own_weights_statistics_and_penalty():
 
 def test_an_unshared_encoder_doubles_its_weights_only():
     shared, apart = (build("ppo", share_encoder=flag)[1] for flag in (True, False))
-    counts = [len(agent.get_state()["variables"]) for agent in (shared, apart)]
+    counts = [len(variables_of(agent)) for agent in (shared, apart)]
     assert counts[1] - counts[0] == 4 * 3  # Two layers' kernels and biases, with Adam's moments.
 
 
@@ -281,7 +281,7 @@ def test_the_fused_adam_takes_keras_s_steps_with_its_variables():
 
 def test_an_encoder_sees_each_pixel_standardised():
     env = lamps()
-    seen = encoding_for(env.observation_spec(), lambda x: x["image"], False, 0, True)
+    seen = encoding_for(env.observation_spec(), lambda x: x["image"], 0, normalize_images=True)
     images = np.zeros((4, 8, 8, 1), np.uint8) + np.uint8(87)
     images[:, 0, 0, 0] = 0, 0, 255, 200
     leaves = [keras.ops.array(images), keras.ops.zeros((4, 2))]
@@ -300,15 +300,15 @@ def test_normalize_images_scales_floats_by_their_spec_and_leaves_ids_alone():
     }
     leaves = [keras.ops.array(np.full((1, 2, 2), 51, x)) for x in (np.int32, np.float32)]
     for name, expected in ("ids", 51), ("image", 0.2):
-        seen = encoding_for(spec, operator.itemgetter(name), False, 0, True)
+        seen = encoding_for(spec, operator.itemgetter(name), 0, normalize_images=True)
         np.testing.assert_allclose(seen(leaves), np.full((1, 4), expected), rtol=1e-5)
 
 
 def test_ppo_reuses_features_only_where_steps_follow_each_other():
     env, agent = build("ppo", share_encoder=False)
     chained = unroll(env, agent.collect_policy, 6)
-    rows, encode, encoded = env.batch_size, agent._encode, []
-    agent._encode = lambda seen: encoded.append(len(seen["image"])) or encode(seen)
+    rows, encode, encoded = env.batch_size, agent._actor_critic._encode, []
+    agent._actor_critic._encode = lambda seen: encoded.append(len(seen["image"])) or encode(seen)
     skipping = nest.map_structure(lambda x: x[:, ::2], chained)
     for steps, counts in (chained, [6 * rows, rows]), (skipping, [3 * rows, 3 * rows]):
         encoded.clear()
@@ -316,6 +316,6 @@ def test_ppo_reuses_features_only_where_steps_follow_each_other():
         following = nest.map_structure(
             lambda x: keras.ops.reshape(x, (-1, *x.shape[2:])), steps.next_time_step.observation
         )
-        _, features = agent._features(steps)
+        _, features = agent._actor_critic._features(steps)
         np.testing.assert_allclose(features, encode(following), atol=1e-5)
         assert encoded == counts

@@ -1,7 +1,7 @@
 import numpy as np
 import tensorflow as tf
 
-from drivetrain.agents._parts.normalization import RewardScaler, RunningNormalization
+from drivetrain.agents.normalization import RewardScaler, RunningNormalization
 from drivetrain.trajectories.trajectory import Trajectory
 
 

@@ -87,12 +87,12 @@ def test_like_agents_run_one_compiled_update_on_their_own_weights(monkeypatch):
         return agent
 
     first = trained(0)
-    state = first.get_state()["variables"]
+    state = fakes.variables_of(first)
     other, same = trained(1), trained(0)
     assert called == [called[0]] * 3
-    fakes.assert_same(first.get_state()["variables"], state)
-    fakes.assert_same(same.get_state()["variables"], state)
-    assert not np.array_equal(other.get_state()["variables"][0], state[0])
+    fakes.assert_same(fakes.variables_of(first), state)
+    fakes.assert_same(fakes.variables_of(same), state)
+    assert not np.array_equal(fakes.variables_of(other)[0], state[0])
 
     references = [weakref.ref(part) for part in (first, first.replay, other, other.replay)]
     del first, other

@@ -42,6 +42,10 @@ class Lamps(PyEnvironment):
         return ts.termination(self._seen, float(said == self._side))
 
 
+def steered_lamps():
+    return Lamps(continuous=True)
+
+
 def lamps(rows=8, **settings):
     return BatchedPyEnvironment([Lamps(row, **settings) for row in range(rows)])
 

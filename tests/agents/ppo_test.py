@@ -12,6 +12,7 @@ from drivetrain.policies.action_masks import MaskFromKey
 from drivetrain.specs import nest
 from drivetrain.specs.array_spec import ArraySpec, BoundedArraySpec
 from drivetrain.trajectories import time_step as ts
+from tests import fakes
 
 
 def build(env, **settings):
@@ -24,7 +25,7 @@ def collect(env, agent, length):
 
 
 def weights(agent):
-    return np.concatenate([np.ravel(value) for value in agent.get_state()["variables"]])
+    return np.concatenate([np.ravel(value) for value in fakes.variables_of(agent)])
 
 
 def cartpole(**arguments):

@@ -15,7 +15,7 @@ from drivetrain.jobs.compiled_collector import CompiledCollector
 from drivetrain.jobs.errors import JobError
 from drivetrain.jobs.train import train
 from drivetrain.specs import nest
-from tests.fakes import assert_same
+from tests.fakes import assert_same, variables_of
 
 LOAD = functools.partial(load_batch, "CartPole-v1", (), 0, "collect")
 
@@ -41,7 +41,7 @@ def test_state_continues_exactly(suite):
     other_agent.set_state(agent.get_state())
     other.set_state(one.get_state())
     assert_same(other.advance(0.5), one.advance(0.5))
-    assert_same(other_agent.get_state()["variables"], agent.get_state()["variables"])
+    assert_same(variables_of(other_agent), variables_of(agent))
 
 
 def test_it_learns_as_train_does_and_observers_see_the_steps():
@@ -51,7 +51,7 @@ def test_it_learns_as_train_does_and_observers_see_the_steps():
     unroll, metrics = collector.advance(0)
     assert_same(nest.stack(seen, axis=1), unroll.trajectory)
     assert metrics == pytest.approx(apart.train(unroll, 0), abs=1e-5)
-    for pair in zip(agent.get_state()["variables"], apart.get_state()["variables"], strict=True):
+    for pair in zip(variables_of(agent), variables_of(apart), strict=True):
         np.testing.assert_allclose(*pair, atol=1e-5)
 
 

@@ -15,7 +15,6 @@ import pytest
 from benchmarks import kills
 from drivetrain import DQNAgent, PolicyStep, PyCollector, load_run, train
 from drivetrain.jobs._commands import cli
-from drivetrain.jobs._loop.held_agent import _merged
 from drivetrain.jobs._loop.stop_signals import Stopped
 from drivetrain.jobs._run_folder.run_folder import read_log
 from drivetrain.jobs.errors import JobError
@@ -237,14 +236,16 @@ def test_draws_that_begin_late_are_noticed_at_once(tmp_path):
         job(tmp_path, Late)
 
 
-def test_what_acting_and_training_change_is_merged():
-    before = {"q": {0: 1, 1: 1, 2: 1}, "streams": (0, 0), "both": 0}
-    acted = {"q": {0: 1, 1: 1, 3: 0, 4: 0}, "streams": (7, 0), "both": 1}
-    learned = {"q": {0: 5, 1: 1, 2: 1, 3: 6}, "streams": (0, 8), "both": 2}
-    with pytest.raises(JobError, match=r"change the agent's state\['both'\]"):
-        _merged(before, acted, learned, "state")
-    merged = _merged(before, acted, learned | {"both": 0}, "state")
-    assert merged == {"q": {0: 5, 1: 1, 3: 6, 4: 0}, "streams": (7, 8), "both": 1}
+def test_a_part_that_both_acting_and_training_change_stops_the_job(tmp_path):
+    class Nested(Digest):
+        def get_state(self):
+            return {"all": super().get_state()}
+
+        def set_state(self, state):
+            super().set_state(state["all"])
+
+    with pytest.raises(JobError, match="acting and training change the part 'all'"):
+        job(tmp_path, Nested, env="Pendulum-v1")
 
 
 def test_a_model_instance_and_actions_taken_in_train_leave_the_run_repeatable(tmp_path):

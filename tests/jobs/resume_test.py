@@ -110,7 +110,7 @@ def test_more_steps_extend_an_annealed_run_only_with_a_later_end(whole, copy, ca
     assert train(copy, *LONGER) == 0
     assert kills.read_log(copy)[: len(kills.read_log(whole))] == kills.read_log(whole)
     assert json.loads((copy / "result.json").read_text())["env_steps"] >= 600
-    old, new = (checkpoints.load_newest(x)["agent"]["variables"][3] for x in (whole, copy))
+    old, new = (checkpoints.load_newest(x)["agent"]["networks"]["actor"][0] for x in (whole, copy))
     assert (old != new).any()
 
 

@@ -31,6 +31,7 @@ from drivetrain.jobs._loop.stop_signals import Stopped
 from drivetrain.jobs._run_folder import checkpoints
 from drivetrain.jobs.errors import JobError
 from drivetrain.jobs.runs import load_run as load_untrusted
+from drivetrain.specs import nest
 from tests import own_environments as own
 from tests.jobs.scripted import Paid, Scripted
 
@@ -266,11 +267,11 @@ def test_init_from_takes_weights_and_normalisers_and_no_optimiser(ppo_run, tmp_p
     settings = SMALL | {"agent": partial(agent, optimizer="sgd"), "init_from": first}
     settings |= {"env": own.normalized_pendulum, "schedule_steps": 100, "seed": 1}
     train(tmp_path / "new", steps=10, **settings)
-    before = checkpoints.load(first, "latest")["agent"]["variables"]
-    start = checkpoints.load(tmp_path / "new", 0)["agent"]["variables"]
-    weights = len(start) - 5  # SGD has two variables, and the reward's scaler three.
-    assert all(map(np.array_equal, before[:weights] + before[-3:], start[:weights] + start[-3:]))
-    assert start[weights] == 0 < before[weights]
+    before = checkpoints.load(first, "latest")["agent"]
+    start = checkpoints.load(tmp_path / "new", 0)["agent"]
+    assert set(start["normalizers"]) == {"observations", "rewards"}
+    assert all(nest.equal(before[kind], start[kind]) for kind in ("networks", "normalizers"))
+    assert start["optimizers"]["all"][0] == 0 < before["optimizers"]["all"][0]
 
     def count(folder, checkpoint):
         with load_run(folder, checkpoint).make_env() as env:
@@ -288,10 +289,10 @@ def test_a_released_run_loads_and_gives_its_weights(name, kind):
     with run.make_env() as env:
         time_step = env.reset()
     state, action = run.agent.get_state(), run.policy.action(time_step).action
-    run.agent.init_from(state | {"variables": [x * 0 for x in state["variables"]]})
-    after = run.agent.get_state()["variables"]
-    assert not after[0].any()
-    assert np.array_equal(after[-1], state["variables"][-1])
+    run.agent.init_from(nest.map_structure(np.zeros_like, state))
+    after = run.agent.get_state()
+    assert not any(x.any() for x in nest.flatten(after["networks"]))
+    assert all(nest.equal(after[kind], state[kind]) for kind in ("optimizers", "other_variables"))
     run.agent.init_from(state)
     assert run.policy.action(time_step).action == action
 

@@ -16,6 +16,7 @@ from drivetrain.specs.array_spec import (
 )
 from drivetrain.specs.conform import SpecError
 from drivetrain.trajectories import time_step as ts
+from tests import fakes
 
 VECTOR = ts.time_step_spec(ArraySpec((3,), np.float32))
 THREE_WAYS = BoundedArraySpec((), np.int64, 0, 2)
@@ -140,21 +141,6 @@ def test_masked_actions_are_never_taken(backend):
     assert np.isfinite(policy.action(time_step).info["log_probability"]).all()
 
 
-@both_backends
-def test_weights_are_a_snapshot_that_drivers_renew(backend):
-    env = suite_gymnasium.load("CartPole-v1", seed=0)
-    model = constant([1.0, 0.0])
-    policy = KerasPolicy(
-        env.time_step_spec(), env.action_spec(), model, greedy=True, backend=backend
-    )
-    time_step = env.reset()
-    assert policy.action(time_step).action == 0
-    model.weights[1].assign([0.0, 1.0])
-    assert policy.action(time_step).action == 0
-    unroll, _, _ = PyDriver(env, policy, []).unroll(time_step, (), 3)
-    assert unroll.trajectory.action.tolist() == [[1, 1, 1]]
-
-
 def test_state_continues_the_random_stream():
     original, restored = (
         KerasPolicy(VECTOR, THREE_WAYS, constant([0.0] * 3), seed=seed) for seed in (0, 1)
@@ -245,3 +231,27 @@ def test_the_log_probability_holds_where_tanh_saturates(backend):
     assert (step.action, step.info["unsquashed_action"]) == pytest.approx((1, 12))
     expected = 2 - np.log(2 * np.pi) / 2 + 2 * np.log(np.cosh(12))
     assert step.info["log_probability"] == pytest.approx(expected, abs=1e-4)
+
+
+@both_backends
+def test_it_follows_its_model_with_no_refresh_but_holds_still_within_a_run(backend):
+    env = suite_gymnasium.load("CartPole-v1", seed=0)
+    model = keras.Sequential([keras.Input((4,)), keras.layers.Dense(2)])
+    policy = KerasPolicy(
+        env.time_step_spec(), env.action_spec(), model, greedy=True, backend=backend
+    )
+
+    def prefer(action):
+        model.set_weights([np.zeros((4, 2)), np.eye(2)[action]])
+
+    for action in 0, 1, 0:
+        prefer(action)
+        assert policy.action(env.reset()).action == action
+
+    # This policy does not pass a driver's `refresh` on.
+    outer = fakes.FunctionPolicy(policy.action)
+    for action in 1, 0:
+        prefer(action)
+        unroll = fakes.unroll(env, outer, 3, [lambda _, other=1 - action: prefer(other)])
+        assert unroll.trajectory.action.tolist() == [[action] * 3]
+        assert policy.action(env.reset()).action == 1 - action

@@ -14,6 +14,7 @@ from drivetrain.jobs._commands import cli
 from drivetrain.jobs._run_folder import checkpoints
 from drivetrain.recordings.audit import audit
 from drivetrain.recordings.recording import Recording
+from drivetrain.specs import nest
 
 RUNS = sorted(Path(__file__).parent.glob("runs_*/*"))
 
@@ -58,8 +59,8 @@ def test_it_is_restored_whole_and_extends(folder, capsys):
     assert log[: len(done)] == done
     assert log[-1]["env_steps"] >= 200
     assert log[-1]["episodes"] >= done[-1]["episodes"]
-    before, after = (x["agent"]["variables"] for x in (stored, checkpoints.load_newest(folder)))
-    assert not all(map(np.array_equal, before, after))
+    weights = nest.flatten(checkpoints.load_newest(folder)["agent"]["networks"])
+    assert not all(any(np.array_equal(x, y) for y in stored["agent"]["variables"]) for x in weights)
     if (folder / "recording").exists():
         recording = Recording(folder / "recording")
         assert recording.num_steps == log[-1]["env_steps"]
