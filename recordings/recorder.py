@@ -151,12 +151,16 @@ class Recorder(Closeable):
         self._unflushed = 0
 
     def metrics(self) -> dict[str, int]:
-        """Flushes, and gives the episodes, steps and bytes written."""
+        """Flushes, and gives the episodes and steps that a `close` now would leave on disk.
+
+        The bytes are those written so far, without the episodes in progress.
+        """
         self.flush()
         written = self._writer.committed
+        lengths = self._cutter.lengths_in_progress() if self._writer.is_open else []
         return {
-            "recorded_episodes": written.num_episodes,
-            "recorded_steps": written.num_steps,
+            "recorded_episodes": written.num_episodes + len(lengths),
+            "recorded_steps": written.num_steps + sum(lengths),
             "recorded_bytes": sum(shard.bytes for shard in written.shards),
         }
 

@@ -103,6 +103,10 @@ class EpisodeCutter:
         """With `keep_partial`, the unfinished episodes as far as they go, by row. It keeps them."""
         return (self._episode(row, self._reached[row]) for row in sorted(self._reached))
 
+    def lengths_in_progress(self) -> list[int]:
+        """The steps of each episode that `in_progress` would give."""
+        return [self._unfinished[row].length for row in sorted(self._reached)]
+
     def _episode(self, row: int, reached: list[Array]) -> Episode:
         final = nest.copy(self._observation_structure.unflatten([leaf[0] for leaf in reached]))
         return Episode(row, self._join(self._unfinished[row]), final)
