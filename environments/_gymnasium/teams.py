@@ -35,7 +35,8 @@ def pays_each_agent(spare: gymnasium.Env[Any, Any]) -> bool:
         with OwnGlobalGenerators(0):
             spare.reset(seed=0)
             reward: Any = spare.step(actions.sample())[1]
-        return len(reward) == len(actions) and np.ndim(reward) > 0
+        # A wrong number of rewards counts too: the game's adapter then says how many it needs.
+        return np.ndim(reward) > 0 and (len(reward) > 1 or len(actions) == 1)
     except Exception:
         return False
 
