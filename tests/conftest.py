@@ -13,3 +13,8 @@ def _no_gin_bindings():
     """Keeps one test's bindings from reaching the next."""
     yield
     gin.clear_config()
+
+
+def pytest_collection_modifyitems(items):
+    """Ray's tests need the most time and memory, so they start while the processes are small."""
+    items.sort(key=lambda item: item.path.name != "ray_test.py")
