@@ -256,6 +256,10 @@ pytest_test(
 pytest_test(
     name = "agents_test",
     srcs = glob(["tests/agents/**/*_test.py"]),
+    data = glob([
+        "benchmarks/*.py",
+        "examples/td3/*",
+    ]),
 )
 
 pytest_test(
@@ -323,6 +327,7 @@ pytest_test(
     srcs = glob(["tests/released/**/*_test.py"]),
     data = glob([
         "benchmarks/*.py",
+        "tests/released/agents_*.zip",
         "tests/released/environments_*.py",
         "tests/released/metrics_8e8ff2e/*",
         "tests/released/runs_*/**",
