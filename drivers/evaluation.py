@@ -40,6 +40,13 @@ def evaluate(env: PyEnvironment, policy: PyPolicy, num_episodes: int) -> Evaluat
     Where rows are the agents of games, it plays so many whole games. A game's return is the mean of
     its agents' returns, and its length the steps until the last has left.
     """
+    return play_episodes(env, policy, num_episodes)[0]
+
+
+def play_episodes(
+    env: PyEnvironment, policy: PyPolicy, num_episodes: int
+) -> tuple[Evaluation, Array]:
+    """The result of `evaluate`, and a mask of the episodes that were truncated."""
     num_episodes = checked_count("num_episodes", num_episodes, maximum=MAX_COUNT)
     env = as_py_environment(env)
     rows = agent_rows_in(env)
@@ -63,25 +70,24 @@ class _Quotas:
     def __init__(self, num_episodes: int, env: PyEnvironment) -> None:
         self.missing, rows = num_episodes, (env.batch_size if env.batched else None) or 1
         self._quotas = quotas_for(num_episodes, rows)
-        self._episodes: list[list[tuple[Any, Any]]] = [[] for _ in range(rows)]
+        self._episodes: list[list[tuple[Any, Any, bool]]] = [[] for _ in range(rows)]
         self._returns, self._lengths = EpisodeTotals(), EpisodeTotals()
 
     def __call__(self, trajectory: Trajectory) -> None:
         returns = self._returns.add(trajectory, trajectory.reward)
         lengths = self._lengths.add(trajectory, np.float32(1))
         for (row, total), (_, length) in zip(returns, lengths, strict=True):
-            self._keep(row, total, length)
+            self._keep(row, total, length, trajectory.discount)
 
-    def _keep(self, row: int, total: Any, length: Any) -> None:
+    def _keep(self, row: int, total: Any, length: Any, discounts: Array) -> None:
         if len(self._episodes[row]) < self._quotas[row]:
-            self._episodes[row].append((total, length))
+            self._episodes[row].append((total, length, bool(np.ravel(discounts)[row])))
             self.missing -= 1
 
-    def result(self) -> Evaluation:
-        returns, lengths = zip(*(e for row in self._episodes for e in row), strict=True)
-        return Evaluation(
-            self._returns.unflatten(np.array(returns), (len(returns),)), np.array(lengths, np.int64)
-        )
+    def result(self) -> tuple[Evaluation, Array]:
+        returns, lengths, truncated = zip(*(e for row in self._episodes for e in row), strict=True)
+        returns = self._returns.unflatten(np.array(returns), (len(returns),))
+        return Evaluation(returns, np.array(lengths, np.int64)), np.array(truncated)
 
 
 class _GameQuotas(_Quotas):
@@ -99,5 +105,6 @@ class _GameQuotas(_Quotas):
         games = self._games.current_time_step()
         self._steps = (self._steps + 1) * ~games.is_first()
         for game in np.flatnonzero(games.is_last()).tolist():
-            self._keep(game, np.mean(self._finished[game], axis=0), self._steps[game])
+            total = np.mean(self._finished[game], axis=0)
+            self._keep(game, total, self._steps[game], games.discount)
             self._finished[game].clear()

@@ -27,7 +27,7 @@ from ._loop.first_weights import FirstWeights
 from ._loop.job import Job
 from ._loop.job_batches import JobLoader, Wrapper
 from ._loop.job_callbacks import Callback, JobCallbacks
-from ._loop.job_observers import JobObservers, Source, resolve
+from ._loop.job_observers import JobObservers, Source, refuse_return_metrics, resolve
 from ._loop.plan import Plan
 from ._loop.stop_signals import Stopped
 from ._loop.trainer import Trainer
@@ -140,7 +140,8 @@ def _run(
 ) -> dict[str, Any]:
     """Builds the parts, so that a mistake shows before any file is made, and then runs the job."""
     title, callbacks = title_of(config.env), JobCallbacks(config.callbacks)
-    observers = [resolve(some) for some in config.with_role(Role.WATCHES)]
+    named = config.observers, config.transition_observers, config.info_observers
+    observers = [resolve(some) for some in named]
     env_seed, agent_seed, global_seed, observer_seed = spawn_seeds(config.seed, 4)
     is_new = not checkpoints.exist(path)
     first = FirstWeights(config.init_from) if is_new and config.init_from is not None else None
@@ -153,6 +154,8 @@ def _run(
     examined, graph_draws = load.examine(), tf_randomness.GraphDraws()
     if fault := examined.get("fault") or (is_new and examined.get("doubt")):
         raise JobError(fault)
+    if is_new and (unscored := examined.get("training_only")):
+        refuse_return_metrics(observers[0], unscored[0])
 
     start = time.perf_counter()
     source = (config.collector or PyCollector)(title, load, config.num_envs, env_seed)
@@ -165,7 +168,7 @@ def _run(
     parts = [*config.with_role(Role.FIXED), *python_settings.arguments_of(agent).values()]
     identity = Identity.of(examined, parts, agent, replay_part.state_without_replay(agent))
     if first:
-        first.give_to(agent, source.env)
+        first.give_to(agent, source.env, examined)
     evaluator = Evaluator.of(config, env_seed + (source.env.batch_size or 1))
     evaluator.check(specs := StoredSpecs.of(source.env))
     passed, further = python_settings.of_job(config, from_gin, agent)

@@ -82,6 +82,8 @@ class AverageReturnMetric(_EpisodeAverage):
     `batch_size` is accepted for TF-Agents' sake; the steps tell the real one.
     """
 
+    _reports_returns = True
+
     def __init__(
         self, name: str = "AverageReturn", buffer_size: float = 10, batch_size: int | None = None
     ) -> None:

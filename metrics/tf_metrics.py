@@ -126,11 +126,15 @@ class _EpisodeMetric(TFStepMetric):
 class AverageReturnMetric(_EpisodeMetric):
     """The mean return of the latest `buffer_size` episodes, or NaN. A vector reward is summed."""
 
+    _reports_returns = True
+
     _default_name = "AverageReturn"
 
 
 class MaxReturnMetric(_EpisodeMetric):
     """The greatest return of the latest `buffer_size` episodes, or the dtype's least value."""
+
+    _reports_returns = True
 
     _default_name = "MaxReturn"
 
@@ -140,6 +144,8 @@ class MaxReturnMetric(_EpisodeMetric):
 
 class MinReturnMetric(_EpisodeMetric):
     """The least return of the latest `buffer_size` episodes, or the dtype's greatest value."""
+
+    _reports_returns = True
 
     _default_name = "MinReturn"
 
@@ -161,6 +167,8 @@ class AverageReturnMultiMetric(TFMultiMetricStepMetric):
 
     Each part has its spec's dtype, whatever `dtype` is.
     """
+
+    _reports_returns = True
 
     def __init__(
         self,

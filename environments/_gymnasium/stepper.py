@@ -216,7 +216,10 @@ def _without_counters(env: Any) -> tuple[Any, list[Any]]:
     They add a twelfth to a cheap step, to count and to check order, which a stepper does anyway.
     """
     limits = []
-    while type(env) in (TimeLimit, OrderEnforcing) and "step" not in vars(env):
+    while type(env) in (TimeLimit, OrderEnforcing) and not vars(env).keys() & {
+        "step",
+        "training_only",
+    }:
         limits += [env] if type(env) is TimeLimit else []
         env = env.env
     return env, limits

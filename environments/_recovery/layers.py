@@ -1,6 +1,8 @@
 """The objects that an environment is made of: its wrappers, of any library, and its core."""
 
+import contextlib
 import inspect
+import numbers
 from collections import Counter
 from typing import Any
 
@@ -43,6 +45,13 @@ def _attributes(layer: Any) -> dict[str, Any]:
     return getattr(layer, "__dict__", {})
 
 
+def own_attribute(layer: object, name: str) -> Any:
+    """The layer's attribute or property, or `None`. A wrapper is not asked to forward the name."""
+    with contextlib.suppress(Exception):  # A property may fail before the first reset.
+        return object.__getattribute__(layer, name)
+    return None
+
+
 def _can_step(value: Any) -> bool:
     return hasattr(type(value), "step") and hasattr(type(value), "reset")
 
@@ -74,13 +83,13 @@ def is_game(layer: object) -> bool:
 
 def has_time_limit(layer: Any) -> bool:
     """Whether the layer declares a limit on an episode's steps, in its own library's way."""
-    kind, own = type(layer), _attributes(layer)
+    kind = type(layer)
     if package_of(kind) == "ale_py":  # A game ends after 108,000 frames.
         return True
-    limits = [own.get(name, getattr(kind, name, None)) for name in _TIME_LIMITS]
+    limits = [own_attribute(layer, name) for name in _TIME_LIMITS]
     if hasattr(kind, "all_env_ids"):  # An EnvPool.
         limits.append(layer.config.get("max_episode_steps"))
-    return any(isinstance(limit, int | float) and 0 < limit < 2**31 - 1 for limit in limits)
+    return any(isinstance(x, numbers.Real) and 0 < float(x) < 2**31 - 1 for x in limits)
 
 
 def has_own_state(layer: object) -> bool:

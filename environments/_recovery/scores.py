@@ -15,25 +15,43 @@ KEPT_EPISODES = 20
 """How many of the latest episodes a job's mean return covers."""
 
 _NORMALIZERS = gymnasium.wrappers.NormalizeReward, gymnasium.wrappers.vector.NormalizeReward
+_CLIPS = gymnasium.wrappers.ClipReward, gymnasium.wrappers.vector.ClipReward
 
 
 def is_training_only(layer: object) -> bool:
-    """Whether the layer is Gymnasium's `NormalizeReward`, or has `training_only = True`."""
-    default = getattr(type(layer), "training_only", isinstance(layer, _NORMALIZERS))
-    return getattr(layer, "__dict__", {}).get("training_only", default) is True
+    """Whether the layer's `training_only` is true.
+
+    The default is true for Gymnasium's `NormalizeReward`, and for a `ClipReward` outside one.
+    """
+    if (declared := layers.own_attribute(layer, "training_only")) is not None:
+        return bool(declared)
+    if type(layer) in _CLIPS:
+        return reward_normalizer_in(layer) is not None
+    return isinstance(layer, _NORMALIZERS)
+
+
+def reward_normalizer_in(wrapper: object) -> Any:
+    """The nearest `NormalizeReward` inside the wrapper that evaluation bypasses, or `None`."""
+    inner = layers.layers_of(wrapper)[1:]
+    return next((x for x in inner if isinstance(x, _NORMALIZERS) and is_training_only(x)), None)
 
 
 def bypass_training_wrappers(stack: Sequence[Any]) -> None:
     """Makes each training-only wrapper pass steps and resets through unchanged."""
     for inner, wrapper in itertools.pairwise(reversed(stack)):
-        for name in ("reset", "step") if is_training_only(wrapper) else ():
-            keep = wrapper._restore_time_step if hasattr(wrapper, "_restore_time_step") else id
-            vars(wrapper)[name] = _with_result_hook(getattr(inner, name), keep)
+        for name in ("reset", "step", "reset_rows", "step_rows"):
+            if is_training_only(wrapper) and hasattr(type(inner), name):
+                method = getattr(inner, name)
+                if hasattr(type(wrapper), "_restore_time_step"):  # Ours keep their latest result.
+                    method = with_result_hook(method, wrapper._restore_time_step)
+                vars(wrapper)[name] = method
 
 
-def _with_result_hook(
+def with_result_hook(
     method: Callable[..., Any], hook: Callable[[Any], object]
 ) -> Callable[..., Any]:
+    """`method`, which also shows each of its results to `hook`."""
+
     def call(*arguments: Any, **keywords: Any) -> Any:
         hook(result := method(*arguments, **keywords))
         return result
@@ -55,23 +73,43 @@ class ScoreKeeper:
         self._rows = rows
         self._running: Array = np.zeros(rows)
         self._time, self._latest = 0, np.zeros((0, 2))
-        vars(inner)["step"] = _with_result_hook(inner.step, self._add)
+        self._is_stepping = False
+        vars(inner)["step"] = self._counted(inner.step)
+        if rows > 1 and hasattr(type(inner), "step_rows"):
+            vars(inner)["step_rows"] = self._counted(inner.step_rows)
 
     @classmethod
     def of(cls, stack: Sequence[Any], rows: int) -> Self | None:
-        """A keeper for these layers; `None` if none is training-only, or if they are a game."""
+        """A keeper for these layers; `None` if none is training-only, or one is within a game."""
         for depth in reversed(range(len(stack) - 1)):
-            if is_training_only(stack[depth]) and not any(map(layers.is_game, stack)):
+            if is_training_only(stack[depth]):
+                if any(map(layers.is_game, stack[: depth + 2])):
+                    return None
                 outer = [x for x in reversed(stack[:depth]) if not is_training_only(x)]
                 return cls(stack[depth + 1], outer, rows)
         return None
 
-    def _add(self, result: Any) -> None:
+    def _counted(self, method: Callable[..., Any]) -> Callable[..., Any]:
+        """A `step` or `step_rows` that adds up its rewards, once even if one calls the other."""
+
+        def step(action: Nest, rows: Array | None = None) -> Any:
+            is_nested, self._is_stepping = self._is_stepping, True
+            try:
+                result = method(action) if rows is None else method(action, rows)
+            finally:
+                self._is_stepping = is_nested
+            if not is_nested:
+                self._add(result, True if rows is None else rows)
+            return result
+
+        return step
+
+    def _add(self, result: Any, rows: Array | bool) -> None:
         reward = result[1]  # The reward is second in a time step and in Gymnasium's tuple.
         for reward_map in self._maps:
-            reward = reward_map(reward)
+            reward = reward_map(nest.copy(reward))  # Some work in place.
         for leaf in nest.flatten(reward):
-            self._running += np.reshape(leaf, (self._rows, -1)).sum(axis=1)
+            self._running += np.reshape(leaf, (self._rows, -1)).sum(axis=1) * rows
 
     def observe(self, time_step: TimeStep) -> TimeStep:
         """Records a time step of the outermost layer, and returns it unchanged."""

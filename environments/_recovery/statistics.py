@@ -22,11 +22,13 @@ NORMALIZERS = (
 )
 """The wrappers whose statistics an export can hold."""
 
-_OBSERVATION_WRAPPERS = (
+OBSERVATION_WRAPPERS = (
     gymnasium.ObservationWrapper,
     gymnasium.vector.VectorObservationWrapper,
     ObservationWrapper,
 )
+"""The bases of the wrappers that are part of a policy without having to declare it."""
+
 _CANNOT_HAND_ON = (
     "The wrapper {} is part of the policy, but what it learns cannot be handed to evaluation: {} "
     "Give it get_statistics() and set_statistics(statistics)."
@@ -47,7 +49,7 @@ def is_part_of_policy(layer: object) -> bool:
 
     Training-only wrappers are excluded, and so are Drivetrain's own, which have no state.
     """
-    is_declared = declares_statistics(layer) or isinstance(layer, _OBSERVATION_WRAPPERS)
+    is_declared = declares_statistics(layer) or isinstance(layer, OBSERVATION_WRAPPERS)
     return is_declared and not (layers.is_ours(layer) or is_training_only(layer))
 
 

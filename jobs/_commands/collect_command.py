@@ -11,7 +11,12 @@ from absl.flags import DEFINE_bool, DEFINE_multi_string, DEFINE_string, FlagValu
 
 from ..._runtime.output import printable
 from ...drivers.py_driver import PyDriver
+from ...environments._adapt import adapt
 from ...environments._core.random_play import RandomPlay
+from ...environments._games.agent_rows import agent_rows_in
+from ...environments._recovery.job_rows import hidden_row_maker, rows_of
+from ...environments._recovery.layers import layers_of
+from ...environments._recovery.scores import bypass_training_wrappers, is_training_only
 from ...environments.py_environment import PyEnvironment
 from ...environments.wrappers.observations import ObservationWrapper
 from ...observers._plugins import Observer
@@ -21,6 +26,7 @@ from ...recordings.recorder import Recorder
 from ...specs import Nest
 from ...specs._faults import ChoiceCheck
 from .._gin import config_files
+from .._identity.trial import HIDDEN
 from .._loop import assembly, job_observers
 from .._loop.episode_statistics import summed
 from .._loop.job_batches import load_batch
@@ -121,4 +127,16 @@ def _env_and_policy(
         if "env" not in error.settings:
             raise
         raise JobError(f"{error} There is no run's folder of that name either.") from error
+    _leave_out_training_wrappers(env)
     return assembly.with_time_limit(env, assembly.cap_for(env)), RandomPlay(env, flags.seed)
+
+
+def _leave_out_training_wrappers(env: PyEnvironment) -> None:
+    """Makes the rewards the task's own, as they are for a run's policy."""
+    agents = agent_rows_in(env)
+    for part in env, *rows_of(agents.games if agents else env):
+        bypass_training_wrappers(layers_of(part))
+    if make_row := hidden_row_maker(env):
+        with adapt(make_row()) as row:
+            for wrapper in filter(is_training_only, layers_of(row)):
+                raise JobError(HIDDEN.format(type(wrapper).__name__))

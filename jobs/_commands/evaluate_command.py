@@ -11,7 +11,6 @@ import numpy as np
 from absl.flags import DEFINE_bool, DEFINE_string, FlagValues
 
 from ..._runtime import spawn_seeds
-from ...drivers.evaluation import evaluate
 from ...specs import Array
 from .._comparison import statistics
 from .._loop.episode_statistics import summed
@@ -51,8 +50,7 @@ def _evaluate(saved: SavedRun, flags: FlagValues) -> None:
     evaluator = saved.evaluator(min(_ROWS, flags.episodes), seed)
     with saved.environment(evaluator) as env:
         policy = saved.agent(env, flags.seed).collect_policy if flags.explore else saved.policy(env)
-        evaluation = evaluate(env, policy, flags.episodes)
-        scores = evaluator.metrics(env, evaluation)
+        evaluation, scores = evaluator.play(env, policy, flags.episodes)
     returns = summed(evaluation.returns, (flags.episodes,)).astype(np.float64)
     low, high = confidence_interval(returns)
     name = saved.setting("env")

@@ -59,11 +59,7 @@ def _normalization(saved: SavedRun, choice: str | None) -> tuple[Array, Array] |
             "--statistics omit if you will apply the wrapper."
         )
     if not (moments := saved.moments()):
-        raise JobError(
-            f"An export cannot hold what {names} learned: it can only for Gymnasium's "
-            "NormalizeObservation, as the last wrapper that changes observations. Pass "
-            "--statistics omit, and apply the wrappers yourself."
-        )
+        raise JobError(f"This checkpoint holds no statistics of {names}. Pass --statistics omit.")
     counts, means, variances = (
         np.array([x[y] for x in moments]) for y in ("count", "mean", "variance")
     )

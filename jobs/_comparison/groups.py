@@ -71,8 +71,9 @@ def read_runs(folders: Sequence[Path]) -> tuple[list[FinishedRun], dict[Path, st
 
 
 def _is_copy(one: FinishedRun, other: FinishedRun) -> bool:
-    returns = [[x.get("mean_return") for x in run.log] for run in (one, other)]
-    return returns[0] == returns[1] and not _differing(one, other, callbacks_count=True)
+    first, second = ({x["env_steps"]: x.get("mean_return") for x in y.log} for y in (one, other))
+    is_alike = all(first[step] == second[step] for step in first.keys() & second.keys())
+    return is_alike and not _differing(one, other, callbacks_count=True)
 
 
 def _run_folders(folder: Path, seen: set[Path]) -> Iterator[Path]:

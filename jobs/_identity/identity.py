@@ -33,6 +33,7 @@ class Identity:
         draws_globally: Whether they drew from `np.random` or `random`.
         learners: The wrappers that are part of the policy and were seen to carry state over.
         is_foldable: Whether an export can hold their statistics.
+        follower: The wrapper that rules that out, as it lies outside the normaliser; or empty.
         schedules: The values of each of the agent's schedules, at a few fixed points.
         first_weights: A summary of each array of floats in the new agent's state.
         versions: Those of Python and the packages, and the kind of processor.
@@ -45,6 +46,7 @@ class Identity:
     draws_globally: bool = False
     learners: list[str] | None = None
     is_foldable: bool = False
+    follower: str = ""
     schedules: dict[str, list[float]] = dataclasses.field(default_factory=dict)
     first_weights: Array | None = None
     versions: dict[str, str] = dataclasses.field(default_factory=dict)
@@ -69,6 +71,7 @@ class Identity:
             draws_globally=examined.get("draws_globally", False),
             learners=examined.get("learners"),
             is_foldable=examined.get("is_foldable", False),
+            follower=examined.get("follower", ""),
             schedules={x: [_value(schedules[x], at) for at in _PROGRESS] for x in schedules},
             first_weights=summary_of(state),
             versions=examined.get("versions", {}) | _versions(),

@@ -31,7 +31,7 @@ _WAIT_SECONDS = 1  # How long a trial plays on in the hope of seeing an episode 
 _MAX_COLUMNS = 32
 _ROUNDING_TOLERANCE = 1e-5  # As a share of a column's largest value.
 _MAX_ERROR_GROWTH = 100  # How much one step may magnify the earlier differences.
-_HIDDEN = (
+HIDDEN = (
     "The wrapper {} is inside a batch whose rows the job cannot reach, so the scores would be "
     "wrong. Have env give one environment, and set num_envs and num_workers."
 )
@@ -77,8 +77,9 @@ def examine(build: Builder) -> dict[str, Nest]:
                 try_seed(row, SEED)
                 _play(row, _MIN_STEPS)
                 hidden = _findings(watch, row, _MIN_STEPS)
-            faults = map(_HIDDEN.format, hidden["learners"] + hidden["training_only"])
+            faults = map(HIDDEN.format, hidden["learners"] + hidden["training_only"])
             found["fault"] = found["fault"] or hidden["fault"] or next(faults, "")
+            found["normalizers"] += hidden["normalizers"]
     return found
 
 

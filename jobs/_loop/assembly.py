@@ -9,8 +9,10 @@ from ...environments._adapt import adapt
 from ...environments._games.agent_rows import agent_rows_in
 from ...environments._recovery.job_rows import hidden_row_maker, stacks_of
 from ...environments._recovery.layers import has_time_limit
+from ...environments._recovery.scores import is_training_only
 from ...environments.py_environment import PyEnvironment
 from ...environments.wrappers import TimeLimit
+from ...environments.wrappers._whole_batch_limit import WholeBatchLimit
 from ..errors import JobError, blamed_on, one_line, require_members, suggestion
 from ..experience_source import HasSpecs
 
@@ -62,8 +64,9 @@ def require_seed(factory: AgentFactory) -> None:
 
 
 def cap_for(env: PyEnvironment) -> int | None:
-    """`MAX_EPISODE_STEPS`, unless the environment, or its first row, has a time limit."""
-    is_limited = any(has_time_limit(layer) for stack in stacks_of(env) for layer in stack)
+    """`MAX_EPISODE_STEPS`, unless the environment, or its first row, has a limit in evaluation."""
+    layers = (layer for stack in stacks_of(env) for layer in stack)
+    is_limited = any(has_time_limit(x) and not is_training_only(x) for x in layers)
     if not is_limited and (make_row := hidden_row_maker(env)):
         with adapt(make_row()) as row:
             return cap_for(row)
@@ -71,9 +74,10 @@ def cap_for(env: PyEnvironment) -> int | None:
 
 
 def with_time_limit(env: PyEnvironment, max_episode_steps: int | None) -> PyEnvironment:
-    """The batch with a time limit, on each row if it can reset single ones, or on each game."""
+    """The batch with a time limit, on each row, or on each game."""
     if max_episode_steps is None:
         return env
     if rows := agent_rows_in(env):
         rows.games = TimeLimit(rows.games, max_episode_steps)
-    return TimeLimit(env, max_episode_steps) if env.can_reset_rows else env
+        return env
+    return (TimeLimit if env.can_reset_rows else WholeBatchLimit)(env, max_episode_steps)

@@ -64,7 +64,7 @@ class JobConfig:
     eval_episodes: Count
     eval_max_episode_steps: Interval
     eval_interval: Interval
-    log_interval: Interval
+    log_interval: Annotated[Interval, Role.WATCHES]
     checkpoint_seconds: Annotated[float, Role.FREE]
     checkpoint_replay: Annotated[bool, Role.FREE]
     callbacks: Annotated[Sequence[Any], Role.MAY_END]

@@ -8,8 +8,7 @@ from typing import Self
 import numpy as np
 
 from ..._runtime.randomness import OwnGlobalGenerators
-from ...drivers.evaluation import Evaluation, evaluate
-from ...environments._games.agent_rows import agent_rows_in
+from ...drivers.evaluation import Evaluation, play_episodes
 from ...environments._recovery.job_rows import Statistics
 from ...environments._recovery.single_row import SameEnvironmentError
 from ...environments._workers.apart import call_apart
@@ -112,11 +111,13 @@ class Evaluator:
     def score(self, policy: PyPolicy, episodes: int, statistics: Statistics) -> dict[str, float]:
         """The metrics for the log. The global generators stay as training left them."""
         with OwnGlobalGenerators(self.seed), self.load(statistics) as env:
-            metrics = self.metrics(env, evaluate(env, policy, episodes))
+            _, metrics = self.play(env, policy, episodes)
         return {f"eval_{name}": value for name, value in metrics.items()}
 
-    def metrics(self, env: PyEnvironment, evaluation: Evaluation) -> dict[str, float]:
-        """A `summary` of the episodes of a loaded `env`, and how many reached its time limit."""
-        is_limited = env.can_reset_rows or agent_rows_in(env) is not None
-        capped = (evaluation.lengths == self.max_episode_steps) & is_limited
-        return summary(evaluation) | {"capped_episodes": int(np.count_nonzero(capped))}
+    def play(
+        self, env: PyEnvironment, policy: PyPolicy, episodes: int
+    ) -> tuple[Evaluation, dict[str, float]]:
+        """Episodes of a loaded `env`, and their `summary` with how many the cap truncated."""
+        evaluation, truncated = play_episodes(env, policy, episodes)
+        capped = truncated & (evaluation.lengths == self.max_episode_steps)
+        return evaluation, summary(evaluation) | {"capped_episodes": int(np.count_nonzero(capped))}

@@ -7,7 +7,9 @@ from typing import Any
 from ..._runtime.registration import OwnBindings
 from ...agents._parts import replay_part
 from ...agents.agent import Agent, WarmStartAgent
+from ...specs import Nest
 from .._identity.stored_specs import StoredSpecs
+from .._identity.wrapper_roles import require_trained_inside
 from .._run_folder import checkpoints
 from .._run_folder.saved_run import SavedRun
 from ..errors import JobError, one_line
@@ -49,10 +51,17 @@ class FirstWeights:
                 return saved.specs
         return None
 
-    def give_to(self, agent: Agent, env: HasSpecs) -> None:
-        """Loads the weights with `agent.init_from`, or else the whole state with `set_state`."""
+    def give_to(self, agent: Agent, env: HasSpecs, examined: dict[str, Nest]) -> None:
+        """Loads the weights with `agent.init_from`, or else the whole state with `set_state`.
+
+        Args:
+            examined: What `trial.examine` found in the environment.
+        """
+        subject = f"For init_from {self._path}, the environment"
         if specs := self._specs():
-            specs.require_in(env, f"For init_from {self._path}, the environment", "init_from")
+            specs.require_in(env, subject, "init_from")
+        learners = self._checkpoint["identity"].get("learners")
+        require_trained_inside(examined, learners, subject, "init_from")
         try:
             if isinstance(agent, WarmStartAgent):
                 agent.init_from(self._checkpoint["agent"])

@@ -43,6 +43,18 @@ def _find(name: str) -> Callable[..., Any]:
         raise JobError(f"Cannot load the observer {name!r}: {one_line(error)}") from error
 
 
+def refuse_return_metrics(sources: Sequence[Callable[..., Any]], wrapper: str) -> None:
+    """Raises if a bundled metric would log returns in the units of this training-only wrapper."""
+    for source in (getattr(x, "func", x) for x in sources):
+        if getattr(source, "_reports_returns", False) is True:
+            raise JobError(
+                f"The observer {_plugins.name_of(source)} would log returns in the units of "
+                f"{wrapper}, which only serves training. Leave the observer out: mean_return "
+                "already has the score.",
+                "observers",
+            )
+
+
 class JobObservers:
     """Builds a job's observers, gathers their metrics and state, and closes them on exit.
 

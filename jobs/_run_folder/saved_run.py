@@ -25,6 +25,7 @@ from .._gin import untrusted
 from .._gin.reader import GinReader
 from .._identity.identity import Identity
 from .._identity.stored_specs import StoredSpecs
+from .._identity.wrapper_roles import require_trained_inside
 from .._loop import assembly
 from .._loop.config import TRAIN
 from .._loop.evaluator import Evaluator
@@ -65,6 +66,7 @@ class SavedRun:
         self.env_name: str = self._checkpoint["env_name"]
         self.statistics = checkpoints.statistics_in(self._checkpoint)
         self.checks_task = not self._given.keys() & {"env", "env_wrappers"}
+        self._checks_wrappers = not self.checks_task
         self._is_applied = False
 
     def __enter__(self) -> Self:
@@ -134,6 +136,11 @@ class SavedRun:
         if self.checks_task:
             self._require_same_task(env, wrappers)
             self.checks_task = False
+        learners = self._checkpoint["identity"].get("learners")
+        if self._checks_wrappers and learners is not None:
+            examined = JobLoader(env, wrappers, 0, None).examine()
+            require_trained_inside(examined, learners, "This environment")
+            self._checks_wrappers = False
         with self._saying_what_to_pass("env"):
             yield env, wrappers
 
@@ -214,23 +221,33 @@ class SavedRun:
         seen = self._checkpoint["identity"].get("learners")
         return self.statistics.wrappers if seen is None else seen
 
-    def moments(self) -> list[Nest] | None:
-        """Each row's `moments_of` the one learner; `None` unless an export can hold them."""
+    def moments(self) -> list[Nest]:
+        """Each row's `moments_of` the one learner. Raises unless an export can hold them."""
         identity, statistics = Identity(**self._checkpoint["identity"]), self.statistics
         if identity.learners is not None:
+            self._require_foldable(identity)
             saved = (
                 x for row in (statistics.batch, *statistics.rows) for x in (row or {}).values()
             )
-            return [x["moments"] for x in saved if "moments" in x] if identity.is_foldable else None
+            return [x["moments"] for x in saved if "moments" in x]
         with self.building_environment() as (name, wrappers):  # The run is of an older format.
-            if not JobLoader(name, wrappers, 0, None).examine().get("is_foldable"):
-                return None
+            self._require_foldable(Identity.of(JobLoader(name, wrappers, 0, None).examine(), []))
             moments = []
             for row in range(len(statistics.rows) or 1):
                 with load_one(name, wrappers, 0, statistics.for_row(row)) as env:
                     layers = (x for stack in stacks_of(env) for x in stack)
                     moments += [moments_of(x) for x in layers if type(x) in NORMALIZERS]
             return moments
+
+    def _require_foldable(self, identity: Identity) -> None:
+        if not identity.is_foldable:
+            cause = "it holds only the statistics of a single NormalizeObservation of Gymnasium's"
+            if identity.follower:
+                cause = f"it would leave out {identity.follower}, which lies outside that wrapper"
+            raise JobError(
+                f"An export cannot hold what {' and '.join(self.learners)} learned: {cause}. Pass "
+                "--statistics omit, and apply the wrappers yourself."
+            )
 
     def agent(self, env: HasSpecs, seed: int = 0) -> Agent:
         """The agent of the checkpoint. A `KerasPolicy` explores according to `seed`."""

@@ -19,7 +19,6 @@ from gymnasium.wrappers import (
     NormalizeReward,
     TimeLimit,
     TransformObservation,
-    TransformReward,
 )
 
 from drivetrain import Mlp, PPOAgent, SACAgent, load_run, train
@@ -31,7 +30,7 @@ from drivetrain.recordings.recording import Recording
 from tests.jobs.scripted import Digest, Paid, Scripted
 from tests.own_environments import Endless, Walk
 
-pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+pytestmark = pytest.mark.filterwarnings("error::UserWarning", "ignore:.*precision lowered")
 
 TINY_PPO = partial(
     PPOAgent, actor_torso=Mlp((8,)), critic_torso=Mlp((8,)), epochs=1, jit_compile=False
@@ -61,6 +60,11 @@ class Shaped(PyEnvironmentBaseWrapper):
         return time_step._replace(reward=time_step.reward * 0.1)
 
 
+class Doubled(gymnasium.RewardWrapper):
+    def reward(self, reward):
+        return 2 * reward
+
+
 def normalized_vector():
     return gymnasium.wrappers.vector.NormalizeReward(SyncVectorEnv([cartpole] * 2))
 
@@ -71,7 +75,7 @@ def normalized_vector():
         (lambda: NormalizeReward(cartpole()), {}, 1),
         (lambda: NormalizeReward(cartpole()), {"num_workers": 1, "eval_interval": 200}, 1),
         (lambda: NormalizeReward(cartpole()), {"overlap": True}, 1),
-        (lambda: TransformReward(NormalizeReward(cartpole()), lambda r: 2 * r), {}, 2),
+        (lambda: Doubled(NormalizeReward(cartpole())), {}, 2),
         (lambda: SyncVectorEnv([lambda: NormalizeReward(cartpole())] * 2), {}, 1),
         (normalized_vector, {}, 1),
         (cartpole, {"env_wrappers": [Shaped]}, 1),
@@ -160,7 +164,6 @@ def test_an_environment_whose_own_limit_is_12000_steps_plays_them_all(tmp_path):
     assert result["eval_mean_length"] == 12_000
 
 
-@pytest.mark.filterwarnings("ignore:.*precision lowered")
 def test_an_envpool_must_take_the_jobs_seed(tmp_path):
     pool = partial(envpool.make_gymnasium, "CartPole-v1", num_envs=2)
     for factory in (lambda: pool(), lambda seed: pool(seed=0)):
