@@ -140,6 +140,8 @@ class SavedRun:
         if self._checks_wrappers and learners is not None:
             examined = JobLoader(env, wrappers, 0, None).examine()
             require_trained_inside(examined, learners, "This environment")
+            if fault := examined.get("fault"):
+                raise JobError(fault)
             self._checks_wrappers = False
         with self._saying_what_to_pass("env"):
             yield env, wrappers

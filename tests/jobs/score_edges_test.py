@@ -156,6 +156,8 @@ def test_a_policy_is_not_put_inside_a_normaliser_that_is_new_to_it(tmp_path, cap
     ):
         with pytest.raises(JobError, match=r"NormalizeObservation.* not trained inside it"):
             attempt()
+    with pytest.raises(JobError, match="The wrapper Drifts changes"):
+        load_run(run, env=lambda: Drifts(Pays())).make_env()
     for words in ["evaluate"], ["collect", "--root_dir", tmp_path / "recording"]:
         assert command(*words, run, "--trust_code", "--env", name) == 1
         assert "not trained inside it" in capsys.readouterr().err
