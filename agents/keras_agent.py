@@ -78,14 +78,14 @@ class KerasAgent(RemembersArguments, abc.ABC):
         self._variables = NamedVariables()
         self._rates: list[tuple[GradientStep, Callable[[float], float]]] = []
         self._generators: dict[str, np.random.Generator] = {}
-        self._adaptable: list[keras.Layer] = []
-        self._compiled_with: list[bytes] | None = None
+        self._normalization_layers: list[keras.Layer] = []
+        self._statistics_at_first_update: list[bytes] | None = None
 
     def add_network(self, name: str, network: N) -> N:
         """Registers a built layer or model, or one learned variable, and returns it."""
         self._variables.add_network(name, network)
         if isinstance(network, keras.Layer):
-            self._adaptable += adaptable_layers(network)
+            self._normalization_layers += adaptable_layers(network)
         return network
 
     def add_target(self, name: str, network: keras.Layer) -> TargetNetwork:
@@ -93,8 +93,8 @@ class KerasAgent(RemembersArguments, abc.ABC):
         return self.add_network(name, TargetNetwork(network))
 
     def add_normalizer(self, name: str, normalizer: L) -> L:
-        """Registers a layer of running statistics, and returns it. It may lie within a network."""
-        self._variables.add("normalizers", name, normalizer.weights)
+        """Registers and returns a built layer of running statistics, within a network or not."""
+        self._variables.add("normalizers", name, weights_of([normalizer]))
         return normalizer
 
     def add_optimizer(
@@ -107,7 +107,10 @@ class KerasAgent(RemembersArguments, abc.ABC):
         epsilon: float = 1e-8,
         max_norm: float = math.inf,
     ) -> GradientStep:
-        """Registers an optimiser of these networks. `GradientStep` has the last three arguments."""
+        """Registers and returns an optimiser of these networks.
+
+        See `GradientStep` for `optimizer`, `epsilon` and `max_norm`.
+        """
         self._variables.require_registered(weights_of(networks), f"The optimiser {name!r}")
         rate = scheduled("learning_rate", learning_rate)
         step = GradientStep(networks, rate(0.0), optimizer, epsilon=epsilon, max_norm=max_norm)
@@ -123,6 +126,8 @@ class KerasAgent(RemembersArguments, abc.ABC):
 
     def add_generator(self, name: str, seed: int) -> np.random.Generator:
         """Registers and returns a generator of random numbers."""
+        if name in self._generators:
+            raise ValueError(f"The agent's generators have one named {name!r} already.")
         generator = self._generators[name] = np.random.default_rng(seed)
         return generator
 
@@ -154,27 +159,36 @@ class KerasAgent(RemembersArguments, abc.ABC):
             )
             for greedy in (True, False)
         )
-        self.collect_policy.may_adapt = False  # `begin_update` refuses that.
+        self.collect_policy.may_adapt = False  # `begin_update` raises if a layer was adapted.
         self._variables.require_registered(model.weights, "The policy")
         if exploration is not None:
             self._variables.add("other_variables", "exploration", exploration.variables)
 
     def check_loss(self, compute_loss: Callable[[], tf.Tensor]) -> None:
-        """Refuses a loss whose gradient reaches trainable weights that are not registered."""
+        """Runs a user's loss once, so that none of its state is lost.
+
+        Seeds that it draws from are registered. Unregistered weights that it trains are refused.
+        """
         with tf.GradientTape() as tape, Substitution() as scope:
             loss = compute_loss()
-        read = [variable for variable in scope.read.values() if variable.trainable]
-        gradients = tape.gradient(loss, [variable.value for variable in read])
-        reached = [x for x, gradient in zip(read, gradients, strict=True) if gradient is not None]
-        advice = "Make the loss a Keras layer that holds it, or freeze it."
-        self._variables.require_registered(reached, "The loss", advice)
+        frozen = [variable for variable in scope.read.values() if not variable.trainable]
+        known = {id(x.value) for x in (*self._variables.network_weights(), *frozen)}
+        others = [variable for variable in tape.watched_variables() if id(variable) not in known]
+        for variable, gradient in zip(others, tape.gradient(loss, others), strict=True):
+            if gradient is not None:
+                raise ValueError(
+                    f"The loss has the weight {variable.name}, which would be neither trained nor "
+                    "saved. Make the loss a Keras layer that holds it, or freeze it."
+                )
+        if seeds := self._variables.unregistered(x for x, _ in scope.updates.values()):
+            self._variables.add("layer_seeds", "captured_by_loss", seeds)
 
     def compile(
         self, update: Callable[..., Any], jit_compile: JitCompile = True
     ) -> Callable[..., Any]:
         """`update` as one graph, without AutoGraph. Call this once the networks are registered.
 
-        `jit_compile=True` uses XLA unless a network has convolutions on a CPU; "always" does too.
+        `jit_compile=True` uses XLA except for convolutions on a CPU; "always" has no exception.
         """
         return compiled(update, xla=uses_xla(jit_compile, self._variables.network_weights()))
 
@@ -184,13 +198,15 @@ class KerasAgent(RemembersArguments, abc.ABC):
 
     def begin_update(self, progress: float) -> None:
         """Sets each optimiser's learning rate for this progress."""
-        constants = constants_of(self._adaptable)  # Compiling makes these part of the graph.
-        if self._compiled_with not in (None, constants):
+        constants = constants_of(
+            self._normalization_layers
+        )  # Compiling makes these part of the graph.
+        if self._statistics_at_first_update not in (None, constants):
             raise ValueError(
                 "A Normalization layer's statistics have changed since the first update. Call "
                 "adapt or set_state before training, or build the agent anew."
             )
-        self._compiled_with = constants
+        self._statistics_at_first_update = constants
         for step, rate in self._rates:
             step.optimizer.learning_rate = rate(progress)
 
@@ -227,7 +243,7 @@ class KerasAgent(RemembersArguments, abc.ABC):
         self._after_assigning()
 
     def _after_assigning(self) -> None:
-        for layer in self._adaptable:
+        for layer in self._normalization_layers:
             layer.finalize_state()  # A Normalization layer computes with copies of its weights.
         self.collect_policy.refresh()
         self.policy.refresh()

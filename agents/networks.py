@@ -16,7 +16,7 @@ from .._runtime.memory import require_memory
 from .._runtime.registration import RemembersArguments
 from ..specs import ArraySpec, BoundedArraySpec, Leaf, Nest, nest
 from ._parts.actor_critic import ActorCritic, merge_axes
-from ._parts.encoding import Encoder, Encoding, ObservationEncoder, encoding_for
+from ._parts.encoding import Encoder, Encoding, ObservationEncoder, encoding_for, seeded_layers
 from ._parts.models import Critics, PolicyModel, Torso, dense, feed_forward_model
 from ._parts.own_copy import TargetNetwork
 
@@ -35,6 +35,7 @@ __all__ = [
     "encoding_for",
     "feed_forward_model",
     "merge_axes",
+    "seeded_layers",
 ]
 
 _MAX_LAYERS = 100

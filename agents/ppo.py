@@ -3,7 +3,7 @@
 import functools
 import inspect
 import warnings
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import keras
 import numpy as np
@@ -17,7 +17,7 @@ from ..trajectories.policy_step import LOG_PROBABILITY, UNSQUASHED_ACTION
 from ..trajectories.returns import generalized_advantages, vtrace
 from .keras_agent import JitCompile, KerasAgent, Optimizer, penalty, stacked_metrics
 from .losses import PPOBatch, PPOLoss, approx_kl, ppo_loss
-from .networks import ActorCritic, Encoder, Mlp, Torso, merge_axes
+from .networks import ActorCritic, Encoder, Mlp, Torso, merge_axes, seeded_layers
 from .normalization import RewardScaler
 from .schedules import Schedule
 from .settings import (
@@ -66,7 +66,7 @@ class PPOAgent(KerasAgent):
         actor_torso: The policy's hidden layers: `Mlp()`, the default, or `Recurrent()`.
         critic_torso: The value function's hidden layers; by default `Mlp()`.
         loss: From a `PPOBatch` to the scalar to minimise and the metrics to log. If it is a Keras
-            layer, its weights are trained and saved too.
+            layer, or the class of one, its weights are trained and saved too.
         optimizer: A Keras optimiser's name, or what makes one; by default Adam.
         learning_rate: Its step size. Like `clip_range` and `entropy_coefficient`, it may be a
             function of the progress.
@@ -109,7 +109,7 @@ class PPOAgent(KerasAgent):
         share_encoder: bool = True,
         actor_torso: Torso | None = None,
         critic_torso: Torso | None = None,
-        loss: PPOLoss = ppo_loss,
+        loss: PPOLoss | type[keras.Layer] = ppo_loss,
         optimizer: Optimizer | None = None,
         learning_rate: Schedule = 3e-4,
         clip_range: Schedule = 0.2,
@@ -134,9 +134,7 @@ class PPOAgent(KerasAgent):
         check_flags(anneal=anneal, clip_rewards=clip_rewards, normalize_rewards=normalize_rewards)
         check_flags(normalize_observations=normalize_observations, share_encoder=share_encoder)
         check_flags(normalize_images=normalize_images)
-        if inspect.isclass(loss) or not callable(loss):
-            raise TypeError(f"loss must be a function of a PPOBatch, or a layer, got {loss!r}.")
-        self._loss, self._clip_rewards = loss, clip_rewards
+        self._clip_rewards = clip_rewards
         self.schedules["clip_range"] = scheduled("clip_range", clip_range, anneal)
         self.schedules["entropy_coefficient"] = scheduled(
             "entropy_coefficient", entropy_coefficient
@@ -150,7 +148,7 @@ class PPOAgent(KerasAgent):
         if sequence_length is not None:
             sequence_length = checked_count("sequence_length", sequence_length)
 
-        network_seed, policy_seed, shuffle_seed = spawn_seeds(seed, 3)
+        network_seed, policy_seed, shuffle_seed, loss_seed = spawn_seeds(seed, 4)
         splitter = observation_and_action_constraint_splitter
         self._actor_critic = ActorCritic(
             self.observation_spec,
@@ -170,7 +168,7 @@ class PPOAgent(KerasAgent):
         self.set_policy(self._actor_critic.model, policy_seed, splitter=splitter)
         self._actor = self.collect_policy.actor
         self._sequence_length = sequence_length if self._actor.state_spec else 1
-        if changing := self._actor_critic.changing_layers(*self._actor.example):
+        if changing := self._actor_critic.layers_that_differ_in_training(*self._actor.example):
             warnings.warn(
                 f"PPO's probability ratio is biased by {', '.join(changing)}, which acts "
                 "differently in the update than in collection. Keep such layers to critic_torso; "
@@ -178,14 +176,9 @@ class PPOAgent(KerasAgent):
                 stacklevel=3,
             )
 
-        # A first call on an example builds the loss's weights, if it has any.
-        trial = functools.partial(self._losses, self._example(), tf.zeros(2), training=False)
-        stacked_metrics(metrics := trial()[0])  # This refuses a metric that is no scalar.
-        self._metric_names = list(metrics)
-        if isinstance(loss, keras.Layer):
-            networks.append(self.add_network("loss", loss))
-        if loss is not ppo_loss:
-            self.check_loss(lambda: trial()[0]["loss"])
+        with seeded_layers(loss_seed):
+            self._set_loss(loss)
+        networks += [self._loss] if isinstance(self._loss, keras.Layer) else []
         self._step = self.add_optimizer(
             "all",
             networks,
@@ -200,6 +193,23 @@ class PPOAgent(KerasAgent):
         self._returns_so_far = np.zeros(0, np.float32)
         self._generator = self.add_generator("minibatches", shuffle_seed)
         self._update = self.compile(self._update_graph, jit_compile)
+
+    def _set_loss(self, loss: Any) -> None:
+        """Tries the loss on an example, which builds its weights, and registers any."""
+        self._loss: Any = (
+            loss() if inspect.isclass(loss) and issubclass(loss, keras.Layer) else loss
+        )
+        if inspect.isclass(self._loss) or not callable(self._loss):
+            raise TypeError(f"loss must be a function of a PPOBatch, or a layer, got {loss!r}.")
+        if isinstance(self._loss, keras.Layer):
+            self._loss.autocast = False  # The batch stays in float32 under mixed precision.
+        trial = functools.partial(self._losses, self._example(), tf.zeros(2), training=False)
+        stacked_metrics(metrics := trial()[0])  # This refuses a metric that is no scalar.
+        self._metric_names = list(metrics)
+        if isinstance(self._loss, keras.Layer):
+            self.add_network("loss", self._loss)
+        if loss is not ppo_loss:
+            self.check_loss(lambda: trial()[0]["loss"])
 
     def train(self, unroll: Unroll, progress: float = 0.0) -> dict[str, float]:
         """Runs all epochs on an unroll of `collect_policy`, and returns the mean metrics."""
@@ -231,9 +241,9 @@ class PPOAgent(KerasAgent):
         counted = {} if self._target_kl is None else {"gradient_steps": steps}
         return dict(zip(self._metric_names, means, strict=True)) | counted
 
-    def _draw_minibatches(self, count: int, most: int) -> Array:
+    def _draw_minibatches(self, count: int, max_size: int) -> Array:
         """Indices of sequences, `[gradient steps, size]`. Indices from `count` up are padding."""
-        parts = -(-count // max(1, most))
+        parts = -(-count // max(1, max_size))
         size = -(-count // parts)
         require_memory(f"epochs {self._epochs:,}, of {count:,} samples,", 8 * self._epochs * count)
         indices = np.tile(np.arange(parts * size, dtype=np.int32), (self._epochs, 1))
@@ -247,7 +257,7 @@ class PPOAgent(KerasAgent):
         minibatches: tf.Tensor,
         settings: tf.Tensor,
         returns: tf.Tensor,
-        lags: bool,
+        is_lagging: bool,
     ) -> tuple[tf.Tensor, tf.Tensor]:
         # Advantages bootstrap at the window's edge, so unfinished episodes count too.
         mask = make_timestep_mask(unroll.next_time_step, allow_partial_episodes=True)
@@ -257,7 +267,7 @@ class PPOAgent(KerasAgent):
         if self._reward_scaler is not None:
             reward, returns = self._reward_scaler(steps, mask, returns)
             steps = steps._replace(reward=reward)
-        sequences = self._sequences(unroll._replace(trajectory=steps), mask, lags)
+        sequences = self._sequences(unroll._replace(trajectory=steps), mask, is_lagging)
         count = sequences.mask.shape[0]
 
         def gradient_step(done: tf.Tensor, total: tf.Tensor, _: tf.Tensor) -> Nest:
@@ -271,25 +281,27 @@ class PPOAgent(KerasAgent):
             self._step.minimize(tape, metrics["loss"])
             return done + 1, total + stacked_metrics(metrics), kl
 
-        def goes_on(done: tf.Tensor, _: tf.Tensor, kl: tf.Tensor) -> tf.Tensor:
+        def should_continue(done: tf.Tensor, _: tf.Tensor, kl: tf.Tensor) -> tf.Tensor:
             more = done < minibatches.shape[0]
             return more if self._target_kl is None else more & (kl <= self._target_kl)
 
         start = 0, tf.zeros(len(self._metric_names)), 0.0
-        done, total, _ = tf.while_loop(goes_on, gradient_step, start, parallel_iterations=1)
+        done, total, _ = tf.while_loop(should_continue, gradient_step, start, parallel_iterations=1)
         # The statistics change last, so that the update saw observations as collection did.
         self._actor_critic.update_normalizers(*merge_axes((steps.observation, mask)))
         done = tf.cast(done, tf.float32)
         return tf.concat([total / done, [done]], axis=0), returns
 
-    def _sequences(self, unroll: Unroll, mask: tf.Tensor, lags: bool) -> _Sequences:
+    def _sequences(self, unroll: Unroll, mask: tf.Tensor, is_lagging: bool) -> _Sequences:
         """Adds advantages and value targets to a `[B, T]` unroll, and cuts it into sequences."""
         steps, discounts = unroll.trajectory, {"gamma": self._gamma, "lam": self._lam}
         outputs, next_value = self._actor_critic.evaluate(unroll)
         value, next_value = (tf.reshape(x, mask.shape) for x in (outputs.value, next_value))
         sample = steps.policy_info.get(UNSQUASHED_ACTION, steps.action)
         log_probability = recorded = steps.policy_info[LOG_PROBABILITY]
-        if lags:  # The weights times the loss's ratio are the ratio to the recorded probability.
+        if is_lagging:
+            # V-trace corrects from the collecting policy to the present one. The loss's ratio then
+            # covers only this update.
             parameters = self._actor.masked(outputs.parameters, merge_axes(steps.observation))
             present = self._actor.distribution.log_probability(parameters, merge_axes(sample))
             log_probability = tf.reshape(present, mask.shape)
@@ -319,7 +331,7 @@ class PPOAgent(KerasAgent):
         self, sequences: _Sequences, settings: tf.Tensor, *, training: bool
     ) -> tuple[dict[str, tf.Tensor], tf.Tensor]:
         """A minibatch's metrics, of which "loss" is minimised, and its approximate KL."""
-        outputs = self._actor_critic.replay(
+        outputs = self._actor_critic.run_sequences(
             sequences.observation, sequences.state, sequences.mask, training=training
         )
         steps, distribution = merge_axes(sequences), self._actor.distribution
@@ -345,7 +357,7 @@ class PPOAgent(KerasAgent):
             entropy_coefficient=entropy_coefficient,
         )
         is_layer = isinstance(self._loss, keras.Layer)
-        match self._loss(batch, **({"training": training} if is_layer else {})):
+        match self._loss(batch, **({"training": True} if is_layer else {})):
             case (loss, dict(metrics)):
                 loss += self._actor_critic.penalty() + (penalty(self._loss) if is_layer else 0)
             case other:

@@ -101,7 +101,7 @@ class RayDriver:
         if callable(self.policy):
             return [(self._version(0, self.policy), (), None)] * len(self.env.blocks)
         self.policy.refresh()
-        weights, noise = self.policy.supplies(self.env.batch_size, length)
+        weights, noise = self.policy.weights_and_noise(self.env.batch_size, length)
         shared = import_ray().put(weights)
         policies = []
         for block in self.env.blocks:

@@ -71,7 +71,7 @@ class KerasPolicy(PyPolicy):
     Attributes:
         actor: The same computation, on tensors.
         may_adapt: Whether training may `adapt` a `Normalization` layer of the model. If not,
-            overlap needs no second agent to hold the policy still.
+            overlap needs no second agent to keep the policy fixed during an update.
     """
 
     may_adapt = True
@@ -144,9 +144,9 @@ class KerasPolicy(PyPolicy):
             if constants != self._constants:
                 self._constants, self._steppers, self._runners = constants, {}, []
                 self._replicas = {}
-            self._act_on(weights)
+            self._load_weights(weights)
 
-    def _act_on(self, weights: list[Array]) -> None:
+    def _load_weights(self, weights: list[Array]) -> None:
         for runner in self._runners:
             runner.load_weights(weights)
         self._weights, self._read_in_run = weights, CURRENT_RUN.get()
@@ -181,7 +181,7 @@ class KerasPolicy(PyPolicy):
             self._replicas[batch_size] = Replica(self, load, batch_size)
         return self._replicas[batch_size]
 
-    def supplies(self, batch_size: int, length: int) -> tuple[list[Array], Array | None]:
+    def weights_and_noise(self, batch_size: int, length: int) -> tuple[list[Array], Array | None]:
         """For replicas: the weights of the last `refresh`, and any next noise `[T, B, N]`."""
         if self._greedy:
             return self._weights, None

@@ -99,13 +99,15 @@ class ActorCritic:
         self.normalizers = encoding.normalizers()
 
     def evaluate(self, unroll: Unroll) -> tuple[Outputs, tf.Tensor]:
-        """The outputs for a `[B, T]` unroll, and its next observations' values, as `[B T]`."""
+        """The outputs for a `[B, T]` unroll, and its next observations' values, as `[B·T]`."""
         features, next_features = self._features(unroll)
         outputs = self._heads(features, merge_axes(unroll.policy_state), training=False)
         return outputs, self._heads(next_features, outputs.state, training=False).value
 
-    def replay(self, observation: Nest, state: Nest, mask: tf.Tensor, *, training: bool) -> Outputs:
-        """The outputs, as `[N L, ...]`, for N sequences `[N, L, ...]`.
+    def run_sequences(
+        self, observation: Nest, state: Nest, mask: tf.Tensor, *, training: bool
+    ) -> Outputs:
+        """The outputs, as `[N·L, ...]`, for N sequences `[N, L, ...]`.
 
         A recurrent actor plays each sequence again from its first state, and starts afresh after
         each boundary, where `mask` is 0.
@@ -124,7 +126,7 @@ class ActorCritic:
         encoding = self._encodings["encoder"]
         encoding.update_statistics(encoding.leaves_of(self._visible(observation)), mask)
 
-    def changing_layers(self, observation: Nest, state: Nest) -> list[str]:
+    def layers_that_differ_in_training(self, observation: Nest, state: Nest) -> list[str]:
         """Names what makes the actor differ in training, such as dropout, on example inputs."""
         inputs = (self._visible(observation), state) if state else self._visible(observation)
         changed = set(map(id, changed_by(lambda: self.model(inputs, training=True))))
@@ -148,7 +150,7 @@ class ActorCritic:
         return Outputs(features[0], tf.cast(hidden, tf.float32), parameters, value, tuple(state))
 
     def _features(self, unroll: Unroll) -> tuple[Features, Features]:
-        """The features of each step's observation, and of its next one, as `[B T, F]`."""
+        """The features of each step's observation, and of its next one, as `[B·T, F]`."""
         seen, seen_next = unroll.trajectory.observation, unroll.next_time_step.observation
         rows, length = unroll.trajectory.step_type.shape
         features = self._encode(merge_axes(seen))

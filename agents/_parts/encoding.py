@@ -1,10 +1,11 @@
 """From the leaves of an observation to features `[B, F]`."""
 
+import contextlib
 import inspect
 import math
 import random
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Protocol
 
 import keras
@@ -94,16 +95,23 @@ def encoding_for(
     seen = [
         ArraySpec(x.shape, np.float32, x.name) if images[i] else x for i, x in enumerate(leaves)
     ]
-    generator = random.getstate()  # Keras draws from this the seeds that layers are not given.
-    random.seed(seed)
-    try:
+    with seeded_layers(seed):
         model = _as_model(nest.pack_as(spec, seen), encoder)
-    finally:
-        random.setstate(generator)
     vectors = [x for x in leaves if _is_vector(x)]
     if normalize and not vectors:
         raise ValueError("normalize_observations finds no vector of floats beside this encoder.")
     return UsersEncoder(spec, model, ObservationEncoder(vectors, normalize), pixels)
+
+
+@contextlib.contextmanager
+def seeded_layers(seed: int) -> Iterator[None]:
+    """Fixes the initial weights of the Keras layers that are made within this block."""
+    generator = random.getstate()  # Keras draws from this the seeds that layers are not given.
+    random.seed(seed)
+    try:
+        yield
+    finally:
+        random.setstate(generator)
 
 
 def _warn_of_images(spec: Nest) -> None:

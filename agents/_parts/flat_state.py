@@ -14,34 +14,34 @@ from .named_variables import NamedVariables, unique
 from .variables import check_values, get_values
 
 
-def migrated(state: Nest, named: NamedVariables, generators: Iterable[str]) -> Nest:
+def migrated(state: Nest, own: NamedVariables, generators: Iterable[str]) -> Nest:
     """`state` in today's form, for an agent that was built as the one that saved it."""
     if not _is_flat(state):
         return state
-    rest = _variables_of(named, "optimizers", "other_variables", "normalizers")
-    variables = unique([*named.network_weights(), *rest])
+    others = _variables_of(own, "optimizers", "other_variables", "normalizers")
+    variables = unique([*own.network_weights(), *others])
     check_values(variables, state["variables"], "The state")
-    seeds = _variables_of(named, "layer_seeds")
+    seeds = _variables_of(own, "layer_seeds")
     values = dict(zip(map(id, variables), state["variables"], strict=True))
     values |= zip(map(id, seeds), [*state.get("seeds", ()), *get_values(seeds)], strict=False)
     streams = dict.fromkeys(generators, state.get("generator"))
-    return state | _by_name(named, values) | {"generators": streams}
+    return state | _by_name(own, values) | {"generators": streams}
 
 
-def migrated_weights(state: Nest, named: NamedVariables) -> Nest:
+def migrated_weights(state: Nest, own: NamedVariables) -> Nest:
     """The networks and normalisers of `state`, whose optimisers may be of another kind."""
     if not _is_flat(state):
         return state
-    listed, weights = state["variables"], named.network_weights()
+    saved, weights = state["variables"], own.network_weights()
     count = next(  # An optimiser starts with its count of steps, and then its learning rate.
-        (i for i in range(len(weights), len(listed)) if _is_count(listed[i])), len(listed)
+        (i for i in range(len(weights), len(saved)) if _is_count(saved[i])), len(saved)
     )
-    check_values(weights, listed[:count], "The state")
-    values = dict(zip(map(id, weights), listed, strict=False))
-    rewards = named.registered["normalizers"].get("rewards", ())
-    if [value.shape for value in listed[-3:]] == [tuple(x.shape) for x in rewards]:
-        values |= zip(map(id, rewards), listed[-3:], strict=True)
-    return _by_name(named, values)
+    check_values(weights, saved[:count], "The state")
+    values = dict(zip(map(id, weights), saved, strict=False))
+    rewards = own.registered["normalizers"].get("rewards", ())
+    if [value.shape for value in saved[-3:]] == [tuple(x.shape) for x in rewards]:
+        values |= zip(map(id, rewards), saved[-3:], strict=True)
+    return _by_name(own, values)
 
 
 def _is_flat(state: Nest) -> bool:
@@ -52,11 +52,11 @@ def _is_count(value: Array) -> bool:
     return not value.shape and value.dtype.kind == "i"
 
 
-def _variables_of(named: NamedVariables, *kinds: str) -> list[keras.Variable]:
-    return unique(x for kind in kinds for part in named.registered[kind].values() for x in part)
+def _variables_of(own: NamedVariables, *kinds: str) -> list[keras.Variable]:
+    return unique(x for kind in kinds for part in own.registered[kind].values() for x in part)
 
 
-def _by_name(named: NamedVariables, values: dict[int, Array]) -> Nest:
+def _by_name(own: NamedVariables, values: dict[int, Array]) -> Nest:
     """The parts whose variables all have a value, by the variable's `id`."""
     return {
         kind: {
@@ -64,5 +64,5 @@ def _by_name(named: NamedVariables, values: dict[int, Array]) -> Nest:
             for name, variables in parts.items()
             if all(id(x) in values for x in variables)
         }
-        for kind, parts in named.stored().items()
+        for kind, parts in own.deduplicated().items()
     }

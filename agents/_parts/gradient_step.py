@@ -61,7 +61,14 @@ class GradientStep:
         """The first half of `minimize`: the clipped gradient for each of `variables`."""
         scale = tf.convert_to_tensor(self.optimizer.scale_loss(1.0))
         sources = [variable.value for variable in self.variables]
-        gradients: list[tf.Tensor] = tape.gradient(loss, sources, scale, "zero")
+        gradients: list[tf.Tensor] = tape.gradient(loss, sources, scale)
+        if sources and all(gradient is None for gradient in gradients):
+            raise ValueError(
+                "The loss depends on none of this optimiser's weights. Compute all of it within "
+                "the tape's `with` block."
+            )
+        pairs = zip(sources, gradients, strict=True)
+        gradients = [tf.zeros_like(x) if gradient is None else gradient for x, gradient in pairs]
         if self._max_norm < math.inf:
             gradients, _ = tf.clip_by_global_norm(gradients, self._max_norm * scale)
         return gradients

@@ -15,7 +15,6 @@ Network: TypeAlias = keras.Layer | keras.Variable
 
 # A variable that several parts hold is stored with the first of them, in this order of kinds.
 KINDS = "normalizers", "networks", "optimizers", "other_variables", "layer_seeds"
-_REGISTER = "Register its network with add_network first."
 
 
 class NamedVariables:
@@ -38,8 +37,6 @@ class NamedVariables:
         """Registers its weights, and the seeds of its random layers."""
         if not isinstance(network, Network):
             raise TypeError(f"The network {name!r} must be a Keras layer, got {network!r}.")
-        if isinstance(network, keras.Layer) and not network.built:
-            raise ValueError(f"The network {name!r} has no weights yet. Build it or call it first.")
         self.add("networks", name, weights := weights_of([network]))
         changing = _changed_in_training(network) if isinstance(network, keras.Layer) else []
         if seeds := [x for x in changing if not any(x is weight for weight in weights)]:
@@ -49,19 +46,21 @@ class NamedVariables:
         """The weights of all networks, each once, with those of any normalisers within them."""
         return unique(x for weights in self.registered["networks"].values() for x in weights)
 
-    def require_registered(
-        self, weights: Iterable[keras.Variable], user: str, advice: str = _REGISTER
-    ) -> None:
-        """Refuses weights that a checkpoint would lose."""
+    def unregistered(self, variables: Iterable[keras.Variable]) -> list[keras.Variable]:
+        """Those among these variables that no part holds."""
         known = {id(x) for parts in self.registered.values() for y in parts.values() for x in y}
-        for weight in weights:
-            if id(weight) not in known:
-                raise ValueError(
-                    f"{user} has the weight {weight.path}, which the agent does not hold. {advice}"
-                )
+        return [variable for variable in variables if id(variable) not in known]
 
-    def stored(self) -> dict[str, dict[str, list[keras.Variable]]]:
-        """Like `registered`, but each variable stands only once."""
+    def require_registered(self, weights: Iterable[keras.Variable], user: str) -> None:
+        """Refuses weights that a checkpoint would lose."""
+        for weight in self.unregistered(weights):
+            raise ValueError(
+                f"{user} has the weight {weight.path}, which would not be saved. Register its "
+                "network with add_network first."
+            )
+
+    def deduplicated(self) -> dict[str, dict[str, list[keras.Variable]]]:
+        """Like `registered`, but a shared variable is listed only under its first part."""
         seen: set[int] = set()
         found: dict[str, dict[str, list[keras.Variable]]] = {kind: {} for kind in KINDS}
         for kind, parts in self.registered.items():
@@ -74,7 +73,7 @@ class NamedVariables:
         """A copy of every value."""
         return {
             kind: {name: get_values(variables) for name, variables in parts.items()}
-            for kind, parts in self.stored().items()
+            for kind, parts in self.deduplicated().items()
         }
 
     def set_state(
@@ -85,7 +84,7 @@ class NamedVariables:
         Args:
             optional: The names of parts that may be missing on either side.
         """
-        stored, variables, values = self.stored(), list[keras.Variable](), list[Array]()
+        stored, variables, values = self.deduplicated(), list[keras.Variable](), list[Array]()
         for kind in kinds:
             own, given = stored[kind], state[kind]
             if (own.keys() ^ given.keys()) - set(optional):
@@ -100,8 +99,14 @@ class NamedVariables:
 
 
 def weights_of(networks: Iterable[Network]) -> list[keras.Variable]:
-    """The weights of these networks, each once."""
-    return unique(y for x in networks for y in (x.weights if isinstance(x, keras.Layer) else [x]))
+    """The weights of these networks, each once. A layer that is not built yet is refused."""
+    weights: list[keras.Variable] = []
+    for network in networks:
+        is_layer = isinstance(network, keras.Layer)
+        if is_layer and not network.built:
+            raise ValueError(f"{network.name!r} has no weights yet. Build it or call it first.")
+        weights += network.weights if is_layer else [network]
+    return unique(weights)
 
 
 def unique(variables: Iterable[keras.Variable]) -> list[keras.Variable]:

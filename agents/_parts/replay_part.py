@@ -9,19 +9,19 @@ from ..agent import Agent, ReplayAgent
 REPLAY = "replay"
 
 
-def has_replay(state: Nest) -> bool:
+def has_replay_key(state: Nest) -> bool:
     """True if an agent's state has the part named "replay", even one that was left out."""
     return isinstance(state, Mapping) and REPLAY in state
 
 
-def lacks_replay(state: Nest) -> bool:
+def replay_was_left_out(state: Nest) -> bool:
     """True if the state's replay was left out."""
-    return has_replay(state) and state[REPLAY] is None
+    return has_replay_key(state) and state[REPLAY] is None
 
 
 def without_replay(state: Nest) -> Nest:
     """The state with `None` in place of any replay."""
-    return {**state, REPLAY: None} if has_replay(state) else state
+    return {**state, REPLAY: None} if has_replay_key(state) else state
 
 
 def state_without_replay(agent: Agent) -> Nest:
@@ -32,6 +32,8 @@ def state_without_replay(agent: Agent) -> Nest:
 
 def restore(agent: Agent, state: Nest) -> None:
     """Sets the agent's state. If that lacks its replay, the agent keeps the replay that it has."""
-    if lacks_replay(state) and not (isinstance(agent, ReplayAgent) and agent.replay_is_optional):
+    if replay_was_left_out(state) and not (
+        isinstance(agent, ReplayAgent) and agent.replay_is_optional
+    ):
         state = {**state, REPLAY: agent.get_state()[REPLAY]}
     agent.set_state(state)

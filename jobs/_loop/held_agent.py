@@ -19,15 +19,15 @@ class HeldAgent:
     def catch_up(self) -> None:
         """Gives the learner the parts that acting has changed, and the actor all the others."""
         state = _state_of(self._learner)
-        if acted := _changed_parts(self._held, _state_of(self._actor)):
-            if shared := sorted(acted.keys() & _changed_parts(self._held, state).keys()):
+        if by_acting := _changed_parts(self._held, _state_of(self._actor)):
+            if shared := sorted(by_acting.keys() & _changed_parts(self._held, state).keys()):
                 raise JobError(
                     f"Both acting and training change the part {shared[0]!r} of the agent's state, "
                     "so overlap would lose one of the changes. Have get_state return a dict in "
                     "which what acting changes, such as a generator, is a part of its own.",
                     "overlap",
                 )
-            state = _with_parts(state, acted)
+            state = _with_parts(state, by_acting)
             restore(self._learner, nest.copy(state))
         self.set_held(state)
 

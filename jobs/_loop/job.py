@@ -62,7 +62,7 @@ class Job:
         trainer = self.trainer
         with checkpoints.restoring(self.folder.path), gathered() as warned:
             trainer.set_state(saved)
-        if replay_part.lacks_replay(saved["agent"]):
+        if replay_part.replay_was_left_out(saved["agent"]):
             warned += [(InexactWarning, _WITHOUT_REPLAY)] * bool(trainer.env_steps)
         warned += [(InexactWarning, _DRAWS_IN_GRAPH)] * saved["draws_in_graph"]
         self.exactness.check_restored(saved, warned, self._processes)

@@ -59,7 +59,7 @@ class Trainer:
         self._check_choices = ChoiceCheck(as_array_specs(source.env.time_step_spec().observation))
         # Replay may bring up a bad observation long after its unroll.
         self._replays, self._suspect = (
-            replay_part.has_replay(replay_part.state_without_replay(agent)),
+            replay_part.has_replay_key(replay_part.state_without_replay(agent)),
             "",
         )
         warn_of_unused_mask(source.env, agent)

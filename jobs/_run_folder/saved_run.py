@@ -259,7 +259,9 @@ class SavedRun:
 
         from ...policies.keras_policy import KerasPolicy  # Not earlier: it loads TensorFlow.
 
-        if replay_part.has_replay(self._checkpoint["agent"]) and not isinstance(agent, ReplayAgent):
+        if replay_part.has_replay_key(self._checkpoint["agent"]) and not isinstance(
+            agent, ReplayAgent
+        ):
             self._checkpoint = checkpoints.load(self._root_dir, self._choice)
         policy = agent.collect_policy
         stream = policy.get_state() if isinstance(policy, KerasPolicy) else None

@@ -38,5 +38,5 @@ class HeldPolicy(KerasPolicy):
 
     def set_held(self, state: Nest) -> None:
         """The inverse of `get_held`."""
-        self._act_on(list(state["weights"]))
+        self._load_weights(list(state["weights"]))
         self.set_state(state["stream"])

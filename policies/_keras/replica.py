@@ -30,7 +30,7 @@ class Replica(PyPolicy):
         self._noise: Iterator[Array | None] = itertools.repeat(None)
 
     def supply(self, weights: Sequence[Array], noise: Array | None) -> None:
-        """Takes `KerasPolicy.supplies`, with this replica's rows of the noise: `[T, rows, N]`."""
+        """Takes `KerasPolicy.weights_and_noise`, with only its rows of noise: `[T, rows, N]`."""
         self._program.load_weights(weights)
         self._noise = itertools.repeat(None) if noise is None else iter(noise)
 

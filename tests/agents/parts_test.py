@@ -15,6 +15,7 @@ from benchmarks import kills
 from drivetrain import DQNAgent, Mlp, PPOAgent, SACAgent, load, load_run, masked_mean, train
 from drivetrain.agents.keras_agent import KerasAgent
 from drivetrain.agents.losses import ppo_loss
+from drivetrain.agents.normalization import RunningNormalization
 from drivetrain.jobs._commands import cli
 from drivetrain.jobs._run_folder import checkpoints
 from drivetrain.specs import nest
@@ -25,6 +26,7 @@ from tests.jobs.scripted import Digest
 ROOT = Path(__file__).parents[2]
 TD3 = ROOT / "examples" / "td3" / "td3.py"
 TINY_PPO = {"actor_torso": Mlp((4,)), "critic_torso": Mlp((4,)), "epochs": 2, "jit_compile": False}
+FREE = tf.Variable(1.0, name="free")
 SMALL_JOB = {"num_envs": 2, "unroll_length": 8, "eval_episodes": 2, "eval_max_episode_steps": 5}
 
 
@@ -143,13 +145,40 @@ def test_a_layer_as_the_loss_is_trained_and_resumed_and_the_policy_loads_without
     fakes.assert_same(loaded.policy.actor.model.get_weights(), networks["actor"])
 
 
+def test_the_seed_fixes_a_loss_s_weights_even_those_that_only_training_uses():
+    class Late(keras.layers.Layer):
+        def build(self):
+            self.head = keras.layers.Dense(1)
+
+        def call(self, batch, training=False):
+            return tf.reduce_sum(self.head(batch.hidden)) if training else 0.0, {}
+
+    agents = [built(PPOAgent, **TINY_PPO, loss=Late, seed=seed)[1] for seed in (0, 0, 1)]
+    first, same, other = (agent.get_state()["networks"]["loss"][0] for agent in agents)
+    assert np.array_equal(first, same)
+    assert not np.array_equal(first, other)
+
+
+def test_a_seed_that_a_loss_captures_is_saved():
+    generator = keras.random.SeedGenerator(0)
+
+    def noisy(batch):
+        return ppo_loss(batch)[0], {"drawn": keras.random.normal((), seed=generator)}
+
+    env, agent = built(PPOAgent, **TINY_PPO, loss=noisy)
+    unroll, state = fakes.unroll(env, agent.collect_policy, 4), agent.get_state()
+    first, second = (agent.train(unroll)["drawn"] for _ in range(2))
+    agent.set_state(state)
+    assert agent.train(unroll)["drawn"] == first != second
+
+
 def test_a_function_s_own_weights_are_refused_unless_they_are_frozen():
     head = keras.layers.Dense(1, name="head")
 
     def loss(batch):
         return masked_mean(head(batch.hidden)[:, 0], batch.mask), {}
 
-    with pytest.raises(ValueError, match="head/kernel, which the agent does not hold"):
+    with pytest.raises(ValueError, match="head/kernel:0, which would be neither"):
         built(PPOAgent, **TINY_PPO, loss=loss)
     head.trainable = False
     _, agent = built(PPOAgent, **TINY_PPO, loss=loss)
@@ -159,7 +188,8 @@ def test_a_function_s_own_weights_are_refused_unless_they_are_frozen():
 @pytest.mark.parametrize(
     ("loss", "named"),
     [
-        (PredictsReward, "must be a function"),
+        (dict, "must be a function"),
+        (lambda batch: (FREE * FREE, {}), "free:0, which would be neither"),
         (lambda batch: ppo_loss(batch)[0], "a scalar and a dict"),
         (lambda batch: (batch.value, {}), "'loss' must be a scalar"),
         (lambda batch: (ppo_loss(batch)[0], {"v": batch.value}), "'v' must be a scalar"),
@@ -176,11 +206,20 @@ def test_weights_that_would_not_be_saved_are_refused():
 
     _, agent = built(Bare)
     model = keras.Sequential([keras.Input((4,)), keras.layers.Dense(2)])
+
+    def off_the_tape():
+        with tf.GradientTape() as tape:
+            outputs = model(tf.ones((1, 4)))
+        agent.add_optimizer("all", [model], 1e-3).minimize(tape, tf.reduce_sum(outputs))
+
     for call, named in [
         (lambda: agent.add_optimizer("all", [model], 1e-3), "Register its network"),
         (lambda: agent.set_policy(model, 0), "Register its network"),
         (lambda: agent.add_network("late", keras.layers.Dense(2)), "no weights yet"),
         (lambda: [agent.add_network("twice", model) for _ in range(2)], "'twice' already"),
+        (lambda: [agent.add_generator("twice", 0) for _ in range(2)], "'twice' already"),
+        (lambda: agent.add_normalizer("late", RunningNormalization()), "no weights yet"),
+        (off_the_tape, "within the tape"),
     ]:
         with pytest.raises(ValueError, match=named):
             call()
