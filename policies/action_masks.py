@@ -3,6 +3,7 @@
 import numpy as np
 
 from .._runtime import configurable
+from .._runtime.registration import RemembersArguments
 from ..specs import Array, Leaf, Nest, SpecError, nest
 from ..specs.array_spec import is_bounded
 from ..trajectories import StepType
@@ -13,7 +14,7 @@ _MAX_VALUES = 2**24
 
 
 @configurable
-class MaskFromKey:
+class MaskFromKey(RemembersArguments):
     """A splitter for dict observations that hold their action mask under `key`."""
 
     def __init__(self, key: str = "action_mask") -> None:

@@ -45,6 +45,12 @@ _MOVED = {
 _MODULE = re.compile(rf"\bdrivetrain\.({'|'.join(map(re.escape, _MOVED))})\b")
 # Format 2 described a lambda by the values that it read, which may be secret.
 _FINGERPRINT = re.compile(r"(?m)^\S+/drivetrain\.imported\._uses_ = (?!'checksum ).*$")
+# Format 2 wrote a `MaskFromKey` from Python as an object that cannot be imported.
+_MASK_SPLITTER = re.compile(
+    r"(?m)^(\S+)/drivetrain\.imported\._name_ = "
+    r"'<drivetrain\.policies\.action_masks:MaskFromKey>'\n"
+    r"\1/drivetrain\.imported\._uses_ = \"_key=('.*')\"$"
+)
 _OWNERS = {
     "callbacks": r"callbacks_\w+/.*|(.*/)?drivetrain\.Stop(AtReturn|WithoutImprovement)\..*",
     "observers": r"(transition_|info_)?observers_\w+/.*",
@@ -55,7 +61,15 @@ def with_current_names(text: str) -> str:
     """A module's name, or a stored gin file with the same lines."""
     if _had_raw_frames(re.findall(r"(?m)^(\S+) = ", text)):
         text = text.replace(f"\n{TRAIN}.env = 'ALE/", f"\n{TRAIN}.env = 'ale_py:ALE/")
+    text = _with_mask_splitters(text)
     return _MODULE.sub(lambda old: f"drivetrain.{_MOVED[old[1]]}", _FINGERPRINT.sub("", text))
+
+
+def _with_mask_splitters(text: str) -> str:
+    """Gin bindings in which each `MaskFromKey` is a call with its key."""
+    for scope, _ in _MASK_SPLITTER.findall(text):
+        text = text.replace(f"@{scope}/drivetrain.imported()", f"@{scope}/drivetrain.MaskFromKey()")
+    return _MASK_SPLITTER.sub(r"\1/drivetrain.MaskFromKey.key = \2", text)
 
 
 def _had_raw_frames(settings: Iterable[str]) -> bool:
@@ -140,6 +154,9 @@ def _split(old: Nest, ids: "itertools.count[int]") -> tuple[Nest, Nest]:
 
 
 def _settings(old: Nest) -> Nest:
+    passed = "\n".join(f"{name} = {x}" for name, x in sorted(old.get("passed", {}).items()))
+    if _MASK_SPLITTER.search(passed):
+        old["passed"] = dict(re.findall(r"(?m)^(\S+) = (.*)$", _with_mask_splitters(passed)))
     new: Nest = {kind: {x: y for x, y in old[kind].items() if "._uses_" not in x} for kind in old}
     for texts in new.values():
         if isinstance(path := _literal(texts.get(name := f"{TRAIN}.init_from")), str):

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from functools import partial
 from pathlib import Path
 
 import gin
@@ -10,6 +11,7 @@ import pytest
 from ai_edge_litert.interpreter import Interpreter
 
 from benchmarks.kills import read_log
+from drivetrain import MaskFromKey, Mlp, PPOAgent, train
 from drivetrain.jobs._commands import cli
 from drivetrain.jobs._run_folder import checkpoints
 from drivetrain.recordings.audit import audit
@@ -79,3 +81,15 @@ def test_an_export_takes_the_statistics_of_a_normaliser(tmp_path, capsys):
     assert run(*export, "--output_dir", tmp_path) == 1
     assert "trained inside NormalizeObservation" in capsys.readouterr().err
     assert run(*export, "--output_dir", tmp_path, "--statistics=include") == 0
+
+
+def test_a_run_whose_mask_splitter_came_from_python_extends_from_python(tmp_path):
+    folder = shutil.copytree(Path(__file__).parent / "runs_8e8ff2e" / "ppo_masked", tmp_path / "a")
+    tiny = {"actor_torso": Mlp((2,)), "critic_torso": Mlp((2,)), "epochs": 1, "jit_compile": False}
+
+    def extend_with(splitter):
+        agent = partial(PPOAgent, observation_and_action_constraint_splitter=splitter, **tiny)
+        sizes = {"num_envs": 2, "unroll_length": 8, "eval_episodes": 1, "schedule_steps": 100}
+        return train(folder, env="connect_four", agent=agent, steps=64, **sizes)
+
+    assert extend_with(MaskFromKey())["env_steps"] >= 64
