@@ -7,7 +7,15 @@ from ..policies.py_policy import PyPolicy
 from ..specs import Nest
 from ..trajectories import TimeStep, Unroll
 
-__all__ = ["Agent", "GraphAgent", "LaggingAgent", "ReplayAgent", "ScheduledAgent", "WarmStartAgent"]
+__all__ = [
+    "Agent",
+    "GraphAgent",
+    "LaggingAgent",
+    "MaskingAgent",
+    "ReplayAgent",
+    "ScheduledAgent",
+    "WarmStartAgent",
+]
 
 
 @runtime_checkable
@@ -91,6 +99,19 @@ class LaggingAgent(Protocol):
     """
 
     policy_lag: int
+
+
+@runtime_checkable
+class MaskingAgent(Protocol):
+    """An agent that keeps to an "action_mask" in its observations.
+
+    Attributes:
+        wants_action_mask: Whether its observations have none, and it would use one. If the
+            environment offers a mask elsewhere, a job then adds `ActionMaskWrapper`, and builds the
+            agent again.
+    """
+
+    wants_action_mask: bool
 
 
 @runtime_checkable

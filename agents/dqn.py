@@ -1,6 +1,7 @@
 """Deep Q-learning (Mnih et al., 2015), with double Q-learning and n-step returns."""
 
 import math
+from collections.abc import Sequence
 
 import keras
 import numpy as np
@@ -12,7 +13,7 @@ from ..specs import Nest
 from ..trajectories import StepType, TimeStep, Unroll
 from . import losses
 from .keras_agent import JitCompile, Optimizer, penalty
-from .networks import Encoder, Mlp, Torso, encoding_for, feed_forward_model
+from .networks import Encoder, Mlp, Torso, feed_forward_model
 from .off_policy import Minibatch, OffPolicyAgent
 from .schedules import Schedule
 from .settings import (
@@ -43,17 +44,23 @@ class DQNAgent(OffPolicyAgent):
         time_step_spec: The environment's. The reward must be a scalar.
         action_spec: The environment's: a bounded integer scalar.
         seed: Fixes the initial weights, exploration and sampling from replay.
-        encoder: From observations to features, such as `Cnn()`; by default they are flattened.
-        torso: The Q-network's hidden layers; by default two ReLU layers of 256.
+        encoder: From observations to features, such as `Cnn()`; by default it follows the spec.
+        torso: The Q-network's hidden layers; by default ReLU layers of `hidden_sizes`.
+        hidden_sizes: The widths of those.
         optimizer: A Keras optimiser's name, or what makes one; by default Adam.
         learning_rate: Its step size, or a function of the progress.
         anneal: Whether the learning rate falls linearly to 0.
         gamma: The discount factor.
         n_steps: How many rewards a target sums before it bootstraps.
         clip_rewards: Whether to learn from rewards clipped to ±1. Logged returns are not clipped.
+        normalize_rewards: Whether to scale rewards by the running deviation of the return; by
+            default yes, unless they are clipped.
+        normalize_observations: Whether to standardise quantities by their running statistics; by
+            default yes, except before an encoder of your own, for which it means vectors of floats.
         double: Whether the online network, not the target network, picks the next action.
         batch_size: The transitions in one gradient step.
-        gradient_steps: How many follow each unroll.
+        updates_per_step: The gradient steps for each step that is collected.
+        gradient_steps: A fixed number of them after each unroll, in place of that.
         target_update_period: Gradient steps between copies to the target network.
         huber_delta: The error beyond which the loss grows linearly, not with the square.
         max_gradient_norm: Gradients are scaled down to this global norm.
@@ -63,8 +70,9 @@ class DQNAgent(OffPolicyAgent):
         final_epsilon: The probability of a random action, once it has fallen from 1.
         exploration_fraction: The share of the job over which it falls.
         exploration_steps: The steps over which it falls if `train` is given no progress.
-        observation_and_action_constraint_splitter: Finds the action mask in an observation. It
-            limits exploration, greedy actions and targets alike.
+        use_action_mask: Whether to keep to an action mask that the environment offers. It limits
+            exploration, greedy actions and targets alike.
+        observation_and_action_constraint_splitter: Finds any other mask in an observation.
         jit_compile: Whether XLA compiles the update, unless it has convolutions; or "always".
 
     Attributes:
@@ -79,15 +87,19 @@ class DQNAgent(OffPolicyAgent):
         seed: int | None = None,
         encoder: Encoder | None = None,
         torso: Torso | None = None,
+        hidden_sizes: Sequence[int] = (128, 128),
         optimizer: Optimizer | None = None,
         learning_rate: Schedule = 1e-3,
         anneal: bool = False,
         gamma: float = 0.99,
         n_steps: int = 1,
         clip_rewards: bool = False,
+        normalize_rewards: bool | None = None,
+        normalize_observations: bool | None = None,
         double: bool = True,
         batch_size: int = 64,
-        gradient_steps: int = 128,
+        updates_per_step: float = 0.5,
+        gradient_steps: int | None = None,
         target_update_period: int = 128,
         huber_delta: float = 1.0,
         max_gradient_norm: float = 10.0,
@@ -97,6 +109,7 @@ class DQNAgent(OffPolicyAgent):
         final_epsilon: float = 0.05,
         exploration_fraction: float = 0.1,
         exploration_steps: int = 10_000,
+        use_action_mask: bool = True,
         observation_and_action_constraint_splitter: Splitter | None = None,
         jit_compile: JitCompile = True,
     ) -> None:
@@ -109,7 +122,10 @@ class DQNAgent(OffPolicyAgent):
             gamma=gamma,
             n_steps=n_steps,
             clip_rewards=clip_rewards,
+            normalize_rewards=normalize_rewards,
+            normalize_observations=normalize_observations,
             batch_size=batch_size,
+            updates_per_step=updates_per_step,
             gradient_steps=gradient_steps,
             replay_capacity=replay_capacity,
             priority_exponent=priority_exponent,
@@ -127,10 +143,9 @@ class DQNAgent(OffPolicyAgent):
         self._exploration_steps = checked_count("exploration_steps", exploration_steps)
         self._exploration = EpsilonGreedy(spec)
 
-        splitter = observation_and_action_constraint_splitter
-        visible = splitter(self.observation_spec)[0] if splitter else self.observation_spec
-        encoding = encoding_for(visible, encoder, encoder_seed)
-        torso, actions = torso or Mlp((256, 256), "relu"), self._exploration.num_parameters
+        splitter = self.find_splitter(observation_and_action_constraint_splitter, use_action_mask)
+        encoding = self.add_encoding(encoder, encoder_seed, splitter)
+        torso, actions = torso or Mlp(hidden_sizes, "relu"), self._exploration.num_parameters
         self._q = self.add_network("q", feed_forward_model(encoding, torso, actions, network_seed))
         self._target_q = self.add_target("target_q", self._q)
         self._step = self.add_optimizer(

@@ -14,10 +14,11 @@ from .._runtime.randomness import get_generator_state, set_generator_state
 from .._runtime.registration import RemembersArguments
 from .._runtime.xla import compiled
 from ..policies._keras.layers import Substitution, adaptable_layers, constants_of
+from ..policies.action_masks import mask_columns, splitter_for
 from ..policies.distributions import Distribution
 from ..policies.keras_policy import KerasPolicy
 from ..policies.py_policy import Splitter
-from ..specs import Nest, as_array_specs
+from ..specs import Array, Nest, as_array_specs
 from ..trajectories import TimeStep, Unroll
 from ._parts import flat_state
 from ._parts.gradient_step import (
@@ -31,8 +32,9 @@ from ._parts.gradient_step import (
 from ._parts.models import PolicyModel
 from ._parts.named_variables import NamedVariables, Network, weights_of
 from ._parts.own_copy import TargetNetwork
+from .normalization import RewardScaler
 from .schedules import Schedule
-from .settings import scheduled
+from .settings import check_flags, scheduled
 
 __all__ = ["GradientStep", "JitCompile", "KerasAgent", "Optimizer", "penalty", "stacked_metrics"]
 
@@ -59,9 +61,12 @@ class KerasAgent(RemembersArguments, abc.ABC):
         optional_parts: The networks and normalisers that `init_from` takes only if both agents
             have them. All others must be in both.
         training_arguments: The constructor's arguments that the greedy policy does not depend on.
+        wants_action_mask: See `MaskingAgent`. `find_splitter` sets it.
+        returns_so_far: Each row's discounted return, for the scaler of `add_reward_scaler`.
     """
 
-    optional_parts: tuple[str, ...] = ()
+    wants_action_mask = False
+    optional_parts: tuple[str, ...] = ("rewards",)
     training_arguments: tuple[str, ...] = ("optimizer", "learning_rate")
     policy: KerasPolicy
     collect_policy: KerasPolicy
@@ -80,6 +85,16 @@ class KerasAgent(RemembersArguments, abc.ABC):
         self._generators: dict[str, np.random.Generator] = {}
         self._normalization_layers: list[keras.Layer] = []
         self._statistics_at_first_update: list[bytes] | None = None
+        self.returns_so_far = np.zeros(0, np.float32)
+
+    def find_splitter(self, given: Splitter | None, use_action_mask: bool) -> Splitter | None:
+        """The splitter that was given, or else one for an "action_mask" in the observation."""
+        check_flags(use_action_mask=use_action_mask)
+        if given is not None or not use_action_mask:
+            return given
+        splitter = splitter_for(self.observation_spec, self.action_spec)
+        self.wants_action_mask = splitter is None and mask_columns(self.action_spec) is not None
+        return splitter
 
     def add_network(self, name: str, network: N) -> N:
         """Registers a built layer or model, or one learned variable, and returns it."""
@@ -96,6 +111,23 @@ class KerasAgent(RemembersArguments, abc.ABC):
         """Registers and returns a built layer of running statistics, within a network or not."""
         self._variables.add("normalizers", name, weights_of([normalizer]))
         return normalizer
+
+    def add_reward_scaler(
+        self, gamma: float, normalize_rewards: bool | None, clip_rewards: bool
+    ) -> RewardScaler | None:
+        """Registers and returns one, if it is asked for. `None` asks unless rewards are clipped."""
+        is_wanted = not clip_rewards if normalize_rewards is None else normalize_rewards
+        check_flags(clip_rewards=clip_rewards, normalize_rewards=is_wanted)
+        if not is_wanted:
+            return None
+        scaler = RewardScaler(gamma)
+        self.add_normalizer("rewards", scaler.statistics)
+        return scaler
+
+    def returns_for(self, rows: int) -> Array:
+        """`returns_so_far`, or zeros if the batch has changed its size."""
+        is_same = len(self.returns_so_far) == rows
+        return self.returns_so_far if is_same else np.zeros(rows, np.float32)
 
     def add_optimizer(
         self,
@@ -198,9 +230,8 @@ class KerasAgent(RemembersArguments, abc.ABC):
 
     def begin_update(self, progress: float) -> None:
         """Sets each optimiser's learning rate for this progress."""
-        constants = constants_of(
-            self._normalization_layers
-        )  # Compiling makes these part of the graph.
+        # Compiling makes these part of the graph.
+        constants = constants_of(self._normalization_layers)
         if self._statistics_at_first_update not in (None, constants):
             raise ValueError(
                 "A Normalization layer's statistics have changed since the first update. Call "
@@ -220,11 +251,12 @@ class KerasAgent(RemembersArguments, abc.ABC):
 
         "networks", "normalizers", "optimizers", "other_variables" and "layer_seeds" are each a dict
         from a part's name to a list of arrays. "generators" and "collect_policy" hold the random
-        streams.
+        streams, and "returns_so_far" is that attribute.
         """
         return self._variables.get_state() | {
             "generators": {name: get_generator_state(x) for name, x in self._generators.items()},
             "collect_policy": self.collect_policy.get_state(),
+            "returns_so_far": self.returns_so_far.copy(),
         }
 
     def set_state(self, state: Nest) -> None:
@@ -234,6 +266,7 @@ class KerasAgent(RemembersArguments, abc.ABC):
         for name, generator in self._generators.items():
             set_generator_state(generator, state["generators"][name])
         self.collect_policy.set_state(state["collect_policy"])
+        self.returns_so_far = np.array(state["returns_so_far"])
         self._after_assigning()
 
     def init_from(self, state: Nest) -> None:

@@ -5,19 +5,18 @@ observation ──encoder──> features [B, F] ──torso──> hidden ─�
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import keras
-import numpy as np
 
 from .._runtime import checked_count, configurable, spawn_seeds
 from .._runtime.arguments import MAX_COUNT
-from .._runtime.memory import require_memory
 from .._runtime.registration import RemembersArguments
-from ..specs import ArraySpec, BoundedArraySpec, Leaf, Nest, nest
+from ..specs import Leaf
 from ._parts.actor_critic import ActorCritic, merge_axes
-from ._parts.encoding import Encoder, Encoding, ObservationEncoder, encoding_for, seeded_layers
-from ._parts.models import Critics, PolicyModel, Torso, dense, feed_forward_model
+from ._parts.convolutions import Convolutions, Layers
+from ._parts.encoding import Encoder, encoding_for, seeded_layers
+from ._parts.flat_encoder import Encoding, ObservationEncoder
+from ._parts.models import Critics, PolicyModel, Torso, dense, feed_forward_model, require_room
 from ._parts.own_copy import TargetNetwork
 
 __all__ = [
@@ -39,6 +38,7 @@ __all__ = [
 ]
 
 _MAX_LAYERS = 100
+_CHANNEL_AXES = {None: None, 0: 0, -3: 0, -1: -1, 2: -1}
 _CELLS = {"gru": (keras.layers.GRUCell, 1), "lstm": (keras.layers.LSTMCell, 2)}
 
 
@@ -65,7 +65,7 @@ class Mlp(RemembersArguments):
     def __call__(self, features: Leaf, *, seed: int) -> tuple[Leaf, list[Leaf], list[Leaf]]:
         seeds = spawn_seeds(seed, len(self._hidden_sizes))
         for size, layer_seed in zip(self._hidden_sizes, seeds, strict=True):
-            _require_room("hidden_sizes", size, features.shape[-1] * size)
+            require_room("hidden_sizes", size, features.shape[-1] * size)
             features = dense(size, math.sqrt(2), layer_seed, self._activation)(features)
         return features, [], []
 
@@ -86,7 +86,7 @@ class Recurrent(RemembersArguments):
         if cell not in _CELLS:
             raise ValueError(f"cell must be one of {list(_CELLS)}, got {cell!r}.")
         self._cell, self._units = cell, checked_count("units", units)
-        _require_room("units", self._units, 3 * self._units**2)
+        require_room("units", self._units, 3 * self._units**2)
         self._before = Mlp(hidden_sizes, "tanh")
 
     def __call__(self, features: Leaf, *, seed: int) -> tuple[Leaf, list[Leaf], list[Leaf]]:
@@ -104,18 +104,20 @@ class Recurrent(RemembersArguments):
 
 
 @configurable
-class Cnn(RemembersArguments):
+class Cnn(Convolutions, RemembersArguments):
     """An encoder of ReLU convolutions and dense layers; by default that of Mnih et al. (2015).
 
     An image is `[H, W]`, `[H, W, C]` or `[C, H, W]`, or a stack `[K, ...]` of those, whose frames
-    become channels. One with values up to 255 is divided by that. In a nest, each image gets its
-    own layers, and the other arrays are flattened and appended to the features.
+    become channels. It is scaled by its bounds. In a nest, each image gets its own layers, and the
+    other arrays are encoded as without an encoder, and appended to the features.
 
     Args:
         filters: The output channels of each convolution. None is padded.
         kernel_sizes: The side of each one's kernel.
         strides: The stride of each.
         hidden_sizes: The widths of the dense layers that follow.
+        channel_axis: 0 if an image's channels come first, and -1 if last. It is needed only where
+            the shape leaves that open.
     """
 
     def __init__(
@@ -124,71 +126,19 @@ class Cnn(RemembersArguments):
         kernel_sizes: Sequence[int] = (8, 4, 3),
         strides: Sequence[int] = (4, 2, 1),
         hidden_sizes: Sequence[int] = (512,),
+        *,
+        channel_axis: int | None = None,
     ) -> None:
         columns = _sizes("filters", filters), _sizes("kernel_sizes", kernel_sizes)
         if len({*map(len, columns), len(_sizes("strides", strides))}) > 1 or not filters:
             raise ValueError(
                 "filters, kernel_sizes and strides need an entry for each convolution."
             )
-        self._convolutions = list(zip(*columns, strides, strict=True))
-        self._hidden_sizes = _sizes("hidden_sizes", hidden_sizes)
-        self._least_side = 1
-        for _, kernel, stride in reversed(self._convolutions):
-            self._least_side = (self._least_side - 1) * stride + kernel
-
-    def __call__(self, observation: Nest) -> Leaf:
-        features, others = [], []
-        for path, leaf in nest.named_leaves(observation, "observation"):
-            spec = getattr(leaf, "spec", None) or ArraySpec(leaf.shape[1:], np.float32, None)
-            if len(spec.shape) > 2 or (
-                len(spec.shape) == 2 and min(spec.shape) >= self._least_side
-            ):
-                features.append(self._convolved(path, leaf, spec))
-            else:
-                others.append((spec, leaf))
-        if not features:
-            shapes = [spec.shape for spec, _ in others]
-            raise ValueError(f"Cnn needs an image with sides of {self._least_side}, got {shapes}.")
-        if others:
-            specs, leaves = zip(*others, strict=True)
-            features.append(ObservationEncoder(specs, normalize=False)(list(leaves)))
-        return features[0] if len(features) == 1 else keras.layers.Concatenate()(features)
-
-    def _convolved(self, path: str, image: Leaf, spec: ArraySpec) -> Leaf:
-        shape = spec.shape
-        # Of a frame's three axes, the channels are the odd one out, or else the shorter end.
-        first, middle, last = shape[-3:] if len(shape) > 2 else (1, *shape)
-        is_last = len(shape) > 2 and (first == middle or (middle != last and last <= first))
-        top = len(shape) - 1 - is_last  # The axis of the height, counting the batch's.
-        height, width = image.shape[top : top + 2]
-        if min(height, width) < self._least_side:
-            raise ValueError(
-                f"{path} is {height}×{width}, and these convolutions need sides of "
-                f"{self._least_side}. Give Cnn smaller kernel_sizes and strides."
-            )
-        channels = [axis for axis in range(1, len(shape) + 1) if axis not in (top, top + 1)]
-        hidden = keras.ops.transpose(keras.ops.cast(image, "float32"), [0, top, top + 1, *channels])
-        hidden = keras.layers.Reshape((height, width, math.prod(shape) // (height * width)))(hidden)
-        if np.max(BoundedArraySpec.from_spec(spec).maximum) == 255:
-            hidden = keras.layers.Rescaling(1 / 255)(hidden)
-        for filters, kernel, stride in self._convolutions:
-            _require_room("filters", filters, kernel**2 * hidden.shape[-1] * filters)
-            settings = {"data_format": "channels_last", **_relu()}
-            hidden = keras.layers.Conv2D(filters, kernel, stride, **settings)(hidden)
-        hidden = keras.layers.Flatten("channels_last")(hidden)
-        for size in self._hidden_sizes:
-            _require_room("hidden_sizes", size, hidden.shape[-1] * size)
-            hidden = keras.layers.Dense(size, **_relu())(hidden)
-        return hidden
-
-
-def _relu() -> dict[str, Any]:
-    return {"activation": "relu", "kernel_initializer": keras.initializers.Orthogonal(math.sqrt(2))}
-
-
-def _require_room(name: str, size: int, weights: int) -> None:
-    """Training holds four floats for a weight: itself, its gradient, and two moments."""
-    require_memory(f"{name} {size:,}, a layer of {weights:,} weights,", 16 * weights)
+        if channel_axis not in _CHANNEL_AXES:
+            raise ValueError(f"channel_axis must be 0 (first) or -1 (last), got {channel_axis!r}.")
+        convolutions = list(zip(*columns, strides, strict=True))
+        layers = Layers(convolutions, _sizes("hidden_sizes", hidden_sizes))
+        super().__init__(layers, _CHANNEL_AXES[channel_axis])
 
 
 def _sizes(name: str, sizes: Sequence[int]) -> list[int]:

@@ -1,6 +1,7 @@
 """Running statistics that bring observations and rewards to a scale that networks learn well on."""
 
 import math
+from typing import Any
 
 import keras
 import numpy as np
@@ -12,7 +13,8 @@ from ..trajectories import StepType, Trajectory
 __all__ = ["PixelNormalization", "RewardScaler", "RunningNormalization"]
 
 _CLIP = 10.0
-_EPSILON = 1e-8
+_PIXEL_EPSILON = 1e-8
+_MAX_MEAN_RETURN = 10.0
 _MOST_IMAGES = 128
 
 
@@ -20,7 +22,14 @@ class RunningNormalization(keras.layers.Layer):  # type: ignore[misc]
     """Standardises `[B, F]` features by all the data given to `update`, and clips them to ±10.
 
     The statistics are weights of the layer, so they travel with any model that contains it.
+
+    Args:
+        epsilon: What is added to the variance. Smaller variations than its root count for little.
     """
+
+    def __init__(self, *, epsilon: float = 1e-16, **settings: Any) -> None:
+        super().__init__(**settings)
+        self._epsilon = epsilon
 
     def build(self, input_shape: tuple[int, ...]) -> None:
         features = (input_shape[-1],)
@@ -29,13 +38,14 @@ class RunningNormalization(keras.layers.Layer):  # type: ignore[misc]
         self.variance = self.add_weight(features, "ones", trainable=False, name="variance")
 
     def call(self, features: tf.Tensor) -> tf.Tensor:
-        return _standardized(features, self.mean, self.variance)
+        return _standardized(features, self.mean, self.variance + self._epsilon)
 
     def update(self, features: tf.Tensor, mask: tf.Tensor) -> None:
         """Merges in the rows of `features` where the float `[B]` mask is 1 (Chan et al., 1979)."""
         added = tf.reduce_sum(mask)
         weights = tf.math.divide_no_nan(mask, added)[:, None]
-        mean = tf.reduce_sum(weights * features, axis=0)
+        # Averaging the distances from one row gives a constant feature exactly its own value.
+        mean = features[0] + tf.reduce_sum(weights * (features - features[0]), axis=0)
         variance = tf.reduce_sum(weights * tf.square(features - mean), axis=0)
         share = tf.math.divide_no_nan(added, self.count + added)
         shift = mean - self.mean
@@ -64,7 +74,7 @@ class PixelNormalization(RunningNormalization):
 
 
 def _standardized(features: tf.Tensor, mean: tf.Tensor, variance: tf.Tensor) -> tf.Tensor:
-    return tf.clip_by_value((features - mean) * tf.math.rsqrt(variance + _EPSILON), -_CLIP, _CLIP)
+    return tf.clip_by_value((features - mean) * tf.math.rsqrt(variance), -_CLIP, _CLIP)
 
 
 def _pixels(images: tf.Tensor, scale: int) -> tf.Tensor:
@@ -76,12 +86,15 @@ def _standardized_images(
     images: tf.Tensor, scale: int, mean: tf.Tensor, variance: tf.Tensor
 ) -> tf.Tensor:
     """Compiled, so that XLA fuses the six elementwise ops into one pass over memory."""
-    standard = _standardized(_pixels(images, scale), mean, variance)
+    standard = _standardized(_pixels(images, scale), mean, variance + _PIXEL_EPSILON)
     return tf.reshape(standard, [-1, *images.shape[1:]])
 
 
 class RewardScaler:
     """Divides rewards by the running standard deviation of the discounted return so far.
+
+    Returns that hardly vary are scaled to a mean of ±10 instead. No reward is clipped or shifted,
+    so the best policy stays the same.
 
     Attributes:
         statistics: The layer to register as a normaliser.
@@ -92,18 +105,12 @@ class RewardScaler:
         self.statistics = RunningNormalization(dtype="float32")
         self.statistics.build((1,))
 
-    def __call__(
-        self, trajectory: Trajectory, mask: tf.Tensor, returns: tf.Tensor
-    ) -> tuple[tf.Tensor, tf.Tensor]:
-        """Updates the statistics and scales the rewards.
+    def update(self, trajectory: Trajectory, mask: tf.Tensor, returns: tf.Tensor) -> tf.Tensor:
+        """Takes a `[B, T]` window into the statistics, and gives `returns` for the next one.
 
         Args:
-            trajectory: `[B, T]`.
             mask: `[B, T]`, 0 at boundaries.
             returns: `[B]`, each row's discounted return before this window.
-
-        Returns:
-            The scaled rewards `[B, T]`, and `returns` for the next window.
         """
         carry = tf.where(tf.equal(trajectory.step_type, StepType.MID), self._gamma, 0.0)
         so_far = tf.scan(
@@ -112,5 +119,9 @@ class RewardScaler:
             initializer=returns,
         )
         self.statistics.update(tf.reshape(so_far, [-1, 1]), tf.reshape(tf.transpose(mask), [-1]))
-        scaled = trajectory.reward * tf.math.rsqrt(self.statistics.variance + _EPSILON)
-        return tf.clip_by_value(scaled, -_CLIP, _CLIP), so_far[-1]
+        return so_far[-1]
+
+    def __call__(self, reward: tf.Tensor) -> tf.Tensor:
+        """Rewards, or sums of them, in the present scale."""
+        least = tf.abs(self.statistics.mean) / _MAX_MEAN_RETURN
+        return tf.math.divide_no_nan(reward, tf.maximum(tf.sqrt(self.statistics.variance), least))

@@ -2,23 +2,28 @@
 
 import abc
 import functools
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
+from ..policies.py_policy import Splitter
 from ..replay_buffers.replay_buffer import ReplayBuffer
 from ..specs import Array, Nest, nest
 from ..specs.array_spec import num_bytes
-from ..trajectories import TimeStep, Trajectory, Unroll
+from ..trajectories import StepType, TimeStep, Trajectory, Unroll
 from ._parts.gradient_step import check_jit_compile
 from .keras_agent import JitCompile, KerasAgent, stacked_metrics
-from .settings import MAX_COUNT, check_flags, checked_count, checked_number, require_memory
+from .networks import Encoder, Encoding, encoding_for, merge_axes
+from .settings import MAX_COUNT, checked_count, checked_number, require_memory
 
 __all__ = ["Minibatch", "OffPolicyAgent"]
 
 _MIN_PRIORITY = 1e-6
+_MAX_UPDATES_PER_STEP = 1024
+_MAX_UPDATES_PER_CALL = 128
 _MAX_SAMPLE_BYTES = 2**28
 """One compiled call takes as many minibatches as fit in this; with images that may be few."""
 
@@ -29,7 +34,7 @@ class Minibatch(NamedTuple):
     Attributes:
         observation: Where each starts.
         action: The first action.
-        reward: The discounted sum over the steps.
+        reward: The discounted sum over the steps, clipped or scaled if the agent does so.
         discount: The whole factor, γ included, on the value of `next_observation`.
         next_observation: Where each ends.
         weight: Importance weights, all 1 without priorities.
@@ -48,7 +53,8 @@ class Minibatch(NamedTuple):
 class OffPolicyAgent(KerasAgent):
     """Stores each unroll, then takes gradient steps on minibatches from all that is stored.
 
-    A subclass registers its parts as for `KerasAgent`, and writes `gradient_step`.
+    A subclass registers its parts as for `KerasAgent`, and writes `gradient_step`. Replay holds
+    observations and rewards as they came, and they are normalised when they are sampled.
 
     Args:
         time_step_spec: The environment's. The reward must be a scalar.
@@ -57,8 +63,12 @@ class OffPolicyAgent(KerasAgent):
         gamma: The discount factor.
         n_steps: How many rewards a target sums before it bootstraps.
         clip_rewards: Whether to learn from rewards clipped to ±1. Logged returns are not clipped.
+        normalize_rewards: Whether to scale rewards by the running deviation of the return; by
+            default yes, unless they are clipped.
+        normalize_observations: What `add_encoding` gives to `encoding_for` as `normalize`.
         batch_size: The transitions in one gradient step.
-        gradient_steps: How many follow each unroll.
+        updates_per_step: The gradient steps for each step that is collected.
+        gradient_steps: A fixed number of them after each unroll, in place of that.
         replay_capacity: How many frames replay holds.
         priority_exponent: 0 samples uniformly; above it, by the latest error to this power.
         learning_starts: How many steps replay must hold before the first gradient step.
@@ -79,15 +89,17 @@ class OffPolicyAgent(KerasAgent):
         gamma: float = 0.99,
         n_steps: int = 1,
         clip_rewards: bool = False,
+        normalize_rewards: bool | None = None,
+        normalize_observations: bool | None = None,
         batch_size: int = 256,
-        gradient_steps: int = 64,
+        updates_per_step: float = 1.0,
+        gradient_steps: int | None = None,
         replay_capacity: int = 1_000_000,
         priority_exponent: float = 0.0,
         learning_starts: int = 100,
         jit_compile: JitCompile = True,
     ) -> None:
         super().__init__(time_step_spec, action_spec)
-        check_flags(clip_rewards=clip_rewards)
         check_jit_compile(jit_compile)
         self._clip_rewards, self._jit_compile = clip_rewards, jit_compile
         self._gamma = checked_number("gamma", gamma, 0, 1)
@@ -95,7 +107,11 @@ class OffPolicyAgent(KerasAgent):
         self._prioritised = checked_number("priority_exponent", priority_exponent, 0, 1) > 0
         self._learning_starts = checked_count("learning_starts", learning_starts)
         batch_size = checked_count("batch_size", batch_size)
-        gradient_steps = checked_count("gradient_steps", gradient_steps, maximum=MAX_COUNT)
+        self._updates_per_step = checked_number(
+            "updates_per_step", updates_per_step, 1 / MAX_COUNT, _MAX_UPDATES_PER_STEP
+        )
+        if gradient_steps is not None:
+            gradient_steps = checked_count("gradient_steps", gradient_steps, maximum=MAX_COUNT)
         replay_capacity = checked_count("replay_capacity", replay_capacity)
         if self._learning_starts > replay_capacity // 2:
             raise ValueError(
@@ -120,11 +136,31 @@ class OffPolicyAgent(KerasAgent):
         sample_bytes = 2 * batch_size * num_bytes(data_spec)
         what = f"batch_size {batch_size:,}, with n_steps {self._n_steps:,},"
         require_memory(what, sample_bytes + 8 * batch_size * self._n_steps)
-        fitting = max(1, _MAX_SAMPLE_BYTES // sample_bytes)
-        divisors = [k for k in range(1, gradient_steps + 1) if gradient_steps % k == 0]
-        self._outer_shape = max(k for k in divisors if k <= fitting), batch_size
-        self._calls = gradient_steps // self._outer_shape[0]
+        self._fitting = max(1, _MAX_SAMPLE_BYTES // sample_bytes)
+        self._batch_size, self._gradient_steps = batch_size, gradient_steps
+        self._steps_collected = 0
         self._metric_names: list[str] = []
+        self._normalize_observations = normalize_observations
+        self._statistics_updates: list[Callable[[Nest, tf.Tensor], None]] = []
+        self._reward_scaler = self.add_reward_scaler(gamma, normalize_rewards, clip_rewards)
+
+    def add_encoding(
+        self, encoder: Encoder | None, seed: int, splitter: Splitter | None = None
+    ) -> Encoding:
+        """The observations' `Encoding`, whose normalisers are registered and kept up to date."""
+
+        def visible(observation: Nest) -> Nest:
+            return observation if splitter is None else splitter(observation)[0]
+
+        def update(observation: Nest, mask: tf.Tensor) -> None:
+            encoding.update_statistics(encoding.leaves_of(visible(observation)), mask)
+
+        spec, normalize = visible(self.observation_spec), self._normalize_observations
+        encoding = encoding_for(spec, encoder, seed, normalize=normalize)
+        for name, normalizer in encoding.normalizers().items():
+            self.add_normalizer(name, normalizer)
+        self._statistics_updates += [update] * bool(encoding.normalizers())
+        return encoding
 
     @abc.abstractmethod
     def gradient_step(self, batch: Minibatch) -> tuple[dict[str, tf.Tensor], tf.Tensor]:
@@ -148,15 +184,45 @@ class OffPolicyAgent(KerasAgent):
         if self._clip_rewards:
             steps = steps.replace(reward=np.clip(steps.reward, -1, 1))
         self.replay.add_unroll(unroll._replace(trajectory=steps))
-        calls = self._calls if len(self.replay) >= self._learning_starts else 0
-        metrics = [self._sample_and_update(progress) for _ in range(calls)]
+        if self._statistics_updates or self._reward_scaler is not None:
+            seen = steps.replace(
+                action=(), **({} if self._statistics_updates else {"observation": ()})
+            )
+            returns = self._update_statistics(seen, self.returns_for(len(steps.reward)))
+            self.returns_so_far = returns.numpy()
+        due, size = self._count_updates(steps)
+        counts = [min(size, due - done) for done in range(0, due, size)]
+        totals = [self._sample_and_update(count, size, progress) for count in counts]
         self.end_update()
-        if not metrics:
+        if not due:
             return {}
-        return dict(zip(self._metric_names, np.mean(metrics, axis=0).tolist(), strict=True))
+        return dict(zip(self._metric_names, (np.sum(totals, axis=0) / due).tolist(), strict=True))
 
-    def _sample_and_update(self, progress: float) -> Array:
-        outer = self._outer_shape
+    @functools.cached_property
+    def _update_statistics(self) -> Callable[..., Any]:
+        def update(steps: Trajectory, returns: tf.Tensor) -> tf.Tensor:
+            mask = tf.cast(tf.not_equal(steps.next_step_type, StepType.FIRST), tf.float32)
+            for update_encoding in self._statistics_updates:
+                update_encoding(*merge_axes((steps.observation, mask)))
+            scaler = self._reward_scaler
+            return returns if scaler is None else scaler.update(steps, mask, returns)
+
+        return self.compile(update, self._jit_compile)
+
+    def _count_updates(self, steps: Trajectory) -> tuple[int, int]:
+        """How many gradient steps are due after this unroll, and the most that one call takes."""
+        before, rate = self._steps_collected, self._updates_per_step
+        self._steps_collected += int(np.count_nonzero(steps.next_step_type != StepType.FIRST))
+        if (due := self._gradient_steps) is None:
+            due = math.floor(self._steps_collected * rate) - math.floor(before * rate)
+            size = min(math.ceil(steps.reward.size * rate), self._fitting, _MAX_UPDATES_PER_CALL)
+        else:
+            size = next(k for k in range(min(due, self._fitting), 0, -1) if due % k == 0)
+        return due * (len(self.replay) >= self._learning_starts), size
+
+    def _sample_and_update(self, count: int, size: int, progress: float) -> Array:
+        """Takes `count` gradient steps in a call that has room for `size`. Sums their metrics."""
+        outer = count, self._batch_size
         (start, step, end), keys, weights = self.replay.sample_transitions(
             outer[0] * outer[1],
             n_steps=self._n_steps,
@@ -173,8 +239,13 @@ class OffPolicyAgent(KerasAgent):
             noise=(),
         )
         minibatches = nest.map_structure(lambda x: x.reshape(*outer, *x.shape[1:]), flat)
-        metrics, errors = self._update(minibatches._replace(noise=self.draw_noise(outer)))
-        errors = np.abs(errors.numpy()).ravel()
+        minibatches = minibatches._replace(noise=self.draw_noise(outer))
+        if count < size:  # Arrays of another shape would be compiled anew.
+            minibatches = nest.map_structure(
+                lambda x: np.resize(x, (size, *x.shape[1:])), minibatches
+            )
+        metrics, errors = self._update(minibatches, np.array(count, np.int32))
+        errors = np.abs(errors.numpy()[:count]).ravel()
         if self._prioritised and np.isfinite(errors).all():
             self.replay.update_priorities(keys, errors + _MIN_PRIORITY)
         return np.asarray(metrics.numpy())
@@ -183,28 +254,36 @@ class OffPolicyAgent(KerasAgent):
     def _update(self) -> Callable[..., Any]:
         return self.compile(self._update_graph, self._jit_compile)
 
-    def _update_graph(self, minibatches: Minibatch) -> tuple[tf.Tensor, tf.Tensor]:
-        def step(minibatch: Minibatch) -> tuple[tf.Tensor, tf.Tensor]:
-            metrics, errors = self.gradient_step(minibatch)
-            if errors.shape != minibatch.reward.shape:
+    def _update_graph(self, minibatches: Minibatch, count: tf.Tensor) -> Nest:
+        if self._reward_scaler is not None:
+            minibatches = minibatches._replace(reward=self._reward_scaler(minibatches.reward))
+
+        def step(done: tf.Tensor, metrics: tf.TensorArray, errors: tf.TensorArray) -> Nest:
+            minibatch = nest.map_structure(lambda x: tf.gather(x, done), minibatches)
+            named, error = self.gradient_step(minibatch)
+            if error.shape != minibatch.reward.shape:
                 raise ValueError(
                     f"gradient_step must return one error for each transition, of shape "
-                    f"{minibatch.reward.shape}, got {errors.shape}."
+                    f"{minibatch.reward.shape}, got {error.shape}."
                 )
-            self._metric_names = list(metrics)
-            return stacked_metrics(metrics), errors
+            self._metric_names = list(named)
+            return done + 1, metrics.write(done, stacked_metrics(named)), errors.write(done, error)
 
-        metrics, errors = tf.map_fn(
-            step, minibatches, fn_output_signature=(tf.float32, tf.float32), parallel_iterations=1
+        size = minibatches.reward.shape[0]
+        start = 0, tf.TensorArray(tf.float32, size), tf.TensorArray(tf.float32, size)
+        _, metrics, errors = tf.while_loop(
+            lambda done, *_: done < count, step, start, parallel_iterations=1
         )
-        return tf.reduce_mean(metrics, axis=0), errors
+        return tf.reduce_sum(metrics.stack(), axis=0), errors.stack()  # Unwritten rows are zeros.
 
     def get_state(self) -> Nest:
-        """That of `KerasAgent`, and "replay"."""
-        return super().get_state() | {"replay": self.replay.get_state()}
+        """That of `KerasAgent`, "replay", and "steps_collected", which the updates follow."""
+        own = {"replay": self.replay.get_state(), "steps_collected": self._steps_collected}
+        return super().get_state() | own
 
     def set_state(self, state: Nest) -> None:
         """Continues from a result of `get_state`. A "replay" of `None` leaves replay as it is."""
         super().set_state(state)
+        self._steps_collected = int(state.get("steps_collected", 0))  # Format 2 had no such count.
         if state["replay"] is not None:
             self.replay.set_state(state["replay"])

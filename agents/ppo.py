@@ -2,11 +2,11 @@
 
 import functools
 import inspect
-import warnings
 from typing import Any, NamedTuple
 
 import keras
 import numpy as np
+import numpy.typing as npt
 import tensorflow as tf
 
 from ..policies.py_policy import Splitter
@@ -15,10 +15,10 @@ from ..trajectories import TimeStep, Unroll
 from ..trajectories.masks import make_timestep_mask, masked_normalize
 from ..trajectories.policy_step import LOG_PROBABILITY, UNSQUASHED_ACTION
 from ..trajectories.returns import generalized_advantages, vtrace
+from .inputs import network_rules
 from .keras_agent import JitCompile, KerasAgent, Optimizer, penalty, stacked_metrics
 from .losses import PPOBatch, PPOLoss, approx_kl, ppo_loss
 from .networks import ActorCritic, Encoder, Mlp, Torso, merge_axes, seeded_layers
-from .normalization import RewardScaler
 from .schedules import Schedule
 from .settings import (
     MAX_COUNT,
@@ -61,7 +61,7 @@ class PPOAgent(KerasAgent):
         time_step_spec: The environment's. The reward must be a scalar.
         action_spec: The environment's: discrete, multi-discrete, continuous, or a nest of these.
         seed: Fixes the initial weights, the sampled actions and the minibatches.
-        encoder: From observations to features, such as `Cnn()`; by default they are flattened.
+        encoder: From observations to features, such as `Cnn()`; by default it follows the spec.
         share_encoder: Whether the critic uses the actor's encoder, or a copy of its own.
         actor_torso: The policy's hidden layers: `Mlp()`, the default, or `Recurrent()`.
         critic_torso: The value function's hidden layers; by default `Mlp()`.
@@ -82,12 +82,16 @@ class PPOAgent(KerasAgent):
         entropy_coefficient: The weight of the entropy bonus.
         max_gradient_norm: Gradients are scaled down to this global norm.
         target_kl: An update ends with the first minibatch whose `approx_kl` is above this.
-        normalize_observations: Whether to standardise observations by their running statistics.
-            With an encoder, that applies to vectors of floats only.
+        initial_action_std: How far continuous actions spread at first, in their own units: one
+            number, or one for each element. By default they spread over their bounds, or else by 1.
+        normalize_observations: Whether to standardise quantities by their running statistics; by
+            default yes, except before an encoder of your own, for which it means vectors of floats.
         normalize_images: Whether to standardise each pixel likewise, before the encoder.
         clip_rewards: Whether to learn from rewards clipped to ±1. Logged returns are not clipped.
-        normalize_rewards: Whether to scale rewards by the running deviation of the return.
-        observation_and_action_constraint_splitter: Finds the action mask in an observation.
+        normalize_rewards: Whether to scale rewards by the running deviation of the return; by
+            default yes, unless they are clipped.
+        use_action_mask: Whether to keep to an action mask that the environment offers.
+        observation_and_action_constraint_splitter: Finds any other mask in an observation.
         jit_compile: Whether XLA compiles the update, unless it has convolutions; or "always".
 
     Attributes:
@@ -123,17 +127,17 @@ class PPOAgent(KerasAgent):
         entropy_coefficient: Schedule = 0.0,
         max_gradient_norm: float = 0.5,
         target_kl: float | None = None,
-        normalize_observations: bool = False,
+        initial_action_std: npt.ArrayLike | None = None,
+        normalize_observations: bool | None = None,
         normalize_images: bool = False,
         clip_rewards: bool = False,
-        normalize_rewards: bool = False,
+        normalize_rewards: bool | None = None,
+        use_action_mask: bool = True,
         observation_and_action_constraint_splitter: Splitter | None = None,
         jit_compile: JitCompile = True,
     ) -> None:
         super().__init__(time_step_spec, action_spec)
-        check_flags(anneal=anneal, clip_rewards=clip_rewards, normalize_rewards=normalize_rewards)
-        check_flags(normalize_observations=normalize_observations, share_encoder=share_encoder)
-        check_flags(normalize_images=normalize_images)
+        check_flags(anneal=anneal, share_encoder=share_encoder)
         self._clip_rewards = clip_rewards
         self.schedules["clip_range"] = scheduled("clip_range", clip_range, anneal)
         self.schedules["entropy_coefficient"] = scheduled(
@@ -149,7 +153,7 @@ class PPOAgent(KerasAgent):
             sequence_length = checked_count("sequence_length", sequence_length)
 
         network_seed, policy_seed, shuffle_seed, loss_seed = spawn_seeds(seed, 4)
-        splitter = observation_and_action_constraint_splitter
+        splitter = self.find_splitter(observation_and_action_constraint_splitter, use_action_mask)
         self._actor_critic = ActorCritic(
             self.observation_spec,
             self.action_spec,
@@ -160,6 +164,7 @@ class PPOAgent(KerasAgent):
             share_encoder=share_encoder,
             normalize_observations=normalize_observations,
             normalize_images=normalize_images,
+            initial_action_std=initial_action_std,
             splitter=splitter,
         )
         networks = [self.add_network(*named) for named in self._actor_critic.networks.items()]
@@ -168,12 +173,12 @@ class PPOAgent(KerasAgent):
         self.set_policy(self._actor_critic.model, policy_seed, splitter=splitter)
         self._actor = self.collect_policy.actor
         self._sequence_length = sequence_length if self._actor.state_spec else 1
-        if changing := self._actor_critic.layers_that_differ_in_training(*self._actor.example):
-            warnings.warn(
-                f"PPO's probability ratio is biased by {', '.join(changing)}, which acts "
-                "differently in the update than in collection. Keep such layers to critic_torso; "
-                "LayerNormalization is safe anywhere.",
-                stacklevel=3,
+        if network_rules() > 1 and (
+            noisy := self._actor_critic.random_layers(*self._actor.example)
+        ):
+            raise ValueError(
+                f"{', '.join(noisy)} draws random numbers even while acting, which would bias "
+                "PPO's probability ratio. Take it out of the actor, or use DQN or SAC."
             )
 
         with seeded_layers(loss_seed):
@@ -187,10 +192,7 @@ class PPOAgent(KerasAgent):
             epsilon=1e-5,
             max_norm=checked_number("max_gradient_norm", max_gradient_norm, 0, np.inf),
         )
-        self._reward_scaler = RewardScaler(gamma) if normalize_rewards else None
-        if self._reward_scaler is not None:
-            self.add_normalizer("rewards", self._reward_scaler.statistics)
-        self._returns_so_far = np.zeros(0, np.float32)
+        self._reward_scaler = self.add_reward_scaler(gamma, normalize_rewards, clip_rewards)
         self._generator = self.add_generator("minibatches", shuffle_seed)
         self._update = self.compile(self._update_graph, jit_compile)
 
@@ -219,14 +221,12 @@ class PPOAgent(KerasAgent):
     def plan_update(self, rows: int, length: int, progress: float) -> Nest:
         """The first part of `train`: the arrays that `update` needs for an unroll of this size."""
         self.begin_update(progress)
-        if len(self._returns_so_far) != rows:
-            self._returns_so_far = np.zeros(rows, np.float32)
         span = self._sequence_length or length
         if length % span:
             raise ValueError(f"sequence_length {span} must divide the unroll's length, {length}.")
         minibatches = self._draw_minibatches(rows * length // span, self._minibatch_size // span)
         settings = [self.schedules[x](progress) for x in ("clip_range", "entropy_coefficient")]
-        return minibatches, np.array(settings, np.float32), self._returns_so_far
+        return minibatches, np.array(settings, np.float32), self.returns_for(rows)
 
     def update(self, unroll: Unroll, plan: Nest) -> Nest:
         """The compiled part of `train`, which may be called inside another `tf.function`."""
@@ -236,7 +236,7 @@ class PPOAgent(KerasAgent):
         """The last part of `train`: takes what `update` returned, and gives the mean metrics."""
         self.end_update()
         metrics, returns = result
-        self._returns_so_far = returns.numpy()
+        self.returns_so_far = returns.numpy()
         *means, steps = metrics.numpy().tolist()
         counted = {} if self._target_kl is None else {"gradient_steps": steps}
         return dict(zip(self._metric_names, means, strict=True)) | counted
@@ -265,8 +265,8 @@ class PPOAgent(KerasAgent):
         if self._clip_rewards:
             steps = steps._replace(reward=tf.clip_by_value(steps.reward, -1, 1))
         if self._reward_scaler is not None:
-            reward, returns = self._reward_scaler(steps, mask, returns)
-            steps = steps._replace(reward=reward)
+            returns = self._reward_scaler.update(steps, mask, returns)
+            steps = steps._replace(reward=self._reward_scaler(steps.reward))
         sequences = self._sequences(unroll._replace(trajectory=steps), mask, is_lagging)
         count = sequences.mask.shape[0]
 
@@ -373,11 +373,3 @@ class PPOAgent(KerasAgent):
             observation, state, action, info.get(UNSQUASHED_ACTION, action), *numbers
         )
         return _Sequences(*nest.map_structure(lambda x: x[:, None], steps))
-
-    def get_state(self) -> Nest:
-        """That of `KerasAgent`, and each row's discounted return, by which rewards are scaled."""
-        return super().get_state() | {"returns_so_far": self._returns_so_far.copy()}
-
-    def set_state(self, state: Nest) -> None:
-        super().set_state(state)
-        self._returns_so_far = np.array(state["returns_so_far"])

@@ -1,6 +1,7 @@
 """Soft actor-critic (Haarnoja et al., 2018), with a learned temperature."""
 
 import math
+from collections.abc import Sequence
 
 import keras
 import numpy as np
@@ -11,7 +12,7 @@ from ..specs import BoundedArraySpec, Nest
 from ..trajectories import TimeStep
 from . import losses
 from .keras_agent import JitCompile, Optimizer, penalty
-from .networks import Critics, Encoder, Mlp, Torso, encoding_for, feed_forward_model
+from .networks import Critics, Encoder, Mlp, Torso, feed_forward_model
 from .off_policy import Minibatch, OffPolicyAgent
 from .schedules import Schedule
 from .settings import bounded_action, checked_number, configurable, spawn_seeds
@@ -24,16 +25,18 @@ class SACAgent(OffPolicyAgent):
     """SAC for a bounded continuous action. All gradient steps of a `train` are one compiled call.
 
     The critics and the entropy see actions rescaled to ±1, so no setting depends on their units.
-    The discount, `jit_compile` and the settings of replay are those of `OffPolicyAgent`.
+    The discount, normalisation, `jit_compile` and the settings of replay and of updates are those
+    of `OffPolicyAgent`.
 
     Args:
         time_step_spec: The environment's. The reward must be a scalar.
         action_spec: The environment's: floats with finite bounds.
         seed: Fixes the initial weights, the sampled actions and sampling from replay.
-        encoder: From observations to features, such as `Cnn()`; by default they are flattened. The
-            actor has one, and the two critics share a copy.
-        actor_torso: The policy's hidden layers; by default two ReLU layers of 256.
+        encoder: From observations to features, such as `Cnn()`; by default it follows the spec.
+            The actor has one, and the two critics share a copy.
+        actor_torso: The policy's hidden layers; by default ReLU layers of `hidden_sizes`.
         critic_torso: Those of each of the two critics; the same by default.
+        hidden_sizes: The widths of the default torsos.
         optimizer: A Keras optimiser's name, or what makes one; by default Adam.
         learning_rate: Its step size, for actor, critics and temperature, or a function of progress.
         tau: The share by which the target critics follow the critics in each gradient step.
@@ -53,6 +56,7 @@ class SACAgent(OffPolicyAgent):
         encoder: Encoder | None = None,
         actor_torso: Torso | None = None,
         critic_torso: Torso | None = None,
+        hidden_sizes: Sequence[int] = (128, 128),
         optimizer: Optimizer | None = None,
         learning_rate: Schedule = 3e-4,
         gamma: float = 0.99,
@@ -60,8 +64,11 @@ class SACAgent(OffPolicyAgent):
         tau: float = 0.005,
         target_entropy: float | None = None,
         initial_temperature: float = 1.0,
+        normalize_rewards: bool | None = None,
+        normalize_observations: bool | None = None,
         batch_size: int = 256,
-        gradient_steps: int = 64,
+        updates_per_step: float = 0.5,
+        gradient_steps: int | None = None,
         replay_capacity: int = 1_000_000,
         priority_exponent: float = 0.0,
         learning_starts: int = 100,
@@ -76,7 +83,10 @@ class SACAgent(OffPolicyAgent):
             seed=replay_seed,
             gamma=gamma,
             n_steps=n_steps,
+            normalize_rewards=normalize_rewards,
+            normalize_observations=normalize_observations,
             batch_size=batch_size,
+            updates_per_step=updates_per_step,
             gradient_steps=gradient_steps,
             replay_capacity=replay_capacity,
             priority_exponent=priority_exponent,
@@ -91,8 +101,8 @@ class SACAgent(OffPolicyAgent):
         self._gaussian = SquashedGaussian(BoundedArraySpec(spec.shape, np.float32, -1, 1, None))
         self._generator = self.add_generator("noise", noise_seed)
 
-        default = Mlp((256, 256), "relu")
-        encoding = encoding_for(self.observation_spec, encoder, encoder_seed)
+        default = Mlp(hidden_sizes, "relu")
+        encoding = self.add_encoding(encoder, encoder_seed)
         actor = feed_forward_model(
             encoding, actor_torso or default, 2 * size, actor_seed, gain=0.01
         )

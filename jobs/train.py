@@ -13,7 +13,7 @@ from .._runtime import configurable, spawn_seeds, tf_randomness
 from .._runtime.output import printable
 from .._runtime.registration import given_by_gin
 from ..agents._parts import replay_part
-from ..agents.agent import Agent, AgentFactory
+from ..agents.agent import Agent, AgentFactory, MaskingAgent
 from ..specs import Array, Nest
 from ._gin import config_files, python_settings, run_settings
 from ._identity.exactness import Exactness
@@ -25,13 +25,14 @@ from ._loop.environment_names import Maker, title_of
 from ._loop.evaluator import Evaluator
 from ._loop.first_weights import FirstWeights
 from ._loop.job import Job
-from ._loop.job_batches import JobLoader, Wrapper
+from ._loop.job_batches import JobLoader, Wrapper, with_mask
 from ._loop.job_callbacks import Callback, JobCallbacks
 from ._loop.job_observers import JobObservers, Source, refuse_return_metrics, resolve
 from ._loop.plan import Plan
 from ._loop.stop_signals import Stopped
 from ._loop.trainer import Trainer
 from ._run_folder import checkpoints
+from ._run_folder.kept_defaults import DefaultsInForce
 from ._run_folder.run_folder import RunFolder, read_result
 from .collector import PyCollector
 from .errors import JobError, blamed_on, require_members
@@ -143,8 +144,13 @@ def _run(
     named = config.observers, config.transition_observers, config.info_observers
     observers = [resolve(some) for some in named]
     env_seed, agent_seed, global_seed, observer_seed = spawn_seeds(config.seed, 4)
-    is_new = not checkpoints.exist(path)
+    is_new = (stored := checkpoints.peek(path)) is None
     first = FirstWeights(config.init_from) if is_new and config.init_from is not None else None
+    kept, adds_mask = first.kept_defaults if first else {}, False
+    if stored is not None:
+        kept, adds_mask = stored["kept_defaults"], stored["adds_mask"]
+    del stored
+    defaults = stack.enter_context(DefaultsInForce(kept))
     load = JobLoader(
         config.env, config.env_wrappers, config.num_workers, first.statistics if first else None
     )
@@ -158,18 +164,25 @@ def _run(
         refuse_return_metrics(observers[0], unscored[0])
 
     start = time.perf_counter()
-    source = (config.collector or PyCollector)(title, load, config.num_envs, env_seed)
-    stack.callback(source.env.close)
-    require_members(source, "an ExperienceSource", "prepare collect get_state set_state")
-    sizes.check_unroll(config.unroll_length, source.env)
+    masked = dataclasses.replace(load, wrappers=with_mask(config.env_wrappers))
+    load = masked if adds_mask else load
+    with contextlib.ExitStack() as built:
+        source, agent = _source_and_agent(config, load, env_seed, agent_seed, built)
+        wants_mask = isinstance(agent, MaskingAgent) and agent.wants_action_mask
+        if is_new and wants_mask and examined.get("offers_mask"):
+            built.close()
+            load, adds_mask = masked, True
+            tf_randomness.seed_libraries(global_seed)  # As for the job that will continue this one.
+            source, agent = _source_and_agent(config, load, env_seed, agent_seed, built)
+        stack.push(built.pop_all())
     build_agent = functools.partial(assembly.build_agent, config.agent, source.env, agent_seed)
-    agent = build_agent()
+    defaults.drop_unused()
     seconds = time.perf_counter() - start
     parts = [*config.with_role(Role.FIXED), *python_settings.arguments_of(agent).values()]
     identity = Identity.of(examined, parts, agent, replay_part.state_without_replay(agent))
     if first:
         first.give_to(agent, source.env, examined)
-    evaluator = Evaluator.of(config, env_seed + (source.env.batch_size or 1))
+    evaluator = Evaluator.of(config, load.wrappers, env_seed + (source.env.batch_size or 1))
     evaluator.check(specs := StoredSpecs.of(source.env))
     passed, further = python_settings.of_job(config, from_gin, agent)
     settings = run_settings.current(config, passed, further)
@@ -209,6 +222,8 @@ def _run(
             "identity": dataclasses.asdict(identity),
             "specs": specs.as_data(),
             "policy_config": run_settings.as_gin_file([*passed, *further]) if further else None,
+            "kept_defaults": dict(kept),
+            "adds_mask": adds_mask,
             "module_folders": _module_folders(),
         }
         job = Job(
@@ -238,6 +253,18 @@ def _run(
     if stop:  # Raise although the run has finished, or a script would start its next run.
         raise Stopped(f"Stopped on {stop.name}, after {path} had finished.", stop)
     return result
+
+
+def _source_and_agent(
+    config: JobConfig, load: JobLoader, env_seed: int, agent_seed: int, stack: contextlib.ExitStack
+) -> tuple[ExperienceSource, Agent]:
+    """Builds both. The stack closes the source's environments."""
+    collector = config.collector or PyCollector
+    source = collector(title_of(config.env), load, config.num_envs, env_seed)
+    stack.callback(source.env.close)
+    require_members(source, "an ExperienceSource", "prepare collect get_state set_state")
+    sizes.check_unroll(config.unroll_length, source.env)
+    return source, assembly.build_agent(config.agent, source.env, agent_seed)
 
 
 def _rebuilt(agent: Agent, saved: Nest, build: Callable[[], Agent]) -> tuple[Array, Array]:

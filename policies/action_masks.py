@@ -1,5 +1,7 @@
 """Masks of allowed actions, carried inside observations."""
 
+import math
+
 import numpy as np
 
 from .._runtime import configurable
@@ -7,8 +9,12 @@ from .._runtime.registration import RemembersArguments
 from ..specs import Array, Leaf, Nest, SpecError, nest
 from ..specs.array_spec import is_bounded
 from ..trajectories import StepType
+from .py_policy import Splitter
 
-__all__ = ["MaskFromKey"]
+__all__ = ["MaskFromKey", "splitter_for"]
+
+ADDED_MASK = "added_action_mask"
+"""The name in a mask's spec, if the observation became a dict only in order to hold the mask."""
 
 _MAX_VALUES = 2**24
 
@@ -30,10 +36,26 @@ class MaskFromKey(RemembersArguments):
         return rest, observation[self._key]
 
 
-def splitter_for(observation_spec: Nest) -> MaskFromKey | None:
-    """The splitter for observations that hold a mask under the usual key, "action_mask"."""
+def _without_added_mask(observation: Nest) -> tuple[Nest, Leaf]:
+    return observation["observation"], observation["action_mask"]
+
+
+def splitter_for(observation_spec: Nest, action_spec: Nest) -> Splitter | None:
+    """The splitter for observations that hold a mask of discrete actions under "action_mask".
+
+    If `ActionMaskWrapper` had to make the observation a dict, the model gets it as it was before.
+    """
     has_mask = isinstance(observation_spec, dict) and "action_mask" in observation_spec
-    return MaskFromKey("action_mask") if has_mask else None
+    if not has_mask or mask_columns(action_spec) is None:
+        return None
+    parts = nest.flatten(observation_spec["action_mask"])
+    size = sum(math.prod(part.shape) for part in parts)
+    if size != (width := mask_width(action_spec)):
+        raise ValueError(
+            f"The action mask has {size} entries. Give it {width}, one for each value of each "
+            "element of the action, or give the agent use_action_mask=False."
+        )
+    return _without_added_mask if parts[0].name == ADDED_MASK else MaskFromKey("action_mask")
 
 
 def _counts(spec: Nest) -> Array | None:

@@ -6,6 +6,7 @@ one definition, and the caller decides where the noise comes from.
 
 import abc
 import math
+from collections.abc import Callable
 
 import keras
 import numpy as np
@@ -30,7 +31,7 @@ MAX_CATEGORIES = 1_000_000
 NO_BOUND = 1e10
 """A continuous action's bound from this size on stands for none, as it does in MuJoCo."""
 
-_LOG_STD_RANGE = -20.0, 2.0
+_MAX_LOG_STD, _MAX_SQUASHED_LOG_STD = 20.0, 2.0
 _HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
 
 
@@ -158,7 +159,12 @@ class EpsilonGreedy(Categorical):
 
 
 class SquashedGaussian(Distribution):
-    """A diagonal Gaussian, squashed into the bounds by tanh where the action has them."""
+    """A diagonal Gaussian, squashed between two bounds by tanh, and away from one by softplus.
+
+    Attributes:
+        is_bounded: For each element, whether it has both bounds.
+        radius: For each element, half the distance between those, or else 1.
+    """
 
     is_continuous = True
 
@@ -169,23 +175,35 @@ class SquashedGaussian(Distribution):
         self.layout = "a mean for each element, then a log standard deviation for each"
         low, high = (np.broadcast_to(x, spec.shape).ravel() for x in (spec.minimum, spec.maximum))
         limit = min(float(array_spec.dtype_limits(spec.dtype)[1]), NO_BOUND)
-        self._bounded = low > -limit
-        if np.any(self._bounded != (high < limit)):
-            raise ValueError(f"A continuous action needs both bounds or neither, got {spec}.")
-        low, high = np.where(self._bounded, low, -1.0), np.where(self._bounded, high, 1.0)
+        has_low, has_high = low > -limit, high < limit
+        self.is_bounded = has_low & has_high
+        # An element with one bound lies to this side of it: 1 above, -1 below, and otherwise 0.
+        self._side = has_low.astype(np.float32) - has_high
+        edge = np.where(has_low, low, np.where(has_high, high, 0.0))
+        self._edge = _float32_towards(edge, np.where(has_low, np.inf, -np.inf))
+        low, high = np.where(self.is_bounded, low, -1.0), np.where(self.is_bounded, high, 1.0)
         # Round inwards, so that a float32 action is within float64 bounds too.
         self._low, self._high = _float32_towards(low, high), _float32_towards(high, low)
         # Bounds may be so close that no float32 lies between them, as when both are 0.3.
         self._narrow = ((self._low < low) | (self._low > high)).reshape(spec.shape)
         self._centre = (low / 2 + high / 2).astype(np.float32)
-        self._radius = np.maximum(high / 2 - low / 2, 1e-30).astype(np.float32)
+        self.radius = np.maximum(high / 2 - low / 2, 1e-30).astype(np.float32)
 
     def _split(self, parameters: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         mean, log_std = tf.split(parameters, 2, axis=-1)
-        return mean, tf.clip_by_value(log_std, *_LOG_STD_RANGE)
+        if self.is_bounded.all():
+            return mean, tf.clip_by_value(log_std, -_MAX_LOG_STD, _MAX_SQUASHED_LOG_STD)
+        most = np.where(self.is_bounded, _MAX_SQUASHED_LOG_STD, _MAX_LOG_STD).astype(np.float32)
+        return mean, tf.minimum(tf.maximum(log_std, -_MAX_LOG_STD), most)
 
-    def _where_bounded(self, bounded: tf.Tensor, free: tf.Tensor) -> tf.Tensor:
-        return bounded if self._bounded.all() else tf.where(self._bounded, bounded, free)
+    def _by_bounds(
+        self, both: tf.Tensor, one: Callable[[], tf.Tensor], neither: tf.Tensor
+    ) -> tf.Tensor:
+        """Picks for each element by how many bounds it has."""
+        if self.is_bounded.all():
+            return both
+        rest = tf.where(self._side != 0, one(), neither) if self._side.any() else neither
+        return tf.where(self.is_bounded, both, rest)
 
     def draw_noise(self, generator: np.random.Generator, outer: tuple[int, ...]) -> Array:
         return generator.standard_normal((*outer, self.noise_size), np.float32)
@@ -197,10 +215,12 @@ class SquashedGaussian(Distribution):
 
     def squash(self, sample: Nest) -> Nest:
         free = tf.reshape(sample, [-1, self.noise_size])
-        squashed = self._centre + self._radius * tf.tanh(free)
+        squashed = self._centre + self.radius * tf.tanh(free)
         squashed = tf.minimum(tf.maximum(squashed, self._low), self._high)
-        action = tf.reshape(self._where_bounded(squashed, free), [-1, *self._spec.shape])
-        action = tf.cast(action, self._spec.dtype)
+        action = self._by_bounds(
+            squashed, lambda: self._edge + self._side * _softplus(self._side * free), free
+        )
+        action = tf.cast(tf.reshape(action, [-1, *self._spec.shape]), self._spec.dtype)
         return tf.grad_pass_through(self._pinned)(action) if self._narrow.any() else action
 
     def _pinned(self, action: tf.Tensor) -> tf.Tensor:
@@ -213,14 +233,21 @@ class SquashedGaussian(Distribution):
         free = tf.reshape(sample, [-1, self.noise_size])
         # log(radius (1 − tanh²)), in a form that holds however far out the sample is.
         far = 2 * tf.abs(free)
-        log_slope = np.log(4 * self._radius) - far - 2 * tf.math.log(1 + tf.exp(-far))
-        log_slope = self._where_bounded(log_slope, tf.zeros_like(free))
+        log_slope = np.log(4 * self.radius) - far - 2 * tf.math.log(1 + tf.exp(-far))
+        log_slope = self._by_bounds(
+            log_slope, lambda: -_softplus(-self._side * free), tf.zeros_like(free)
+        )
         log_density = -0.5 * tf.square((free - mean) / tf.exp(log_std)) - log_std - _HALF_LOG_TWO_PI
         return tf.reduce_sum(log_density - log_slope, axis=1)
 
     def entropy(self, parameters: tf.Tensor) -> tf.Tensor:
         """The entropy before squashing, since that after has no closed form."""
         return tf.reduce_sum(self._split(parameters)[1] + (0.5 + _HALF_LOG_TWO_PI), axis=1)
+
+
+def _softplus(x: tf.Tensor) -> tf.Tensor:
+    """log(1 + eˣ), in a form that cannot overflow. LiteRT's own does."""
+    return (x + tf.abs(x)) / 2 + tf.math.log(1 + tf.exp(-tf.abs(x)))
 
 
 def _float32_towards(value: Array, other: Array) -> Array:

@@ -28,9 +28,11 @@ class ArraySpec:
 
     Attributes:
         space: Another label: the kind of Gymnasium space that it came from, such as "Box", if any.
+        stacked: Another label: how many of the first axes stack frames, as `HistoryWrapper`'s does.
     """
 
     space: str | None = None
+    stacked = 0
 
     def __init__(self, shape: Sequence[int], dtype: npt.DTypeLike, name: str | None = None) -> None:
         self._shape = tuple(int(size) for size in shape)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple, TypeVar, cast
 
 import keras
+import numpy.typing as npt
 import tensorflow as tf
 
 from ..._runtime import spawn_seeds
@@ -14,6 +15,7 @@ from ...specs import Nest, nest
 from ...specs._tf_rows import swap_axes
 from ...trajectories import Unroll
 from .encoding import Encoder, encoding_for
+from .flat_encoder import ObservationEncoder
 from .gradient_step import penalty
 from .models import PolicyModel, Torso, output_layer, policy_head
 
@@ -43,7 +45,9 @@ class Outputs(NamedTuple):
 class ActorCritic:
     """Builds both networks, which share at most their encoder. See `PPOAgent` for the arguments.
 
-    If the actor is recurrent, the critic also reads the actor's state after the observation.
+    If the actor is recurrent, the critic also reads the actor's state after the observation. The
+    actor and its encoder always run as they do in collection, with `training=False`, since
+    otherwise an unchanged policy would not have the probability ratio 1.
 
     Attributes:
         model: The encoder and the actor as one model, for `KerasPolicy`.
@@ -61,12 +65,13 @@ class ActorCritic:
         seed: int,
         encoder: Encoder | None = None,
         share_encoder: bool = True,
-        normalize_observations: bool = False,
+        normalize_observations: bool | None = False,
         normalize_images: bool = False,
+        initial_action_std: npt.ArrayLike | None = None,
         splitter: Splitter | None = None,
     ) -> None:
         seeds = spawn_seeds(seed, 5)
-        self._splitter, self._has_encoder = splitter, encoder is not None
+        self._splitter = splitter
         encoding = encoding_for(
             self._visible(observation_spec),
             encoder,
@@ -74,6 +79,7 @@ class ActorCritic:
             normalize=normalize_observations,
             normalize_images=normalize_images,
         )
+        self._has_model = not isinstance(encoding, ObservationEncoder)
         self._encodings = {"encoder": encoding}
         if not share_encoder and (copy := encoding.own_copy()) is not encoding:
             self._encodings["critic_encoder"] = copy
@@ -82,7 +88,9 @@ class ActorCritic:
         encoded = encoding(leaves)
         features = keras.Input(encoded.shape[1:])
         hidden, states, next_states = actor_torso(features, seed=seeds[0])
-        parameters = policy_head(hidden, distribution_for(action_spec), seeds[1])
+        parameters = policy_head(
+            hidden, distribution_for(action_spec), seeds[1], initial_action_std
+        )
         self._actor = keras.Model([features, *states], [parameters, *next_states])
         self._with_hidden = keras.Model([features, *states], [parameters, hidden, *next_states])
 
@@ -126,10 +134,10 @@ class ActorCritic:
         encoding = self._encodings["encoder"]
         encoding.update_statistics(encoding.leaves_of(self._visible(observation)), mask)
 
-    def layers_that_differ_in_training(self, observation: Nest, state: Nest) -> list[str]:
-        """Names what makes the actor differ in training, such as dropout, on example inputs."""
+    def random_layers(self, observation: Nest, state: Nest) -> list[str]:
+        """Names the actor's layers that draw random numbers even while acting, on an example."""
         inputs = (self._visible(observation), state) if state else self._visible(observation)
-        changed = set(map(id, changed_by(lambda: self.model(inputs, training=True))))
+        changed = set(map(id, changed_by(lambda: self.model(inputs, training=False))))
         names: list[str] = []
         for layer in reversed(all_layers(self.model)):
             if own := changed & set(map(id, layer.variables)):
@@ -141,11 +149,14 @@ class ActorCritic:
 
     def _encode(self, observation: Nest, training: bool = False) -> Features:
         leaves = self._encodings["encoder"].leaves_of(self._visible(observation))
-        features = [encoding(leaves, training=training) for encoding in self._encodings.values()]
+        features = [
+            encoding(leaves, training=training and name == "critic_encoder")
+            for name, encoding in self._encodings.items()
+        ]
         return features[0], features[-1]
 
     def _heads(self, features: Features, state: Nest, *, training: bool) -> Outputs:
-        parameters, hidden, *state = self._with_hidden([features[0], *state], training=training)
+        parameters, hidden, *state = self._with_hidden([features[0], *state], training=False)
         value = self._critic([features[1], *state], training=training)[:, 0]
         return Outputs(features[0], tf.cast(hidden, tf.float32), parameters, value, tuple(state))
 
@@ -154,7 +165,7 @@ class ActorCritic:
         seen, seen_next = unroll.trajectory.observation, unroll.next_time_step.observation
         rows, length = unroll.trajectory.step_type.shape
         features = self._encode(merge_axes(seen))
-        if not self._has_encoder:
+        if not self._has_model:
             return features, self._encode(merge_axes(seen_next))
 
         def shift(all_steps: tf.Tensor, last: tf.Tensor) -> tf.Tensor:

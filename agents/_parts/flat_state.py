@@ -8,6 +8,7 @@ its own. So the migration runs when the agent is given the state, not when the f
 from collections.abc import Iterable
 
 import keras
+import numpy as np
 
 from ...specs import Array, Nest
 from .named_variables import NamedVariables, unique
@@ -25,7 +26,8 @@ def migrated(state: Nest, own: NamedVariables, generators: Iterable[str]) -> Nes
     values = dict(zip(map(id, variables), state["variables"], strict=True))
     values |= zip(map(id, seeds), [*state.get("seeds", ()), *get_values(seeds)], strict=False)
     streams = dict.fromkeys(generators, state.get("generator"))
-    return state | _by_name(own, values) | {"generators": streams}
+    added = {"returns_so_far": np.zeros(0, np.float32)}
+    return added | state | _by_name(own, values) | {"generators": streams}
 
 
 def migrated_weights(state: Nest, own: NamedVariables) -> Nest:

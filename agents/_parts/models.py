@@ -6,12 +6,14 @@ from typing import Any, Protocol
 
 import keras
 import numpy as np
+import numpy.typing as npt
 import tensorflow as tf
 
 from ..._runtime import spawn_seeds
+from ..._runtime.memory import require_memory
 from ...policies.distributions import Distribution, SquashedGaussian
-from ...specs import ArraySpec, BoundedArraySpec, Leaf, Nest, nest
-from .encoding import Encoding
+from ...specs import Array, ArraySpec, BoundedArraySpec, Leaf, Nest, nest
+from .flat_encoder import Encoding
 
 
 class Torso(Protocol):
@@ -32,31 +34,74 @@ def dense(
     return keras.layers.Dense(size, activation, kernel_initializer=initializer, dtype=dtype)
 
 
+def require_room(name: str, size: int, weights: int) -> None:
+    """Training holds four floats for a weight: itself, its gradient, and two moments."""
+    require_memory(f"{name} {size:,}, a layer of {weights:,} weights,", 16 * weights)
+
+
 def output_layer(size: int, gain: float, seed: int) -> keras.Layer:
     """A linear layer that stays in float32 under mixed precision."""
     return dense(size, gain, seed, dtype="float32")
 
 
 class _FreeLogStd(keras.layers.Layer):  # type: ignore[misc]
-    """Appends to `[B, D]` means D learned log standard deviations that ignore the observation."""
+    """Appends to `[B, D]` means D learned log standard deviations that ignore the observation.
+
+    Both are learned in units of `spread`, so that a narrow Gaussian also moves in small steps.
+    """
+
+    def __init__(self, spread: Array | None) -> None:
+        super().__init__(dtype="float32")
+        self._spread = spread
 
     def build(self, input_shape: tuple[int, ...]) -> None:
         self.log_std = self.add_weight((input_shape[-1],), "zeros", name="log_std")
 
     def call(self, mean: tf.Tensor) -> tf.Tensor:
-        return tf.concat([mean, tf.zeros_like(mean) + self.log_std], axis=1)
+        log_std = tf.zeros_like(mean) + self.log_std
+        if self._spread is not None:
+            mean, log_std = mean * self._spread, log_std + np.log(self._spread)
+        return tf.concat([mean, log_std], axis=1)
 
 
-def policy_head(hidden: Leaf, distribution: Distribution, seed: int) -> Leaf:
-    """The parameters of `distribution`, `[B, P]`, starting out close to uniform."""
+def policy_head(
+    hidden: Leaf, distribution: Distribution, seed: int, initial_std: npt.ArrayLike | None = None
+) -> Leaf:
+    """The parameters of `distribution`, `[B, P]`, starting out close to uniform.
+
+    Args:
+        initial_std: The first deviation of continuous actions, in their own units.
+    """
     parts = getattr(distribution, "parts", [distribution])
+    spreads = iter(_spreads([x for x in parts if isinstance(x, SquashedGaussian)], initial_std))
     heads = [
-        _FreeLogStd(dtype="float32")(output_layer(part.noise_size, 0.01, part_seed)(hidden))
+        _FreeLogStd(next(spreads))(output_layer(part.noise_size, 0.01, part_seed)(hidden))
         if isinstance(part, SquashedGaussian)
         else output_layer(part.num_parameters, 0.01, part_seed)(hidden)
         for part, part_seed in zip(parts, spawn_seeds(seed, len(parts)), strict=True)
     ]
     return heads[0] if len(heads) == 1 else keras.ops.concatenate(heads, axis=1)
+
+
+def _spreads(
+    gaussians: Sequence[SquashedGaussian], initial_std: npt.ArrayLike | None
+) -> Sequence[Array | None]:
+    """Each Gaussian's first deviation before squashing. Beyond 1, tanh would favour the bounds."""
+    if initial_std is None:
+        return [None] * len(gaussians)
+    sizes = [gaussian.noise_size for gaussian in gaussians]
+    std = np.ravel(initial_std)
+    is_positive = std.dtype.kind in "iuf" and bool(np.all(np.isfinite(std) & (std > 0)))
+    if not (sizes and is_positive and len(std) in (1, sum(sizes))):
+        raise ValueError(
+            "initial_action_std must be a number above 0, or one for each of the action's "
+            f"{sum(sizes)} continuous elements, got {initial_std!r}."
+        )
+    pieces = np.split(np.broadcast_to(std, sum(sizes)), np.cumsum(sizes)[:-1])
+    return [
+        np.where(x.is_bounded, np.minimum(piece / x.radius, 1), piece).astype(np.float32)
+        for x, piece in zip(gaussians, pieces, strict=True)
+    ]
 
 
 class PolicyModel(keras.Model):  # type: ignore[misc]

@@ -1,11 +1,12 @@
 """A wrapper that puts an environment's action mask where policies can see it."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from ..._runtime import configurable
-from ...policies.action_masks import mask_width
+from ...policies.action_masks import ADDED_MASK, mask_width
 from ...specs import ArraySpec, Leaf, SpecError, conforming
 from ...trajectories import TimeStep
 from .._core import masks
@@ -28,7 +29,8 @@ class ActionMaskWrapper(RowWrapper):
         if masks.KEY in spec:
             raise ValueError(f"The observation has an {masks.KEY!r} already, so needs no wrapper.")
         self._width = mask_width(self.action_spec())
-        self._observation_spec = spec | {masks.KEY: ArraySpec((self._width,), bool, masks.KEY)}
+        name = masks.KEY if isinstance(self._env.observation_spec(), Mapping) else ADDED_MASK
+        self._observation_spec = spec | {masks.KEY: ArraySpec((self._width,), bool, name)}
         self._read = masks.reader(self._env)
 
     def observation_spec(self) -> dict[str, Any]:

@@ -56,15 +56,18 @@ class HistoryWrapper(RowWrapper):
         return observation
 
     def _stacked_spec(self, specs: Nest, has_zeros: bool) -> Nest:
-        def widen(spec: Leaf) -> Leaf:
-            if not (has_zeros and array_spec.is_bounded(spec)):
-                return spec
-            zero = spec.dtype.type(0)
-            return spec.replace(
-                minimum=np.minimum(spec.minimum, zero), maximum=np.maximum(spec.maximum, zero)
-            )
+        def stack(frame: Leaf) -> Leaf:
+            spec = frame.replace(shape=(self._length, *frame.shape))
+            if has_zeros and array_spec.is_bounded(spec):
+                zero = spec.dtype.type(0)
+                spec = spec.replace(
+                    minimum=np.minimum(spec.minimum, zero), maximum=np.maximum(spec.maximum, zero)
+                )
+            spec.space = "MultiDiscrete" if frame.space == "Discrete" else frame.space
+            spec.stacked = frame.stacked + 1
+            return spec
 
-        return array_spec.add_outer_dims_nest(nest.map_structure(widen, specs), (self._length,))
+        return nest.map_structure(stack, array_spec.as_array_specs(specs))
 
     @conforming
     def _move(self, action: Nest, rows: Leaf) -> TimeStep:

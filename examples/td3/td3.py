@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from drivetrain.agents import losses
 from drivetrain.agents.keras_agent import penalty
-from drivetrain.agents.networks import Critics, Encoder, Mlp, encoding_for, feed_forward_model
+from drivetrain.agents.networks import Critics, Encoder, Mlp, feed_forward_model
 from drivetrain.agents.off_policy import Minibatch, OffPolicyAgent
 from drivetrain.agents.settings import bounded_action, spawn_seeds
 from drivetrain.specs import Nest
@@ -49,7 +49,7 @@ class TD3Agent(OffPolicyAgent):
             log_std = keras.ops.zeros_like(mean) + math.log(exploration_noise)
             return keras.ops.concatenate([mean, log_std], axis=1)
 
-        encoding = encoding_for(self.observation_spec, encoder, encoder_seed)
+        encoding = self.add_encoding(encoder, encoder_seed)
         torso = Mlp(hidden_sizes, "relu")
         actor = feed_forward_model(
             encoding, torso, self._size, actor_seed, gain=0.01, head=with_noise

@@ -81,6 +81,7 @@ def _fields(spec: ArraySpec) -> Nest:
         "dtype": spec.dtype.str,
         "name": spec.name,
         "space": spec.space,
+        "stacked": spec.stacked,
     }
     if isinstance(spec, BoundedArraySpec):
         fields |= {"minimum": spec.minimum, "maximum": spec.maximum}
@@ -88,7 +89,7 @@ def _fields(spec: ArraySpec) -> Nest:
 
 
 def _spec(fields: dict[str, Any]) -> ArraySpec:
-    arguments = {name: value for name, value in fields.items() if name != "space"}
+    arguments = {name: value for name, value in fields.items() if name not in ("space", "stacked")}
     spec = (BoundedArraySpec if "minimum" in fields else ArraySpec)(**arguments)
-    spec.space = fields["space"]
+    spec.space, spec.stacked = fields["space"], fields["stacked"]
     return spec

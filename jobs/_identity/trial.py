@@ -45,6 +45,7 @@ def examine(build: Builder) -> dict[str, Nest]:
     episode         the actions, and the observations, rewards and endings that they led to
     repeats         whether both played it alike
     draws_globally  whether they draw from `np.random` or `random`
+    offers_mask     whether they give an action mask
     code            the checksums of the source of their layers, and of what those call
     versions        the versions of their layers' packages
     tables          a checksum of each table that both are built with, and that playing leaves alone
@@ -61,7 +62,8 @@ def examine(build: Builder) -> dict[str, Nest]:
             found["versions"] = _versions(layers)
             tables = _tables(env)
             with (generators := OwnGlobalGenerators(SEED)):
-                episode = _play(env)
+                episode = _play(env, policy=(policy := RandomPlay(env, SEED)))
+            found["offers_mask"] = policy.has_seen_mask
             steps = len(episode["reward"]) - 1
         with OwnGlobalGenerators(SEED), build() as env:
             watch = WrapperWatch(env)
@@ -106,13 +108,16 @@ def _versions(layers: list[Any]) -> dict[str, str]:
     return {name: version for name, version in versions.items() if isinstance(version, str)}
 
 
-def _play(env: PyEnvironment, count: int | None = None) -> dict[str, Array]:
+def _play(
+    env: PyEnvironment, count: int | None = None, policy: RandomPlay | None = None
+) -> dict[str, Array]:
     """Plays random actions. Returns a `[steps, columns]` table for each part of the episode.
 
     Row t of "action" led to row t of the other tables. Without a `count` of steps, it tries to
     reach the end of an episode, where much of the reward may lie.
     """
-    policy, deadline, has_ended = RandomPlay(env, SEED), time.monotonic() + _WAIT_SECONDS, False
+    policy = policy or RandomPlay(env, SEED)
+    deadline, has_ended = time.monotonic() + _WAIT_SECONDS, False
     actions, steps = list[Nest](), [env.reset()]
     while len(actions) < (count or _MAX_STEPS):
         actions.append(policy.action(steps[-1]).action)

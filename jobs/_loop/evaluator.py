@@ -40,12 +40,12 @@ class Evaluator:
     _has_own_limit: bool = False
 
     @classmethod
-    def of(cls, config: JobConfig, seed: int) -> Self:
+    def of(cls, config: JobConfig, wrappers: Sequence[Wrapper], seed: int) -> Self:
         """The evaluator of a job. Its first row gets `seed`."""
         rows, limit = min(config.num_envs, config.eval_episodes), config.eval_max_episode_steps
         return cls(
             name=config.env,
-            wrappers=config.env_wrappers,
+            wrappers=wrappers,
             num_workers=config.num_workers,
             rows=rows,
             seed=seed,

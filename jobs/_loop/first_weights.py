@@ -10,7 +10,7 @@ from ...agents.agent import Agent, WarmStartAgent
 from ...specs import Nest
 from .._identity.stored_specs import StoredSpecs
 from .._identity.wrapper_roles import require_trained_inside
-from .._run_folder import checkpoints
+from .._run_folder import checkpoints, kept_defaults
 from .._run_folder.saved_run import SavedRun
 from ..errors import JobError, one_line
 from ..experience_source import HasSpecs
@@ -21,6 +21,7 @@ class FirstWeights:
 
     Attributes:
         statistics: What the wrappers that are part of its policy had learned.
+        kept_defaults: The older defaults that its weights depend on.
     """
 
     def __init__(self, source: str | Path) -> None:
@@ -30,6 +31,7 @@ class FirstWeights:
         self._path = Path(source)
         self._checkpoint = self._load(replay=False)
         self.statistics = checkpoints.statistics_in(self._checkpoint)
+        self.kept_defaults = kept_defaults.for_warm_start(self._checkpoint["kept_defaults"])
 
     def _load(self, *, replay: bool) -> Any:
         if self._path.is_file():

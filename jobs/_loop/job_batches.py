@@ -24,6 +24,7 @@ from ...environments._workers.apart import call_apart
 from ...environments.batched_py_environment import BatchedPyEnvironment
 from ...environments.parallel_py_environment import ParallelPyEnvironment
 from ...environments.py_environment import PyEnvironment
+from ...environments.wrappers import ActionMaskWrapper
 from ...specs import Nest
 from .._identity import trial
 from ..errors import JobError, blamed_on
@@ -76,6 +77,11 @@ class JobLoader:
         with contextlib.suppress(Exception):
             return call_apart(function)
         return None
+
+
+def with_mask(wrappers: Sequence[Wrapper]) -> list[Wrapper]:
+    """The wrappers of a job whose environment offers an action mask outside its observation."""
+    return [*wrappers, ActionMaskWrapper]
 
 
 def require_seeded(env: PyEnvironment, seed: int) -> PyEnvironment:

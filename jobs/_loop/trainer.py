@@ -21,7 +21,6 @@ from .job_observers import JobObservers
 from .overlap import Overlap
 from .plan import Plan
 from .stopwatch import Stopwatch
-from .unused_masks import warn_of_unused_mask
 
 
 class Trainer:
@@ -62,7 +61,6 @@ class Trainer:
             replay_part.has_replay_key(replay_part.state_without_replay(agent)),
             "",
         )
-        warn_of_unused_mask(source.env, agent)
         self.seconds = seconds + time.perf_counter() - start
 
     @property

@@ -23,7 +23,7 @@ _STEM = "step-" + "[0-9]" * 15  # Files of any other name are the user's.
 _SCORE = "eval_mean_return"
 _IN_BEST = (
     *("agent", "env_steps", "env_name", "settings", "plan"),
-    *("identity", "specs", "policy_config", "module_folders"),
+    *("identity", "specs", "policy_config", "module_folders", "kept_defaults", "adds_mask"),
 )
 
 Log = Sequence[Mapping[str, Any]]
@@ -116,6 +116,12 @@ def load_newest(root_dir: Path, *, replay: bool = True) -> Nest | None:
     if paths:
         raise JobError(f"Every checkpoint in {root_dir / FOLDER} is damaged.")
     return None
+
+
+def peek(root_dir: Path) -> Nest | None:
+    """The newest whole checkpoint without its replay, and with no warning of damaged ones."""
+    with warnings.catch_warnings(action="ignore"):
+        return load_newest(root_dir, replay=False)
 
 
 def load_file(path: Path, *, replay: bool = True) -> Nest:

@@ -9,7 +9,7 @@ import ast
 import itertools
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from ...environments._recovery.attributes import NOTHING
@@ -51,6 +51,14 @@ _MASK_SPLITTER = re.compile(
     r"'<drivetrain\.policies\.action_masks:MaskFromKey>'\n"
     r"\1/drivetrain\.imported\._uses_ = \"_key=('.*')\"$"
 )
+_UNNORMALIZED = {"normalize_observations": "False", "normalize_rewards": "False"}
+_OFF_POLICY = _UNNORMALIZED | {"hidden_sizes": "(256, 256)"}
+# The defaults of formats 1 and 2 that have changed since, or that had no setting then.
+_OLD_DEFAULTS = {
+    "PPOAgent": _UNNORMALIZED | {"use_action_mask": "False"},
+    "DQNAgent": _OFF_POLICY | {"use_action_mask": "False", "gradient_steps": "128"},
+    "SACAgent": _OFF_POLICY | {"gradient_steps": "64"},
+}
 _OWNERS = {
     "callbacks": r"callbacks_\w+/.*|(.*/)?drivetrain\.Stop(AtReturn|WithoutImprovement)\..*",
     "observers": r"(transition_|info_)?observers_\w+/.*",
@@ -127,6 +135,8 @@ def _from_format_2(saved: dict[str, Any], version: int) -> dict[str, Any]:
     return saved | {
         "settings": settings,
         "identity": {"versions": onednn},
+        "kept_defaults": _kept_defaults(settings["used"]),
+        "adds_mask": False,
         "specs": None,
         "policy_config": None,
         "processes": None,
@@ -134,6 +144,21 @@ def _from_format_2(saved: dict[str, Any], version: int) -> dict[str, Any]:
         "is_migrated": True,
         "inexact_because": [f"It was continued from checkpoint format {version}."],
     }
+
+
+def _kept_defaults(used: Mapping[str, str]) -> dict[str, str]:
+    """A value for each changed default: the run's own, as a bundled config may have dropped it."""
+    called = {name.rpartition("/")[2].rpartition(".")[0] for name in used}
+    kept = {
+        f"drivetrain.{agent}.{argument}": text
+        for agent, defaults in _OLD_DEFAULTS.items()
+        for argument, text in defaults.items()
+        if f"drivetrain.{agent}" in called
+    }
+    kept |= {x: used[x] for x in kept if re.fullmatch(r"True|False|\d[\d.e-]*", used.get(x, ""))}
+    if kept or "drivetrain.Cnn" in called:
+        kept["drivetrain.network_rules.version"] = "1"
+    return kept
 
 
 def _split(old: Nest, ids: "itertools.count[int]") -> tuple[Nest, Nest]:

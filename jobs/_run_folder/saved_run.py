@@ -29,11 +29,11 @@ from .._identity.wrapper_roles import require_trained_inside
 from .._loop import assembly
 from .._loop.config import TRAIN
 from .._loop.evaluator import Evaluator
-from .._loop.job_batches import JobLoader, load_one
+from .._loop.job_batches import JobLoader, load_one, with_mask
 from ..errors import JobError, blamed_on, one_line
 from ..experience_source import HasSpecs
 from ..imported import NotImportableError, UntrustedError
-from . import checkpoints, run_folder
+from . import checkpoints, kept_defaults, run_folder
 
 
 class MissingCodeError(JobError):
@@ -77,6 +77,7 @@ class SavedRun:
             if not self._is_applied:
                 path = self._root_dir / run_folder.CONFIG
                 self._apply(GinReader().read(path, str(path)))
+                kept_defaults.bind(self._checkpoint["kept_defaults"])
                 self._is_applied = True
         except BaseException:
             self.__exit__()
@@ -144,7 +145,10 @@ class SavedRun:
                 raise JobError(fault)
             self._checks_wrappers = False
         with self._saying_what_to_pass("env"):
-            yield env, wrappers
+            yield env, self._with_mask(wrappers)
+
+    def _with_mask(self, wrappers: Any) -> Any:
+        return with_mask(wrappers) if self._checkpoint["adds_mask"] else wrappers
 
     def _require_same_task(self, env: Any, wrappers: Any) -> None:
         before = Identity(**self._checkpoint["identity"])
@@ -168,7 +172,8 @@ class SavedRun:
         if (limit := self.setting("eval_max_episode_steps")) is not None:
             with blamed_on(TRAIN):
                 limit = checked_count("eval_max_episode_steps", limit)
-        return Evaluator(self.setting("env"), self.setting("env_wrappers"), 0, rows, seed, limit)
+        env, wrappers = self.setting("env"), self._with_mask(self.setting("env_wrappers"))
+        return Evaluator(env, wrappers, 0, rows, seed, limit)
 
     def environment(self, evaluator: Evaluator) -> PyEnvironment:
         """Such an evaluator's batch, with the statistics that the run's wrappers learned.
@@ -273,6 +278,8 @@ class SavedRun:
 
     def _new_agent(self, env: HasSpecs, seed: int) -> Any:
         factory = self.setting("agent")
+        if self._checkpoint["specs"] is not None:  # Equal specs may differ in their labels.
+            env = self.specs
         with OwnGlobalGenerators(0), self._saying_what_to_pass("agent"):
             return assembly.build_agent(factory, env, seed)
 
