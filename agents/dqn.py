@@ -36,6 +36,10 @@ class _NotGiven(float):
 _NO_PROGRESS = _NotGiven(0.0)
 
 
+def _falling(progress: float) -> float:
+    return 1e-3 + (5e-5 - 1e-3) * min(progress, 1.0)
+
+
 @configurable
 class DQNAgent(OffPolicyAgent):
     """DQN for one discrete action. All gradient steps of a `train` are one compiled call.
@@ -48,7 +52,8 @@ class DQNAgent(OffPolicyAgent):
         torso: The Q-network's hidden layers; by default ReLU layers of `hidden_sizes`.
         hidden_sizes: The widths of those.
         optimizer: A Keras optimiser's name, or what makes one; by default Adam.
-        learning_rate: Its step size, or a function of the progress.
+        learning_rate: Its step size, or a function of the progress. By default it falls from 1e-3
+            to 5e-5, which lets the greedy policy settle.
         anneal: Whether the learning rate falls linearly to 0.
         gamma: The discount factor.
         n_steps: How many rewards a target sums before it bootstraps.
@@ -62,7 +67,8 @@ class DQNAgent(OffPolicyAgent):
         updates_per_step: The gradient steps for each step that is collected.
         gradient_steps: A fixed number of them after each unroll, in place of that.
         target_update_period: Gradient steps between copies to the target network.
-        huber_delta: The error beyond which the loss grows linearly, not with the square.
+        huber_delta: The error beyond which the loss grows linearly, not with the square. A finite
+            one gives rare large rewards less than their weight.
         max_gradient_norm: Gradients are scaled down to this global norm.
         replay_capacity: How many frames replay holds.
         priority_exponent: 0 samples uniformly; above it, by the latest error to this power.
@@ -89,7 +95,7 @@ class DQNAgent(OffPolicyAgent):
         torso: Torso | None = None,
         hidden_sizes: Sequence[int] = (128, 128),
         optimizer: Optimizer | None = None,
-        learning_rate: Schedule = 1e-3,
+        learning_rate: Schedule | None = None,
         anneal: bool = False,
         gamma: float = 0.99,
         n_steps: int = 1,
@@ -97,11 +103,11 @@ class DQNAgent(OffPolicyAgent):
         normalize_rewards: bool | None = None,
         normalize_observations: bool | None = None,
         double: bool = True,
-        batch_size: int = 64,
-        updates_per_step: float = 0.5,
+        batch_size: int = 256,
+        updates_per_step: float = 0.25,
         gradient_steps: int | None = None,
         target_update_period: int = 128,
-        huber_delta: float = 1.0,
+        huber_delta: float = math.inf,
         max_gradient_norm: float = 10.0,
         replay_capacity: int = 100_000,
         priority_exponent: float = 0.0,
@@ -151,7 +157,9 @@ class DQNAgent(OffPolicyAgent):
         self._step = self.add_optimizer(
             "q",
             [self._q],
-            scheduled("learning_rate", learning_rate, anneal),
+            scheduled(
+                "learning_rate", _falling if learning_rate is None else learning_rate, anneal
+            ),
             optimizer,
             max_norm=checked_number("max_gradient_norm", max_gradient_norm, 0, math.inf),
         )

@@ -56,8 +56,21 @@ _OFF_POLICY = _UNNORMALIZED | {"hidden_sizes": "(256, 256)"}
 # The defaults of formats 1 and 2 that have changed since, or that had no setting then.
 _OLD_DEFAULTS = {
     "PPOAgent": _UNNORMALIZED | {"use_action_mask": "False"},
-    "DQNAgent": _OFF_POLICY | {"use_action_mask": "False", "gradient_steps": "128"},
-    "SACAgent": _OFF_POLICY | {"gradient_steps": "64"},
+    "DQNAgent": {
+        **_OFF_POLICY,
+        "use_action_mask": "False",
+        "learning_rate": "0.001",
+        "batch_size": "64",
+        "gradient_steps": "128",
+        "huber_delta": "1.0",
+    },
+    "SACAgent": {
+        **_OFF_POLICY,
+        "learning_rate": "0.0003",
+        "initial_temperature": "1.0",
+        "batch_size": "256",
+        "gradient_steps": "64",
+    },
 }
 _OWNERS = {
     "callbacks": r"callbacks_\w+/.*|(.*/)?drivetrain\.Stop(AtReturn|WithoutImprovement)\..*",
