@@ -68,11 +68,13 @@ def image_axes(spec: ArraySpec, channel_axis: int | None = None) -> tuple[int, i
 
 
 def _channel_axis(first: int, middle: int, last: int) -> int | None:
-    """Channels lie beside a square, or are as few as colours are, or are far fewer than pixels."""
+    """Channels lie beside a square, are last and fewest, or are very few beside the sides."""
     if network_rules() == 1:
         return -1 if first == middle or (middle != last and last <= first) else 0
     if middle in (first, last):
         return -1 if first == middle else 0
+    if last < min(first, middle):
+        return -1
     for axis, channels, side in (-1, last, first), (0, first, last):
         if channels <= min(side, _MAX_COLOURS) or 4 * channels <= min(side, middle):
             return axis

@@ -45,7 +45,8 @@ class RunningNormalization(keras.layers.Layer):  # type: ignore[misc]
         added = tf.reduce_sum(mask)
         weights = tf.math.divide_no_nan(mask, added)[:, None]
         # Averaging the distances from one row gives a constant feature exactly its own value.
-        mean = features[0] + tf.reduce_sum(weights * (features - features[0]), axis=0)
+        row = tf.gather(features, tf.argmax(mask))
+        mean = row + tf.reduce_sum(weights * (features - row), axis=0)
         variance = tf.reduce_sum(weights * tf.square(features - mean), axis=0)
         share = tf.math.divide_no_nan(added, self.count + added)
         shift = mean - self.mean

@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from . import chart, report
+from . import chart, peers, report
 from .case import Case
 from .cases import find_cases
 from .runner import WorkerError, run_case
@@ -37,7 +37,7 @@ def parse_arguments(cases: dict[str, Case]) -> argparse.Namespace:
     add(
         "--cache",
         type=Path,
-        default=Path.home() / ".cache" / "drivetrain-benchmarks",
+        default=peers.CACHE,
         help="where the peers are installed (default: %(default)s)",
     )
     add("--json", type=Path, help="default: results.json in the cache")

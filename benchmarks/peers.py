@@ -7,6 +7,8 @@ import venv
 from dataclasses import dataclass
 from pathlib import Path
 
+CACHE = Path.home() / ".cache" / "drivetrain-benchmarks"
+
 
 @dataclass(frozen=True)
 class Peer:

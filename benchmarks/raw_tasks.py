@@ -171,13 +171,3 @@ class Servers(Task):
     def rule(self) -> float:
         """Target tracking: enough servers for the present load at 80% of their capacity."""
         return self._load / 5000 / 0.8
-
-
-def rule_score(task: Task, episodes: int = 200) -> float:
-    """The mean return of the task's rule. `task` must have a continuous action."""
-    total = 0.0
-    for seed in range(episodes):
-        task.reset(seed=seed)
-        for _ in range(task.length):
-            total += float(task.step(np.clip([task.rule()], *task.levels[[0, -1]]))[1])
-    return total / episodes

@@ -24,6 +24,11 @@ Score = Callable[[Any, int], float]
 NO_SCORE = "train.eval_episodes = 1", "train.eval_max_episode_steps = 1"
 
 
+def unnormalized(agent: str) -> tuple[str, str]:
+    """The bindings for equal settings with a peer that normalises nothing."""
+    return f"{agent}.normalize_observations = False", f"{agent}.normalize_rewards = False"
+
+
 def enter_ours(case: Case, config: str, *bindings: str, name: str = "Drivetrain") -> None:
     """Enters a config. Its return is noted unless the bindings hold `NO_SCORE`."""
     flags = [f"--gin_param={binding}" for binding in bindings]

@@ -1,9 +1,12 @@
 """Settings shared by every test."""
 
+import gc
+
 import gin
 import hypothesis
 import pytest
 
+gc.set_threshold(20_000)  # As in the command: importing and tracing make little garbage.
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
 

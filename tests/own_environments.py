@@ -190,3 +190,11 @@ _ONE = Walk()
 
 def always_the_same():
     return _ONE
+
+
+def limited():
+    return gymnasium.wrappers.TimeLimit(Endless(), 120)
+
+
+def normalized_cartpole():
+    return gymnasium.wrappers.NormalizeReward(gymnasium.make("CartPole-v1"))

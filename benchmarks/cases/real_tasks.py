@@ -4,7 +4,7 @@ import functools
 from typing import Any
 
 from ..case import Case, Run
-from ..whole_runs import NO_SCORE, enter_ours, enter_peers
+from ..whole_runs import NO_SCORE, enter_ours, enter_peers, unnormalized
 
 _whole_run = functools.partial(Case, unit="steps", repeats=3, warm_up=False)
 CHEETAH = _whole_run("train_halfcheetah", "PPO on HalfCheetah", size=100_000)
@@ -112,7 +112,8 @@ enter_ours(
     HOPPER,
     "sac_mujoco",
     *("train.env = 'Hopper-v5'", "SACAgent.learning_starts = 1000"),
-    *("SACAgent.initial_temperature = 1", *NO_SCORE),
+    *("SACAgent.initial_temperature = 1", "SACAgent.gradient_steps = 50"),
+    *(*unnormalized("SACAgent"), *NO_SCORE),
 )
 enter_peers(HOPPER, their_hopper, at_least=2)
 HOPPER.contender("Bare environment")(functools.partial(bare_mujoco, "Hopper-v5"))
@@ -123,6 +124,7 @@ enter_ours(
     *("train.env = 'ALE/Pong-v5'", "PPOAgent.encoder = @Cnn()", "Mlp.hidden_sizes = ()"),
     *("PPOAgent.learning_rate = 2.5e-4", "PPOAgent.clip_range = 0.1", "PPOAgent.epochs = 4"),
     *("PPOAgent.entropy_coefficient = 0.01", "PPOAgent.anneal = False", *NO_SCORE),
+    *unnormalized("PPOAgent"),
 )
 # SBX cannot share one CNN between actor and critic, so it cannot have equal settings.
 enter_peers(PONG, their_pong, at_least=1.8, sbx=False)

@@ -3,7 +3,7 @@
 from typing import Any
 
 from ..case import Case
-from ..whole_runs import NO_SCORE, enter_ours, enter_peers
+from ..whole_runs import NO_SCORE, enter_ours, enter_peers, unnormalized
 
 PPO = Case("train_ppo", "PPO on CartPole", "steps", size=100_000, repeats=3, warm_up=False)
 DQN = Case("train_dqn", "DQN on CartPole", "steps", size=20_000, repeats=3, warm_up=False)
@@ -58,8 +58,10 @@ def their_sac(library: Any, seed: int) -> Any:
     return library.SAC("MlpPolicy", "Pendulum-v1", seed=seed, **settings)
 
 
-enter_ours(PPO, "ppo_cartpole")
-enter_ours(PPO, "ppo_cartpole_compiled", name="Drivetrain, compiled collection")
+enter_ours(PPO, "ppo_cartpole", *unnormalized("PPOAgent"))
+enter_ours(
+    PPO, "ppo_cartpole_compiled", *unnormalized("PPOAgent"), name="Drivetrain, compiled collection"
+)
 enter_peers(PPO, their_ppo, at_least=4, score=their_return)
 
 enter_ours(
@@ -68,8 +70,14 @@ enter_ours(
     *("Mlp.hidden_sizes = (256, 256)", "train.num_envs = 1", "train.unroll_length = 256"),
     *("DQNAgent.n_steps = 1", "DQNAgent.double = False", "DQNAgent.anneal = False"),
     *("DQNAgent.target_update_period = 128", "DQNAgent.huber_delta = 1", *NO_SCORE),
+    *("DQNAgent.gradient_steps = 128", *unnormalized("DQNAgent")),
 )
 enter_peers(DQN, their_dqn, at_least=2)
 
-enter_ours(SAC, "sac_pendulum", "Mlp.hidden_sizes = (256, 256)", *NO_SCORE)
+enter_ours(
+    SAC,
+    "sac_pendulum",
+    *("Mlp.hidden_sizes = (256, 256)", "SACAgent.batch_size = 256", "SACAgent.gradient_steps = 50"),
+    *("SACAgent.initial_temperature = 1", *unnormalized("SACAgent"), *NO_SCORE),
+)
 enter_peers(SAC, their_sac, at_least=2)

@@ -4,6 +4,7 @@ Each command is a module whose docstring is its help, with `define_flags(flags)`
 `run(arguments, flags)`. Commands import TensorFlow only when needed, so that help is quick.
 """
 
+import gc
 import inspect
 import os
 import re
@@ -68,6 +69,7 @@ def main() -> NoReturn:
     # TensorFlow leaves oneDNN off without AVX-512, where it too speeds up convolutions.
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     let_gpu_memory_grow()
+    gc.set_threshold(20_000)  # Importing and tracing make many objects, and little garbage.
     sys.path.append(str(Path.cwd()))  # So that `module:Id` and gin's `import` find local files.
     sys.exit(run(sys.argv[1:]))
 

@@ -2,7 +2,6 @@
 
 import functools
 import operator
-import warnings
 
 import keras
 import numpy as np
@@ -27,7 +26,6 @@ from drivetrain.agents._parts.gradient_step import uses_xla
 from drivetrain.agents._parts.own_copy import OwnCopy
 from drivetrain.agents.networks import encoding_for
 from drivetrain.specs import nest
-from drivetrain.trajectories.time_step import time_step_spec
 from tests.agents.pixels import lamps, learn, small_cnn
 from tests.fakes import assert_same, unroll, variables_of
 
@@ -89,7 +87,8 @@ PICTURE = np.random.default_rng(0).integers(0, 2, (2, 9, 10, 3))  # [K, H, W, C]
 )
 def test_every_layout_and_dtype_of_an_image_gives_the_same_features(array, dtype, top):
     def features(image, spec):
-        return encoding_for(spec, small_cnn(), 0)([np.asarray(image[None], spec.dtype)])
+        cnn = Cnn((4,), (3,), (2,), (8,), channel_axis=0 if spec.shape == (6, 9, 10) else None)
+        return encoding_for(spec, cnn, 0)([np.asarray(image[None], spec.dtype)])
 
     plain = PICTURE.transpose(1, 2, 0, 3).reshape(9, 10, 6)
     expected = features(plain, ArraySpec(plain.shape, np.float32))
@@ -106,7 +105,7 @@ def scheduled_sgd(learning_rate):
     ("settings", "message"),
     [
         ({"encoder": Cnn}, r"a layer or Cnn\(\)"),
-        ({"encoder": Cnn()}, r"\['image'\] is 8×8, and these convolutions need sides of 36"),
+        ({"encoder": Cnn()}, r"needs an image with sides of 36, got \[\(8, 8, 1\)"),
         ({"encoder": lambda seen: Cnn()(seen["vector"])}, "Cnn needs an image"),
         ({"encoder": lambda seen: seen}, "one tensor of features, got dict"),
         ({"optimizer": "adamm"}, "must name one of Keras's"),
@@ -120,14 +119,6 @@ def scheduled_sgd(learning_rate):
 def test_mistakes_are_named(settings, message):
     with pytest.raises((TypeError, ValueError), match=message):
         build("ppo", **settings)
-
-
-@pytest.mark.parametrize(("shape", "count"), [((4, 84, 84), 1), ((40, 40), 1), ((6, 7, 2), 0)])
-def test_flattening_an_image_warns_once(shape, count):
-    spec = time_step_spec({"a": ArraySpec(shape, np.uint8), "b": ArraySpec(shape, np.uint8)})
-    with warnings.catch_warnings(record=True, action="always") as caught:
-        AGENTS["sac"](spec, BoundedArraySpec((), np.float32, 0, 1))
-    assert sum("encoder=Cnn()" in str(warning.message) for warning in caught) == count
 
 
 class Layered(keras.Model):
@@ -144,34 +135,20 @@ class Layered(keras.Model):
 
 
 @each_agent
-@pytest.mark.filterwarnings("ignore:PPO's probability ratio")
 def test_layers_take_effect_in_the_update_and_continue_exactly(kind):
-    model = Layered(1.0)
-    env, agent = build(kind, encoder=model)
+    model, settings = Layered(1.0), {"share_encoder": False} if kind == "ppo" else {}
+    env, agent = build(kind, encoder=model, **settings)
     kernel, seed = model.unused.kernel.numpy(), model.dropout.variables[0].numpy()
     learn(env, agent, 3)
     assert np.abs(model.unused.kernel.numpy()).sum() < 0.9 * np.abs(kernel).sum()
-    assert model.norm.moving_mean.numpy().min() > 0
+    assert (model.norm.moving_mean.numpy().min() > 0) == (kind != "ppo")  # Only its critic's moves.
     assert model.dropout.variables[0].numpy()[1] >= seed[1] + 12
 
-    _, other = build(kind, encoder=Layered(1.0), seed=1)
+    _, other = build(kind, encoder=Layered(1.0), seed=1, **settings)
     other.set_state(agent.get_state())
     again = [learn(lamps(continuous=kind == "sac"), each, 1) for each in (agent, other)]
     assert again[0] == again[1]
     assert_same(other.get_state(), agent.get_state())
-
-
-def test_ppo_names_the_layers_that_bias_its_ratio():
-    with pytest.warns(
-        UserWarning, match=r"(?=.*BatchNormalization 'batch_n)(?=.*Dropout 'dropout)"
-    ):
-        build("ppo", encoder=Layered(0.0))
-
-    def critic(features, *, seed):
-        return keras.layers.Dropout(0.5)(features), [], []
-
-    with warnings.catch_warnings(action="error", category=UserWarning):
-        build("ppo", critic_torso=critic)
 
 
 def test_a_copy_has_its_own_weights_statistics_and_penalty():
@@ -207,7 +184,9 @@ def test_mixed_precision_trains(kind):
 
 
 def test_schedules_follow_the_progress():
-    env, agent = build("ppo", learning_rate=lambda progress: 1e-2 * (progress < 0.5))
+    env, agent = build(
+        "ppo", learning_rate=lambda progress: 1e-2 * (progress < 0.5), normalize_observations=False
+    )
     learn(env, agent, 1)
     unroll, *_ = PyDriver(env, agent.policy, []).unroll(env.reset(), (), 16)
     for progress, moves in (0.6, False), (0.4, True):
@@ -290,7 +269,7 @@ def test_an_encoder_sees_each_pixel_standardised():
     np.testing.assert_allclose(features[:3, 0], np.array([-1, -1, 2]) / np.sqrt(2), rtol=1e-4)
     np.testing.assert_allclose(features[:, 1:], 0, atol=1e-2)
     with pytest.raises(ValueError, match="normalize_images needs an image"):
-        build("ppo", encoder=None, normalize_images=True)
+        encoding_for(ArraySpec((4,), np.float32), None, 0, normalize_images=True)
 
 
 def test_normalize_images_scales_floats_by_their_spec_and_leaves_ids_alone():

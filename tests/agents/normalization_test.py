@@ -21,6 +21,8 @@ def test_rewards_are_scaled_by_returns_that_restart_with_each_episode():
     step_type, reward = tf.constant([[1, 2, 0, 1]]), tf.constant([[1.0, 0.0, 2.0, 4.0]])
     trajectory = Trajectory(step_type, (), (), (), (), reward, ())
     mask, so_far = tf.constant([[1.0, 0.0, 1.0, 1.0]]), tf.constant([6.0])
-    scaled, so_far = RewardScaler(gamma=0.5)(trajectory, mask, so_far)
-    np.testing.assert_allclose(scaled, reward / np.std([1 + 6 / 2, 2, 4 + 2 / 2]), rtol=1e-5)
+    so_far = (scaler := RewardScaler(gamma=0.5)).update(trajectory, mask, so_far)
+    np.testing.assert_allclose(
+        scaler(reward), reward / np.std([1 + 6 / 2, 2, 4 + 2 / 2]), rtol=1e-5
+    )
     assert so_far.numpy().tolist() == [5]

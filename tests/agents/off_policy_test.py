@@ -68,6 +68,7 @@ def test_dqn_finds_the_true_values_of_allowed_actions(ending, settings, best_val
         gradient_steps=32,
         target_update_period=8,
         final_epsilon=1.0,
+        normalize_rewards=False,
         observation_and_action_constraint_splitter=MaskFromKey(),
         **QUICK | settings,
     )

@@ -89,7 +89,7 @@ def test_like_agents_run_one_compiled_update_on_their_own_weights(monkeypatch):
     first = trained(0)
     state = fakes.variables_of(first)
     other, same = trained(1), trained(0)
-    assert called == [called[0]] * 3
+    assert called == called[:2] * 3  # The statistics, and the gradient steps.
     fakes.assert_same(fakes.variables_of(first), state)
     fakes.assert_same(fakes.variables_of(same), state)
     assert not np.array_equal(fakes.variables_of(other)[0], state[0])
@@ -110,7 +110,7 @@ CHOICE, FORCE = BoundedArraySpec((), np.int32, 0, 2), BoundedArraySpec((1,), np.
         (FORCE, {"SAC", "PPO"}),
         ({"gear": CHOICE, "force": FORCE}, {"PPO"}),
         (ArraySpec((1,), np.float32), {"PPO"}),
-        (BoundedArraySpec((1,), np.float32, 0, np.inf), set()),
+        (BoundedArraySpec((1,), np.float32, 0, np.inf), {"PPO"}),
         (ArraySpec((), np.int32), set()),
         (BoundedArraySpec((2,), np.int32, 0, 10**7), set()),
         (ArraySpec((), "U4"), set()),

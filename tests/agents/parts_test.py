@@ -60,7 +60,7 @@ def test_a_warm_start_copies_all_weights_behind_a_keras_normalization(kind, name
 @pytest.mark.parametrize(
     ("settings", "named"),
     [
-        ({"normalize_observations": True}, r"normalizers \['observations'\], and the agent \[\]"),
+        ({"normalize_observations": False}, r"normalizers \['rewards'\], and the agent \['obs"),
         ({"critic_torso": Mlp((5,))}, r"networks\['critic'\] has a variable of shape \(4, 5\)"),
     ],
 )
@@ -138,11 +138,12 @@ def test_a_layer_as_the_loss_is_trained_and_resumed_and_the_policy_loads_without
     for name, steps in ("whole", 32), ("parts", 16), ("parts", 32):
         run(name, steps)
     assert kills.differences(tmp_path / "whole", tmp_path / "parts") == []
-    networks = checkpoints.load_newest(tmp_path / "whole")["agent"]["networks"]
-    assert (networks["loss"][0] != 1).all()
+    state = checkpoints.load_newest(tmp_path / "whole")["agent"]
+    assert (state["networks"]["loss"][0] != 1).all()
     loaded = load_run(tmp_path / "whole")
     assert "reward_error" in loaded.metrics[-1]
-    fakes.assert_same(loaded.policy.actor.model.get_weights(), networks["actor"])
+    acting = [*state["normalizers"]["observations"], *state["networks"]["actor"]]
+    fakes.assert_same(loaded.policy.actor.model.get_weights(), acting)
 
 
 def test_the_seed_fixes_a_loss_s_weights_even_those_that_only_training_uses():

@@ -63,7 +63,7 @@ def test_boundaries_reach_no_loss_or_statistic():
 @pytest.mark.parametrize(("discount", "matters"), [(1, True), (0, False)])
 def test_the_final_observation_matters_only_at_a_time_limit(discount, matters):
     env = cartpole(max_episode_steps=3)
-    agent = build(env, learning_rate=0.0)
+    agent = build(env, learning_rate=0.0, normalize_observations=False, normalize_rewards=False)
     unroll = collect(env, agent, 3)
     unroll.trajectory.discount[:, -1] = discount
     loss = agent.train(unroll)["value_loss"]
@@ -93,7 +93,7 @@ def test_state_continues_training_exactly():
 
 def test_annealing_ends_at_a_standstill():
     env = cartpole()
-    agent = build(env, anneal=True)
+    agent = build(env, anneal=True, normalize_observations=False)
     before = agent.policy.actor.model.get_weights()
     agent.train(collect(env, agent, 8), progress=1.0)
     nest.map_structure(

@@ -198,36 +198,16 @@ def test_an_element_without_a_choice_is_refused(complaint, command, bindings):
 
 
 @pytest.mark.parametrize(
-    ("command", "env", "words"),
-    [
-        ("train", "MaskMethod", "from action_masks(), but nothing uses it"),
-        ("train", "MaskInInfo", "in its info, but nothing uses it"),
-        ("train", "MaskInObservation", "in its observation, but nothing uses it"),
-        ("train", "Packing", "give it 5 entries, one for each value of each element"),
-    ],
-)
-def test_a_mask_that_nothing_uses_earns_a_warning(run, command, env, words):
-    status, _, errors = run(command, env)
-    assert status == 0
-    assert words in errors
-
-
-def test_the_warning_gives_our_agents_binding(run):
-    assert run("train", "MaskInInfo", bindings=DQN)[2].endswith(
-        "add @drivetrain.ActionMaskWrapper to drivetrain.train.env_wrappers, "
-        f"and bind DQNAgent.{SPLITTER}\n"
-    )
-
-
-@pytest.mark.parametrize(
     ("env", "bindings"),
     [
-        ("MaskInInfo", [*DQN, f"DQNAgent.{SPLITTER}"]),
-        ("DialsByMethod", [*PPO, f"PPOAgent.{SPLITTER}"]),
+        ("MaskInInfo", DQN),
+        ("MaskInObservation", DQN),
+        ("DialsByMethod", PPO),
+        ("MaskMethod", [*DQN, WRAPPER, f"DQNAgent.{SPLITTER}"]),
     ],
 )
-def test_with_that_advice_no_forbidden_action_is_taken(run, env, bindings):
-    status, _, errors = run("train", env, bindings=[*bindings, WRAPPER])
+def test_no_forbidden_action_is_taken(run, env, bindings):
+    status, _, errors = run("train", env, bindings=bindings)
     assert (status, errors) == (0, "")
     last = json.loads(Path("run/metrics.jsonl").read_text().splitlines()[-1])
     assert last["mean_return"] == last["eval_mean_return"] == 6

@@ -14,6 +14,7 @@ import keras
 import numpy as np
 import pytest
 
+from benchmarks import kills
 from benchmarks.kills import read_log
 from drivetrain import (
     ActionRepeat,
@@ -298,7 +299,25 @@ def test_a_released_run_loads_and_gives_its_weights(name, kind):
 
 
 def test_init_from_refuses_other_networks_before_it_writes(ppo_run, tmp_path):
-    agent, env = partial(PPOAgent, **TINY), own.normalized_pendulum
+    agent, env = partial(PPOAgent, **TINY, normalize_observations=False), own.normalized_pendulum
     with pytest.raises(JobError, match="does not fit this one"):
         train(tmp_path / "new", env=env, agent=agent, init_from=ppo_run, **SMALL)
     assert not (tmp_path / "new").exists()
+
+
+def test_a_mask_from_the_info_is_used_in_training_resuming_evaluating_and_exports(tmp_path):
+    """In Taxi, a forbidden action is one that leaves the state as it is, or is fined 10."""
+
+    def encoder(state):
+        return keras.layers.Embedding(500, 2)(state)
+
+    seen, agent = [], partial(PPOAgent, **TINY, encoder=encoder)
+    job = SMALL | {"env": "Taxi-v4", "agent": agent, "schedule_steps": 96, "eval_interval": 48}
+    for name, steps in ("whole", 96), ("parts", 48), ("parts", 96):
+        train(tmp_path / name, steps=steps, observers=[seen.append], **job)
+    assert kills.differences(tmp_path / "whole", tmp_path / "parts") == []
+    assert {float(x) for step in seen for x in step.reward} <= {-1, 0, 20}
+    run = load_run(tmp_path / "whole", agent=agent)
+    assert run.result["eval_mean_return"] == -run.result["eval_mean_length"]
+    first = run.make_env().reset()
+    assert first.observation["action_mask"][run.policy.action(first).action]

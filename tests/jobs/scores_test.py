@@ -28,7 +28,7 @@ from drivetrain.jobs._loop import assembly
 from drivetrain.jobs.errors import JobError
 from drivetrain.recordings.recording import Recording
 from tests.jobs.scripted import Digest, Paid, Scripted
-from tests.own_environments import Endless, Walk
+from tests.own_environments import Endless, Walk, normalized_cartpole
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning", "ignore:.*precision lowered")
 
@@ -73,7 +73,7 @@ def normalized_vector():
     ("env", "settings", "each_step"),
     [
         (lambda: NormalizeReward(cartpole()), {}, 1),
-        (lambda: NormalizeReward(cartpole()), {"num_workers": 1, "eval_interval": 200}, 1),
+        (normalized_cartpole, {"num_workers": 1, "eval_interval": 200}, 1),
         (lambda: NormalizeReward(cartpole()), {"overlap": True}, 1),
         (lambda: Doubled(NormalizeReward(cartpole())), {}, 2),
         (lambda: SyncVectorEnv([lambda: NormalizeReward(cartpole())] * 2), {}, 1),
@@ -133,16 +133,12 @@ def test_the_best_score_comes_from_fresh_episodes(tmp_path):
     assert abs(np.mean(reported)) < 0.2 < 0.3 < np.mean(luckiest)  # The standard error is 0.1.
 
 
-def limited():
-    return TimeLimit(Endless(), 120)
-
-
 @pytest.mark.parametrize(("env", "length"), [("limited", 120), ("Endless", 100)])
 def test_the_default_cap_is_only_for_an_environment_without_a_limit(
     tmp_path, capsys, monkeypatch, env, length
 ):
     monkeypatch.setattr(assembly, "MAX_EPISODE_STEPS", 100)
-    name, run = f"{__name__}:{env}", tmp_path / "run"
+    name, run = f"tests.own_environments:{env}", tmp_path / "run"
     result = job(run, name, steps=1, num_workers=int(env == "limited"))
     assert (result["eval_mean_length"], result["eval_capped_episodes"]) == (
         length,

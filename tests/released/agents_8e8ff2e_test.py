@@ -5,6 +5,7 @@ That release wrote agents_8e8ff2e.zip, by running this file. It is never written
 
 from pathlib import Path
 
+import gin
 import keras
 import numpy as np
 import pytest
@@ -31,6 +32,13 @@ CASES = {
     "dqn": (DQNAgent, "CartPole-v1", REPLAY | {"torso": Mlp((3,)), "target_update_period": 2}),
     "sac": (SACAgent, "Pendulum-v1", REPLAY | TORSOS),
 }
+RAW = {"normalize_observations": False, "normalize_rewards": False}
+OLD_DEFAULTS = {
+    "ppo": {},
+    "recurrent": RAW,
+    "dqn": RAW | {"huber_delta": 1},
+    "sac": RAW | {"initial_temperature": 1},
+}
 
 
 def build(case, **settings):
@@ -43,12 +51,13 @@ def build(case, **settings):
 @pytest.mark.parametrize("case", CASES)
 def test_the_same_weights_and_data_give_the_same_steps(case):
     stored = nest_file.load(STORED)[case]
-    _, agent = build(case, seed=1)
+    gin.bind_parameter("drivetrain.network_rules.version", 1)
+    _, agent = build(case, seed=1, **OLD_DEFAULTS[case])
     agent.set_state(stored["before"])
     assert agent.train(stored["unroll"], 0.5) == pytest.approx(stored["metrics"], 1e-3, 1e-5)
     ours = agent.get_state()
 
-    _, warm = build(case, seed=2, optimizer="sgd")
+    _, warm = build(case, seed=2, optimizer="sgd", **OLD_DEFAULTS[case])
     warm.init_from(stored["after"])
     for kind in "networks", "normalizers":
         pairs = zip(nest.flatten(ours[kind]), nest.flatten(warm.get_state()[kind]), strict=True)

@@ -128,3 +128,27 @@ class OwnState(_SevenSteps):
     def set_state(self, state):
         self.episodes, self.t = int(state["count"]), int(state["step"])
         self.np_random.bit_generator.state = state["rng"]
+
+
+class Sights(gymnasium.Env):
+    """Random pictures and categories, with a mask in the info, which that release did not use."""
+
+    action_space = gymnasium.spaces.Discrete(3)
+
+    def __init__(self):
+        picture = gymnasium.spaces.Box(0, 10, (8, 9, 12), np.uint8)
+        self.observation_space = gymnasium.spaces.Dict(
+            picture=picture, choices=gymnasium.spaces.MultiDiscrete([30])
+        )
+
+    def _seen(self):
+        picture = self.np_random.integers(11, size=(8, 9, 12), dtype=np.uint8)
+        return {"picture": picture, "choices": self.np_random.integers(30, size=1)}
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return self._seen(), {"action_mask": [1, 1, 0]}
+
+    def step(self, action):
+        is_over = self.np_random.random() < 0.2
+        return self._seen(), float(action), is_over, False, {"action_mask": [1, 1, 0]}
