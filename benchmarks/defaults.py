@@ -12,7 +12,6 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -87,14 +86,13 @@ def train_peer(build: Callable[[], Any], agent: str, steps: int, seed: int) -> C
 
 
 def run_here(is_peer: bool, task: str, agent: str, steps: int, seed: int, scale: float) -> None:
-    """Prints the score in the task's own units, and the seconds until it had a policy."""
-    build, start = functools.partial(make, task, agent, scale), time.perf_counter()
+    """Prints the score in the task's own units."""
+    build = functools.partial(make, task, agent, scale)
     act = (train_peer if is_peer else train_ours)(build, agent, steps, seed)
-    seconds = time.perf_counter() - start
-    print(json.dumps([mean_return(build(), act) / scale, seconds]))
+    print(mean_return(build(), act) / scale)
 
 
-def run(python: Path | None, row: Row, seed: int, scale: float = 1.0) -> tuple[float, float]:
+def run(python: Path | None, row: Row, seed: int, scale: float = 1.0) -> float:
     """Trains in a process with one thread: under the peer's `python`, or else Drivetrain."""
     arguments = json.dumps([python is not None, *row[:3], seed, scale])
     process = subprocess.run(
@@ -107,16 +105,15 @@ def run(python: Path | None, row: Row, seed: int, scale: float = 1.0) -> tuple[f
     )
     if process.returncode:
         raise RuntimeError(f"{arguments} failed: {process.stderr[-2000:]}")
-    score, seconds = json.loads(process.stdout.splitlines()[-1])
-    print(f"{arguments}: {score:.6g} in {seconds:.0f} s", file=sys.stderr, flush=True)
-    return score, seconds
+    score = float(process.stdout.splitlines()[-1])
+    print(f"{arguments}: {score:.6g}", file=sys.stderr, flush=True)
+    return score
 
 
 def summarise(
-    row: Row, ours: Sequence[tuple[float, float]], scaled: Sequence[float], peer: Sequence[float]
+    row: Row, scores: Sequence[float], scaled: Sequence[float], peer: float | None
 ) -> dict[str, str]:
     """The scaled median must lie no further from the plain one than the seeds lie apart."""
-    scores, seconds = zip(*ours, strict=True)
     rule = rule_score(row.task) if row.task in RAW_TASKS else None
     aim = row.score if rule is None else row.share * rule
     median = statistics.median(scores)
@@ -129,8 +126,7 @@ def summarise(
         "Rule": "" if rule is None else _text(rule),
         "Drivetrain": "; ".join(map(_text, scores)),
         f"In units ×{LARGE_SCALE:,.0f}": "; ".join(map(_text, scaled)),
-        "Stable-Baselines3": _text(peer[0]) if peer else "",
-        "Seconds": f"{statistics.median(seconds):.0f}" + (f"; {peer[1]:.0f}" if peer else ""),
+        "Stable-Baselines3": "" if peer is None else _text(peer),
         "Aim": "met" if is_met else "MISSED",
     }
 
@@ -169,8 +165,8 @@ def main() -> int:
                 summarise(
                     row,
                     [x.result() for x in ours[row]],
-                    [x.result()[0] for x in scaled.get(row, ())],
-                    theirs[row].result() if python else (),
+                    [x.result() for x in scaled.get(row, ())],
+                    theirs[row].result() if python else None,
                 )
                 for row in rows
             ]

@@ -149,7 +149,7 @@ class _Embedded(keras.layers.Layer):  # type: ignore[misc]
     """
 
     def __init__(self, spec: ArraySpec, counts: Array) -> None:
-        super().__init__(dtype="float32", autocast=False)
+        super().__init__(dtype="float32", autocast=False, name="embedded")
         total = int(counts.sum())
         require_memory(f"An observation with {total:,} categories", 16 * total * _EMBEDDING_SIZE)
         self.width, self._minima = len(counts) * (_EMBEDDING_SIZE + 1), _minima(spec)

@@ -26,7 +26,9 @@ class OwnCopy(keras.layers.Layer):  # type: ignore[misc]
         self._original: Callable[[], keras.Layer] = lambda: original
         normalizers = (x for x in all_layers(original) if isinstance(x, RunningNormalization))
         shared = {id(weight) for layer in normalizers for weight in layer.weights}
-        self._sources = lambda: [x for x in original.weights if id(x) not in shared]
+        self._sources: Callable[[], list[keras.Variable]] = lambda: [
+            x for x in original.weights if id(x) not in shared
+        ]
         self.copies = [
             self.add_weight(
                 shape=weight.shape,

@@ -112,8 +112,7 @@ enter_ours(
     HOPPER,
     "sac_mujoco",
     *("train.env = 'Hopper-v5'", "SACAgent.learning_starts = 1000"),
-    *("SACAgent.initial_temperature = 1", "SACAgent.gradient_steps = 50"),
-    *(*unnormalized("SACAgent"), *NO_SCORE),
+    *("SACAgent.initial_temperature = 1", *NO_SCORE),
 )
 enter_peers(HOPPER, their_hopper, at_least=2)
 HOPPER.contender("Bare environment")(functools.partial(bare_mujoco, "Hopper-v5"))

@@ -14,6 +14,7 @@ from benchmarks.raw_tasks import Inventory
 from drivetrain import (
     BatchedPyEnvironment,
     BoundedArraySpec,
+    ConnectFour,
     DQNAgent,
     PPOAgent,
     PyDriver,
@@ -161,7 +162,7 @@ def aiming(low, high, centre):
 )
 def test_ppo_aims_within_one_bound_or_within_bounds_that_are_far_too_wide(low, high, centre, std):
     env = aiming(low, high, centre)
-    agent = trained(PPOAgent, env, 8, initial_action_std=std)
+    agent = trained(PPOAgent, env, 10, initial_action_std=std)
     assert agent.policy.backend == "litert"
     assert score(env, agent) > -0.08
 
@@ -213,7 +214,7 @@ def test_ppo_refuses_an_actor_that_is_random_while_it_acts():
 
 @pytest.mark.parametrize("kind", [PPOAgent, DQNAgent])
 def test_a_mask_in_the_observation_is_used_unless_that_is_turned_off(kind):
-    env = load("connect_four", batch_size=16, seed=0)
+    env = BatchedPyEnvironment([ConnectFour(seed=row) for row in range(16)])
     agent = trained(kind, env, 0)
     seen = fakes.unroll(env, agent.collect_policy, 40).trajectory
     allowed = np.take_along_axis(seen.observation["action_mask"], seen.action[..., None], -1)[

@@ -116,7 +116,8 @@ def sac(env, **settings):
 
 
 def test_sac_finds_the_best_action_in_any_units_and_the_target_entropy():
-    agent = sac(Aim(), learning_rate=0.01, gradient_steps=50)
+    raw = {"normalize_observations": False, "normalize_rewards": False, "initial_temperature": 1}
+    agent = sac(Aim(), learning_rate=0.01, gradient_steps=50, **raw)
     metrics = train(Aim(), agent, 40)
     action = agent.policy.action(Aim().reset()).action
     assert (action - [12, -100]) / [5, 200] == pytest.approx([0, 0], abs=0.15)
