@@ -1,5 +1,6 @@
 # The names of `drivetrain`. Editors and mypy read this file, and `__init__.py` loads each lazily.
 
+from .agents.classic import ClassicAgent as ClassicAgent
 from .agents.dqn import DQNAgent as DQNAgent
 from .agents.inputs import network_rules as network_rules
 from .agents.networks import Cnn as Cnn, Mlp as Mlp, Recurrent as Recurrent

@@ -4,13 +4,12 @@ import math
 from collections.abc import Sequence
 
 import keras
-import numpy as np
 import tensorflow as tf
 
 from ..policies.distributions import EpsilonGreedy
 from ..policies.py_policy import Splitter
 from ..specs import Nest
-from ..trajectories import StepType, TimeStep, Unroll
+from ..trajectories import TimeStep, Unroll
 from . import losses
 from .keras_agent import JitCompile, Optimizer, penalty
 from .networks import Encoder, Mlp, Torso, feed_forward_model
@@ -27,13 +26,6 @@ from .settings import (
 )
 
 __all__ = ["DQNAgent"]
-
-
-class _NotGiven(float):
-    """A default that can be told from the same number in a call."""
-
-
-_NO_PROGRESS = _NotGiven(0.0)
 
 
 def _falling(progress: float) -> float:
@@ -186,21 +178,18 @@ class DQNAgent(OffPolicyAgent):
         actor = self.policy.actor
         return actor.masked(network(actor.visible(observation), training=training), observation)
 
-    def train(self, unroll: Unroll, progress: float = _NO_PROGRESS) -> dict[str, float]:
-        """Stores an unroll, learns from replay, and sets the next unroll's exploration.
-
-        Without `progress`, ε falls by the unroll's steps, and other schedules stay at their start.
-        """
-        epsilon = self._epsilon(unroll, progress)
-        self._exploration.epsilon.assign(epsilon)
-        return super().train(unroll, progress) | {"epsilon": epsilon}
-
-    def _epsilon(self, unroll: Unroll, progress: float) -> float:
+    def follow_schedules(self, progress: float | None, steps: int) -> None:
+        """Also sets ε for what is collected next. Without a progress, it falls by the steps."""
+        super().follow_schedules(progress, steps)
         if not self._exploration_fraction:
-            return self._final_epsilon
-        if progress is _NO_PROGRESS:
-            steps = int(np.count_nonzero(unroll.trajectory.next_step_type != StepType.FIRST))
+            start, share = 0.0, 0.0
+        elif progress is None:
             start, share = float(self._exploration.epsilon.numpy()), steps / self._exploration_steps
         else:
             start, share = 1.0, progress / self._exploration_fraction
-        return max(self._final_epsilon, start - share * (1 - self._final_epsilon))
+        self._epsilon = max(self._final_epsilon, start - share * (1 - self._final_epsilon))
+        self._exploration.epsilon.assign(self._epsilon)
+
+    def train(self, unroll: Unroll, progress: float | None = None) -> dict[str, float]:
+        """As `OffPolicyAgent.train`. The metrics also hold the next unroll's ε."""
+        return super().train(unroll, progress) | {"epsilon": self._epsilon}

@@ -19,6 +19,7 @@ from ..policies.distributions import Distribution
 from ..policies.keras_policy import KerasPolicy
 from ..policies.py_policy import Splitter
 from ..specs import Array, Nest, as_array_specs
+from ..specs._checkpointable import Checkpointable
 from ..trajectories import TimeStep, Unroll
 from ._parts import flat_state
 from ._parts.gradient_step import (
@@ -42,7 +43,7 @@ N = TypeVar("N", bound=Network)
 L = TypeVar("L", bound=keras.Layer)
 
 
-class KerasAgent(RemembersArguments, abc.ABC):
+class KerasAgent(RemembersArguments, Checkpointable, abc.ABC):
     """An `Agent` that saves, restores and warm-starts whatever a subclass registers.
 
     A subclass calls this constructor, registers its parts with the `add_` methods, and calls

@@ -15,6 +15,7 @@ __all__ = ["PixelNormalization", "RewardScaler", "RunningNormalization"]
 _CLIP = 10.0
 _PIXEL_EPSILON = 1e-8
 _MAX_MEAN_RETURN = 10.0
+_MAX_HORIZON = 1000
 _MOST_IMAGES = 128
 
 
@@ -121,6 +122,15 @@ class RewardScaler:
         )
         self.statistics.update(tf.reshape(so_far, [-1, 1]), tf.reshape(tf.transpose(mask), [-1]))
         return so_far[-1]
+
+    def update_from_samples(self, reward: tf.Tensor, discount: tf.Tensor, mask: tf.Tensor) -> None:
+        """Takes `[N]` unrelated steps into the statistics, each as if its reward went on.
+
+        Their returns so far are not known. The share of them that end an episode gives the horizon.
+        """
+        lasting = tf.math.divide_no_nan(tf.reduce_sum(discount * mask), tf.reduce_sum(mask))
+        horizon = 1 / tf.maximum(1 - self._gamma * lasting, 1 / _MAX_HORIZON)
+        self.statistics.update(horizon * reward[:, None], mask)
 
     def __call__(self, reward: tf.Tensor) -> tf.Tensor:
         """Rewards, or sums of them, in the present scale."""

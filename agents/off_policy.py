@@ -11,9 +11,11 @@ import tensorflow as tf
 
 from ..policies.py_policy import Splitter
 from ..replay_buffers.replay_buffer import ReplayBuffer
-from ..specs import Array, Nest, nest
+from ..specs import Array, ArraySpec, Nest, nest
+from ..specs._python_call import call_python
 from ..specs.array_spec import num_bytes
 from ..trajectories import StepType, TimeStep, Trajectory, Unroll
+from ..trajectories.trajectory import to_n_step_transition
 from ._parts.gradient_step import check_jit_compile
 from .keras_agent import JitCompile, KerasAgent, stacked_metrics
 from .networks import Encoder, Encoding, encoding_for, merge_axes
@@ -76,6 +78,7 @@ class OffPolicyAgent(KerasAgent):
 
     Attributes:
         replay: The `ReplayBuffer`.
+        n_steps: That argument.
     """
 
     replay_is_optional = True
@@ -103,7 +106,7 @@ class OffPolicyAgent(KerasAgent):
         check_jit_compile(jit_compile)
         self._clip_rewards, self._jit_compile = clip_rewards, jit_compile
         self._gamma = checked_number("gamma", gamma, 0, 1)
-        self._n_steps = checked_count("n_steps", n_steps, maximum=MAX_COUNT)
+        self.n_steps = checked_count("n_steps", n_steps, maximum=MAX_COUNT)
         self._prioritised = checked_number("priority_exponent", priority_exponent, 0, 1) > 0
         self._learning_starts = checked_count("learning_starts", learning_starts)
         batch_size = checked_count("batch_size", batch_size)
@@ -134,8 +137,8 @@ class OffPolicyAgent(KerasAgent):
 
         # A transition holds two observations, and is put together from n rewards and discounts.
         sample_bytes = 2 * batch_size * num_bytes(data_spec)
-        what = f"batch_size {batch_size:,}, with n_steps {self._n_steps:,},"
-        require_memory(what, sample_bytes + 8 * batch_size * self._n_steps)
+        what = f"batch_size {batch_size:,}, with n_steps {self.n_steps:,},"
+        require_memory(what, sample_bytes + 8 * batch_size * self.n_steps)
         self._fitting = max(1, _MAX_SAMPLE_BYTES // sample_bytes)
         self._batch_size, self._gradient_steps = batch_size, gradient_steps
         self._steps_collected = 0
@@ -177,10 +180,15 @@ class OffPolicyAgent(KerasAgent):
         """
         return ()
 
-    def train(self, unroll: Unroll, progress: float = 0.0) -> dict[str, float]:
+    def follow_schedules(self, progress: float | None, steps: int) -> None:
+        """Sets all that follows the progress. If that is not known, `steps` have passed since."""
+        self.begin_update(progress or 0.0)
+
+    def train(self, unroll: Unroll, progress: float | None = None) -> dict[str, float]:
         """Stores an unroll and learns from replay. Returns the mean metrics, once there are any."""
-        self.begin_update(progress)
         steps = unroll.trajectory.replace(policy_info=())
+        collected = int(np.count_nonzero(steps.next_step_type != StepType.FIRST))
+        self.follow_schedules(progress, collected)
         if self._clip_rewards:
             steps = steps.replace(reward=np.clip(steps.reward, -1, 1))
         self.replay.add_unroll(unroll._replace(trajectory=steps))
@@ -190,9 +198,9 @@ class OffPolicyAgent(KerasAgent):
             )
             returns = self._update_statistics(seen, self.returns_for(len(steps.reward)))
             self.returns_so_far = returns.numpy()
-        due, size = self._count_updates(steps)
+        due, size = self._count_updates(collected, steps.reward.size)
         counts = [min(size, due - done) for done in range(0, due, size)]
-        totals = [self._sample_and_update(count, size, progress) for count in counts]
+        totals = [self._sample_and_update(count, size, progress or 0.0) for count in counts]
         self.end_update()
         if not due:
             return {}
@@ -209,13 +217,13 @@ class OffPolicyAgent(KerasAgent):
 
         return self.compile(update, self._jit_compile)
 
-    def _count_updates(self, steps: Trajectory) -> tuple[int, int]:
+    def _count_updates(self, collected: int, frames: int) -> tuple[int, int]:
         """How many gradient steps are due after this unroll, and the most that one call takes."""
         before, rate = self._steps_collected, self._updates_per_step
-        self._steps_collected += int(np.count_nonzero(steps.next_step_type != StepType.FIRST))
+        self._steps_collected += collected
         if (due := self._gradient_steps) is None:
             due = math.floor(self._steps_collected * rate) - math.floor(before * rate)
-            size = min(math.ceil(steps.reward.size * rate), self._fitting, _MAX_UPDATES_PER_CALL)
+            size = min(math.ceil(frames * rate), self._fitting, _MAX_UPDATES_PER_CALL)
         else:
             size = next(k for k in range(min(due, self._fitting), 0, -1) if due % k == 0)
         return due * (len(self.replay) >= self._learning_starts), size
@@ -225,7 +233,7 @@ class OffPolicyAgent(KerasAgent):
         outer = count, self._batch_size
         (start, step, end), keys, weights = self.replay.sample_transitions(
             outer[0] * outer[1],
-            n_steps=self._n_steps,
+            n_steps=self.n_steps,
             gamma=self._gamma,
             importance_exponent=0.4 + 0.6 * progress,  # As in Schaul et al. (2016).
         )
@@ -275,6 +283,52 @@ class OffPolicyAgent(KerasAgent):
             lambda done, *_: done < count, step, start, parallel_iterations=1
         )
         return tf.reduce_sum(metrics.stack(), axis=0), errors.stack()  # Unwritten rows are zeros.
+
+    def train_on_windows(
+        self, windows: Trajectory, weights: tf.Tensor
+    ) -> tuple[dict[str, tf.Tensor], tf.Tensor]:
+        """One `gradient_step` on `[N, n_steps + 1]` frames from another buffer than `replay`.
+
+        Call it inside a `tf.function`. The normalisers learn from these samples. A window that
+        starts on a boundary counts for nothing.
+        """
+        if (size := windows.step_type.shape[0]) is None:
+            raise ValueError("The batch's size must be known while tracing. Drop any remainder.")
+        none = self.draw_noise((0, size))  # It shows the shapes, and takes no random number.
+        noise = nest.map_structure(lambda x: ArraySpec(x.shape[1:], x.dtype, None), none)
+        if nest.flatten(noise):
+            noise = call_python(lambda: self.draw_noise((1, size)), (), noise)
+        return self._step_on_windows(windows.replace(policy_info=()), weights, noise)  # type: ignore[no-any-return]
+
+    @functools.cached_property
+    def _step_on_windows(self) -> Callable[..., Any]:
+        def step(windows: Trajectory, weights: tf.Tensor, noise: Nest) -> Nest:
+            mask = tf.cast(~windows.is_boundary()[:, 0], tf.float32)
+            # A real window stands in for each boundary, whose values may be anything.
+            rows = tf.where(
+                mask > 0, tf.range(tf.size(mask)), tf.argmax(mask, output_type=tf.int32)
+            )
+            windows = nest.map_structure(lambda x: tf.gather(x, rows), windows)
+            if self._clip_rewards:
+                windows = windows.replace(reward=tf.clip_by_value(windows.reward, -1, 1))
+            start, action, end = to_n_step_transition(windows, self._gamma)
+            for update_encoding in self._statistics_updates:
+                update_encoding(start.observation, mask)
+            if (scaler := self._reward_scaler) is not None:
+                scaler.update_from_samples(windows.reward[:, 0], windows.discount[:, 0], mask)
+            batch = Minibatch(
+                observation=start.observation,
+                action=action.action,
+                reward=end.reward if scaler is None else scaler(end.reward),
+                discount=self._gamma * end.discount,
+                next_observation=end.observation,
+                weight=weights * mask,
+                noise=noise,
+            )
+            metrics, errors = self.gradient_step(batch)
+            return metrics, errors * mask
+
+        return self.compile(step, self._jit_compile)
 
     def get_state(self) -> Nest:
         """That of `KerasAgent`, "replay", and "steps_collected", which the updates follow."""

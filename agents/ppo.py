@@ -97,6 +97,8 @@ class PPOAgent(KerasAgent):
     Attributes:
         policy_lag: How many updates old the collecting policy is; a job with `overlap` sets 1.
             Above 0, V-trace weighs the steps, and the clip range is around the present policy.
+        sequence_length: 1 unless the actor is recurrent, and then that argument.
+        metric_names: Those of the loss's metrics, which `train` returns.
     """
 
     policy_lag = 0
@@ -172,7 +174,7 @@ class PPOAgent(KerasAgent):
             self.add_normalizer(name, normalizer)
         self.set_policy(self._actor_critic.model, policy_seed, splitter=splitter)
         self._actor = self.collect_policy.actor
-        self._sequence_length = sequence_length if self._actor.state_spec else 1
+        self.sequence_length = sequence_length if self._actor.state_spec else 1
         if network_rules() > 1 and (
             noisy := self._actor_critic.random_layers(*self._actor.example)
         ):
@@ -207,7 +209,7 @@ class PPOAgent(KerasAgent):
             self._loss.autocast = False  # The batch stays in float32 under mixed precision.
         trial = functools.partial(self._losses, self._example(), tf.zeros(2), training=False)
         stacked_metrics(metrics := trial()[0])  # This refuses a metric that is no scalar.
-        self._metric_names = list(metrics)
+        self.metric_names = list(metrics)
         if isinstance(self._loss, keras.Layer):
             self.add_network("loss", self._loss)
         if loss is not ppo_loss:
@@ -221,7 +223,7 @@ class PPOAgent(KerasAgent):
     def plan_update(self, rows: int, length: int, progress: float) -> Nest:
         """The first part of `train`: the arrays that `update` needs for an unroll of this size."""
         self.begin_update(progress)
-        span = self._sequence_length or length
+        span = self.sequence_length or length
         if length % span:
             raise ValueError(f"sequence_length {span} must divide the unroll's length, {length}.")
         minibatches = self._draw_minibatches(rows * length // span, self._minibatch_size // span)
@@ -239,7 +241,7 @@ class PPOAgent(KerasAgent):
         self.returns_so_far = returns.numpy()
         *means, steps = metrics.numpy().tolist()
         counted = {} if self._target_kl is None else {"gradient_steps": steps}
-        return dict(zip(self._metric_names, means, strict=True)) | counted
+        return dict(zip(self.metric_names, means, strict=True)) | counted
 
     def _draw_minibatches(self, count: int, max_size: int) -> Array:
         """Indices of sequences, `[gradient steps, size]`. Indices from `count` up are padding."""
@@ -285,7 +287,7 @@ class PPOAgent(KerasAgent):
             more = done < minibatches.shape[0]
             return more if self._target_kl is None else more & (kl <= self._target_kl)
 
-        start = 0, tf.zeros(len(self._metric_names)), 0.0
+        start = 0, tf.zeros(len(self.metric_names)), 0.0
         done, total, _ = tf.while_loop(should_continue, gradient_step, start, parallel_iterations=1)
         # The statistics change last, so that the update saw observations as collection did.
         self._actor_critic.update_normalizers(*merge_axes((steps.observation, mask)))
@@ -322,7 +324,7 @@ class PPOAgent(KerasAgent):
             value_target=target,
             mask=mask,
         )
-        span = self._sequence_length or mask.shape[1]
+        span = self.sequence_length or mask.shape[1]
         return _Sequences(
             *nest.map_structure(lambda x: tf.reshape(x, [-1, span, *x.shape[2:]]), whole)
         )

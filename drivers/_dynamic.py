@@ -8,11 +8,12 @@ import numpy as np
 import tensorflow as tf
 
 from .._runtime import checked_number
+from ..environments._core.pass_through import is_bandit
 from ..observers._plugins import Observer, checked_observers, notify
 from ..specs import Leaf, Nest, nest
 from ..trajectories import StepType, TimeStep, Transition
 from ..trajectories.trajectory import from_transition
-from ._foreign_tf import as_tf_environment, as_tf_policy, is_bandit
+from ._foreign_tf import as_tf_environment, as_tf_policy
 from ._tf_loop import Carry, TFLoop, in_turn
 
 
@@ -29,11 +30,16 @@ class DynamicDriver:
         self.env, self.policy = env, policy
         self.observers = checked_observers("observers", observers)
         self.transition_observers = checked_observers("transition_observers", transition_observers)
-        self._env, self._policy = as_tf_environment(env), as_tf_policy(policy)
+        self._env = as_tf_environment(env)
+        self._policy = as_tf_policy(policy, self._env)
         self._loop_class = _Loop
         if is_bandit(env):
             self._loop_class = _RestartingLoop if self._env is env else _BanditLoop
         self._has_started = not self._env.is_pure  # The others start themselves.
+
+    def initial_state(self) -> Nest:
+        """The policy's state at the start of an episode, as `run` returns its states."""
+        return self._policy.starting_state((), self._env.batch_size)
 
     def _current_time_step(self) -> TimeStep:
         """That of the environment, which is reset first if it never was."""

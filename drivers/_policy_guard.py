@@ -1,5 +1,6 @@
 """What stands between a driver and its policy: copies, casts and the reset of state."""
 
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -11,6 +12,19 @@ from ..specs import Array, Leaf, Nest, SpecError, _array_ops, as_array_specs, co
 from ..specs.conform import is_conforming
 from ..specs.nest import untracked
 from ..trajectories import PolicyStep, TimeStep
+
+
+def as_py_policy(policy: Any) -> Any:
+    """A TensorFlow policy, ours or TF-Agents', in a `PyTFEagerPolicy`; any other as it is."""
+    module = getattr(sys.modules.get("tensorflow"), "Module", ())
+    if not (isinstance(policy, module) and hasattr(policy, "distribution")):
+        return policy
+    from ..policies.py_tf_eager_policy import PyTFEagerPolicy  # Not earlier: it loads TensorFlow.
+
+    if "_as_py_policy" not in vars(policy):  # Kept, so that a second driver traces nothing.
+        converted = PyTFEagerPolicy(policy, use_tf_function=True)
+        vars(policy)["_as_py_policy"] = lambda: converted  # A checkpoint passes over a function.
+    return vars(policy)["_as_py_policy"]()
 
 
 class PolicyGuard:

@@ -21,7 +21,7 @@ class DynamicStepDriver(DynamicDriver):
 
     Args:
         env: A TF environment, ours or TF-Agents'.
-        policy: A TF policy, ours or TF-Agents'. A row's state is reset at each boundary.
+        policy: Any policy, ours or TF-Agents'. A row's state is reset at each boundary.
         observers: Called with a `Trajectory` of `[B]` tensors.
         transition_observers: Called after them, with each `Transition`.
         num_steps: Summed over rows; boundaries do not count. A batch steps as a whole, so it may

@@ -1,5 +1,6 @@
 """The loop that steps a Python policy in a Python environment."""
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._runtime import configurable
+from .._runtime.graphs import is_tracing, without_autograph
 from .._runtime.memory import keep_freed_memory
 from ..environments._core.infos import copy_info
 from ..environments._core.pass_through import ForeignPyEnvironment, as_py_environment
@@ -20,7 +22,7 @@ from ..policies.py_policy import PyPolicy
 from ..specs import Nest
 from ..trajectories import PolicyStep, StepType, TimeStep, Trajectory, Transition, Unroll
 from ._budget import Budget
-from ._policy_guard import PolicyGuard
+from ._policy_guard import PolicyGuard, as_py_policy
 from ._unroll_size import checked_length
 
 __all__ = ["PyDriver"]
@@ -36,9 +38,12 @@ class PyDriver:
     Observers also see each boundary, a pair that leads to FIRST. What one receives
     is its own: it may keep it, or change it, and no other observer nor the policy is affected.
 
+    Inside a `tf.function`, `run` and `unroll` call back into Python each time that the graph runs,
+    and return tensors of static shapes. Observers get arrays there too.
+
     Args:
         env: The environment.
-        policy: The policy. A row's state is reset whenever that row crosses a boundary.
+        policy: Any policy, a TensorFlow one too. A row's state is reset at each boundary.
         observers: Called with each `Trajectory`. One whose `observes` attribute is "transitions"
             or "infos" is treated as if it stood in that list.
         transition_observers: Called first, with each `Transition`. Its `action_step.state` is the
@@ -70,10 +75,11 @@ class PyDriver:
         self._budget = Budget.of(max_steps, max_episodes)
         self._end_episode_on_boundary = end_episode_on_boundary
         self._env = as_py_environment(env)
-        self._policy = PolicyGuard(policy, self._env)
+        self._policy = PolicyGuard(as_py_policy(policy), self._env)
         self._batch_size = self._env.batch_size if self._env.batched else None
         self._time_steps = TimeStepGuard(self._env.time_step_spec(), self._batch_size)
 
+    @without_autograph
     def run(self, time_step: TimeStep, policy_state: Nest = ()) -> tuple[TimeStep, Nest]:
         """Steps until a budget is used up.
 
@@ -84,8 +90,12 @@ class PyDriver:
         Returns:
             The time step and policy state with which to continue.
         """
-        return self._loop(time_step, policy_state, None, *self._budget.for_run(), -1)
+        budget = self._budget.for_run()
+        if is_tracing():
+            return self._in_graph(self.run, (time_step, policy_state), None)  # type: ignore[no-any-return]
+        return self._loop(time_step, policy_state, None, *budget, -1)
 
+    @without_autograph
     def unroll(
         self, time_step: TimeStep, policy_state: Nest, length: int
     ) -> tuple[Unroll, TimeStep, Nest]:
@@ -96,12 +106,22 @@ class PyDriver:
             policy state with which to continue.
         """
         length = checked_length("length", length, self._env)
+        if is_tracing():
+            loop = functools.partial(self.unroll, length=length)
+            return self._in_graph(loop, (time_step, policy_state), length)  # type: ignore[no-any-return]
         keep_freed_memory()
         recorder = UnrollRecorder()
         time_step, policy_state = self._loop(
             time_step, policy_state, recorder.add, math.inf, math.inf, length
         )
         return recorder.result(), time_step, policy_state
+
+    def _in_graph(
+        self, loop: Callable[..., Nest], position: tuple[TimeStep, Nest], length: int | None
+    ) -> Any:
+        from ._in_graph import drive  # Not earlier: it loads TensorFlow.
+
+        return drive(loop, self._env, self.policy, position, length)
 
     @driver_run()
     def _loop(

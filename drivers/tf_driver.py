@@ -9,13 +9,14 @@ from .._runtime.memory import keep_freed_memory
 from .._runtime.xla import XlaFunction
 from ..environments.tf_environment import TFEnvironment
 from ..observers._plugins import Observer
+from ..policies.py_policy import PyPolicy
 from ..policies.tf_policy import TFPolicy
 from ..specs import Nest, nest
 from ..specs._tf_rows import swap_axes
 from ..trajectories import TimeStep, Unroll
 from ..trajectories.trajectory import from_transition
 from ._budget import Budget
-from ._foreign_tf import as_tf_environment, as_tf_policy
+from ._foreign_tf import PythonPolicy, as_tf_environment, as_tf_policy
 from ._tf_loop import Carry, TFLoop, in_turn
 from ._unroll_size import checked_length
 
@@ -35,7 +36,7 @@ class TFDriver:
 
     Args:
         env: The environment; `TFPyEnvironment` makes one of a Python environment.
-        policy: The policy. A row's state is reset whenever that row crosses a boundary.
+        policy: Any policy, a Python one too. A row's state is reset at each boundary.
         observers: Traced with a `Trajectory` of `[B]` tensors; their ops run on every step.
         transition_observers: Likewise, and first, with each `Transition`.
         disable_tf_function: Whether to run eagerly, for debugging.
@@ -45,7 +46,7 @@ class TFDriver:
     def __init__(
         self,
         env: TFEnvironment,
-        policy: TFPolicy,
+        policy: TFPolicy | PyPolicy,
         observers: Sequence[Observer] | None,
         transition_observers: Sequence[Observer] | None = None,
         max_steps: float | None = None,
@@ -55,9 +56,11 @@ class TFDriver:
         end_episode_on_boundary: bool = True,
         jit_compile: bool = False,
     ) -> None:
-        env, policy = as_tf_environment(env), as_tf_policy(policy)
-        if jit_compile and not env.is_pure:
-            raise ValueError(f"XLA cannot compile {type(env).__name__}: use jit_compile=False.")
+        env, given = as_tf_environment(env), policy
+        policy = as_tf_policy(given, env)
+        if jit_compile and (not env.is_pure or isinstance(policy, PythonPolicy)):
+            culprit = type(given if env.is_pure else env).__name__
+            raise ValueError(f"XLA cannot compile {culprit}: use jit_compile=False.")
         self.env, self.policy = env, policy
         self._loop = TFLoop(
             env,

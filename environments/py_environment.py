@@ -9,8 +9,10 @@ from typing import Any, Self
 import numpy as np
 
 from .._runtime import Closeable
+from .._runtime.graphs import is_tracing, without_autograph
 from ..specs import Array, Nest, nest
 from ..specs._faults import blame_observation
+from ..specs.array_spec import add_outer_dims_nest
 from ..specs.conform import is_conforming
 from ..trajectories import TimeStep, time_step as ts
 from ._core.time_step_guard import TimeStepGuard
@@ -87,8 +89,15 @@ class PyEnvironment(Closeable, abc.ABC):
             raise NotImplementedError(f"{type(self).__name__} is batched: define its batch_size.")
         return None
 
+    @without_autograph
     def reset(self) -> TimeStep:
-        """Starts a new episode in every row."""
+        """Starts a new episode in every row. In a `tf.function` it does so on each call of that."""
+        if is_tracing():
+            from ..specs._python_call import call_python  # Not earlier: it loads TensorFlow.
+
+            outer = (self.batch_size or 0,) if self.batched else ()
+            spec = add_outer_dims_nest(self.time_step_spec(), outer)
+            return TimeStep(*call_python(lambda: PyEnvironment.reset(self), (), spec))
         time_step = self._reset()
         if not is_conforming(self._reset):
             time_step = self._time_step_guard.first(time_step)

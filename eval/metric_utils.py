@@ -95,9 +95,9 @@ def eager_compute(
     With `train_step` and `summary_writer`, it also writes each result under `summary_prefix`.
     """
     shares = _Shares(metrics, environment, num_episodes, tf.Variable)
-    run = DynamicEpisodeDriver(environment, policy, shares.observers, None, 1).run
-    run = tf.function(run, autograph=False) if use_function else run
-    position = environment.reset(), policy.get_initial_state(environment.batch_size)
+    driver = DynamicEpisodeDriver(environment, policy, shares.observers, None, 1)
+    run = tf.function(driver.run, autograph=False) if use_function else driver.run
+    position = environment.reset(), driver.initial_state()
     while missing := shares.missing():
         position = run(*position, tf.constant(missing))
     results = _results(metrics)

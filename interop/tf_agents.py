@@ -7,6 +7,7 @@ in our `PyDriver`.
 from ._tf_agents.agent import TFAgentsAgent
 from ._tf_agents.builders import tf_agents_dqn, tf_agents_ppo
 from ._tf_agents.records import from_tf_agents, to_tf_agents
+from ._tf_agents.repairs import repair
 from ._tf_agents.views import to_tf_agents_environment, to_tf_agents_policy
 
 __all__ = [
@@ -18,3 +19,5 @@ __all__ = [
     "to_tf_agents_environment",
     "to_tf_agents_policy",
 ]
+
+repair()

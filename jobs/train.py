@@ -184,6 +184,8 @@ def _run(
         first.give_to(agent, source.env, examined)
     evaluator = Evaluator.of(config, load.wrappers, env_seed + (source.env.batch_size or 1))
     evaluator.check(specs := StoredSpecs.of(source.env))
+    if is_new:
+        config_files.refuse_namesake_bindings()
     passed, further = python_settings.of_job(config, from_gin, agent)
     settings = run_settings.current(config, passed, further)
 

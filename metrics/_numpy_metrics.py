@@ -9,6 +9,7 @@ import numpy as np
 from .._runtime import checked_number, configurable
 from .._runtime.read_only import read_only
 from ..specs import Leaf, Nest, nest
+from ..specs._checkpointable import Checkpointable
 from ..trajectories import StepType, Trajectory
 from ..trajectories._episodes.totals import EpisodeTotals
 
@@ -37,7 +38,7 @@ class PyMetric(abc.ABC):
         """Forgets the result so far."""
 
 
-class _EpisodeAverage(PyMetric):
+class _EpisodeAverage(Checkpointable, PyMetric):
     """The mean, over the latest finished episodes, of a sum over each episode's steps."""
 
     def __init__(self, name: str, buffer_size: float) -> None:
@@ -110,7 +111,7 @@ class AverageEpisodeLengthMetric(_EpisodeAverage):
         self._add(trajectory, _ONE_STEP)
 
 
-class _Counter(PyMetric):
+class _Counter(Checkpointable, PyMetric):
     """A count of the steps for which something holds."""
 
     _count = 0

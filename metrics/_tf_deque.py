@@ -8,9 +8,10 @@ import tensorflow as tf
 from .._runtime import checked_count
 from ..specs import Leaf
 from ..specs._array_ops import select
+from ..specs._checkpointable import RefusesForeignCheckpoints
 
 
-class TFDeque(tf.Module):  # type: ignore[misc]
+class TFDeque(RefusesForeignCheckpoints, tf.Module):  # type: ignore[misc]
     """Keeps the latest `max_len` values of one shape. XLA can compile `extend` and `mean`.
 
     Attributes:

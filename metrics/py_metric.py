@@ -10,6 +10,7 @@ from absl import logging
 
 from .._runtime.tf_agents_imports import allow_tf_agents_imports
 from ..specs import Leaf, Nest
+from ..specs._checkpointable import RefusesForeignCheckpoints
 from ..trajectories import Trajectory
 from ._summaries import tag, write_summaries
 
@@ -18,7 +19,7 @@ __all__ = ["PyMetric", "PyStepMetric"]
 allow_tf_agents_imports()
 
 
-class PyMetric(tf.Module, abc.ABC):  # type: ignore[misc]
+class PyMetric(RefusesForeignCheckpoints, tf.Module, abc.ABC):  # type: ignore[misc]
     """A named result. Calling it calls `call`. A checkpoint saves its trackable attributes."""
 
     name = ""  # Any text, where a module's must be an identifier.

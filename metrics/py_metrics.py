@@ -10,9 +10,9 @@ import numpy as np
 from .._runtime import checked_number
 from .._runtime.read_only import read_only
 from ..specs import Leaf, Nest, nest
+from ..specs._checkpointable import Checkpointable
 from ..trajectories import Trajectory
 from . import _numpy_metrics
-from ._saved_state import SavedState
 from .py_metric import PyMetric, PyStepMetric
 
 __all__ = [
@@ -26,7 +26,7 @@ __all__ = [
 ]
 
 
-class NumpyDeque(SavedState):
+class NumpyDeque(Checkpointable):
     """The latest `maxlen` numbers; `np.inf` keeps all."""
 
     def __init__(self, maxlen: float, dtype: Any) -> None:
@@ -119,11 +119,7 @@ def _one_row(leaf: Leaf) -> Leaf:
     return np.asarray(leaf)[None]
 
 
-class _Ours(PyStepMetric, SavedState):
-    """Goes after one of our metrics among a class's bases."""
-
-
-class _Average(_Ours):
+class _Average(PyStepMetric):
     def __init_subclass__(cls, **keywords: Any) -> None:
         super().__init_subclass__(**keywords)
         if "_batched_call" in vars(cls):
@@ -150,16 +146,16 @@ class AverageEpisodeLengthMetric(_numpy_metrics.AverageEpisodeLengthMetric, _Ave
 
 
 @read_only
-class EnvironmentSteps(_numpy_metrics.EnvironmentSteps, _Ours):
+class EnvironmentSteps(_numpy_metrics.EnvironmentSteps, PyStepMetric):
     """The number of steps, summed over rows. Boundaries are not steps."""
 
 
 @read_only
-class NumberOfEpisodes(_numpy_metrics.NumberOfEpisodes, _Ours):
+class NumberOfEpisodes(_numpy_metrics.NumberOfEpisodes, PyStepMetric):
     """The number of episodes that have reached LAST."""
 
 
-class CounterMetric(PyMetric, SavedState):
+class CounterMetric(Checkpointable, PyMetric):
     """How often it was called, with no argument."""
 
     def __init__(self, name: str = "Counter") -> None:

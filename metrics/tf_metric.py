@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from .._runtime.tf_agents_imports import allow_tf_agents_imports
 from ..specs import Leaf, Nest
+from ..specs._checkpointable import RefusesForeignCheckpoints
 from ..specs._tf_rows import assign_all
 from ._summaries import write_summaries
 
@@ -16,7 +17,7 @@ __all__ = ["TFHistogramStepMetric", "TFMultiMetricStepMetric", "TFStepMetric"]
 allow_tf_agents_imports()
 
 
-class TFStepMetric(tf.Module):  # type: ignore[misc]
+class TFStepMetric(RefusesForeignCheckpoints, tf.Module):  # type: ignore[misc]
     """An observer with a result, kept in variables. Subclasses write `call`, `result` and `reset`.
 
     Calling it runs `call` as a `tf.function`. A `tf.train.Checkpoint` saves it.

@@ -15,6 +15,7 @@ from ..specs import Array, Nest, nest
 from ._keras.actor import input_dtype
 from ._keras.inference import with_weights
 from .keras_policy import KerasPolicy
+from .tf_keras_policy import TFKerasPolicy
 
 __all__ = ["export_policy"]
 
@@ -23,7 +24,7 @@ LITERT = "policy.tflite"
 
 
 def export_policy(
-    policy: KerasPolicy,
+    policy: KerasPolicy | TFKerasPolicy,
     directory: str | os.PathLike[str],
     *,
     normalization: tuple[Array, Array] | None = None,
@@ -40,7 +41,7 @@ def export_policy(
     Raises:
         ValueError: If the model does not convert to LiteRT. The SavedModel is written all the same.
     """
-    if not isinstance(policy, KerasPolicy):
+    if not isinstance(policy, KerasPolicy | TFKerasPolicy):
         raise TypeError(f"Only a KerasPolicy can be exported, got {type(policy).__name__}.")
     specs = policy.time_step_spec.observation, policy.policy_state_spec
     inputs = _by_name(observation=specs[0], state=specs[1])

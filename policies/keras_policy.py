@@ -3,6 +3,7 @@
 import logging
 import math
 import threading
+import zlib
 from collections.abc import Sequence
 from typing import Any, Literal
 
@@ -12,6 +13,7 @@ import tensorflow as tf
 
 from .._runtime import configurable
 from ..specs import Array, ArraySpec, BoundedArraySpec, Nest, array_spec, conforming, nest
+from ..specs._checkpointable import Checkpointable
 from ..trajectories import PolicyStep, TimeStep
 from ._block_sampler import BlockSampler
 from ._driver_run import CURRENT_RUN
@@ -20,6 +22,7 @@ from ._keras.inference import FunctionRunner, LiteRtRunner, Runner
 from ._keras.layers import adaptable_layers, changed_by, compute_dtypes, constants_of
 from ._keras.replica import Replica
 from ._keras.stepper import Stepper, build_stepper
+from ._tf_variables import restore
 from .distributions import FORBIDDEN, Distribution
 from .py_policy import PyPolicy, Splitter
 
@@ -38,7 +41,7 @@ _compiling = threading.RLock()  # Policies may share a model, and all share the 
 
 
 @configurable
-class KerasPolicy(PyPolicy):
+class KerasPolicy(PyPolicy, Checkpointable):
     """Draws actions from the distribution that a Keras model describes.
 
     The model maps a batch of observations to `[B, P]` parameters:
@@ -172,6 +175,18 @@ class KerasPolicy(PyPolicy):
     def set_state(self, state: Nest) -> None:
         with self._lock:
             self._noise.set_state(state)
+
+    def _checkpoint_state(self) -> Nest:
+        return {"weights": [x.numpy() for x in self._variables], "stream": self.get_state()}
+
+    def _restore_checkpoint_state(self, state: Nest) -> None:
+        restore(self._variables, state["weights"], self._adaptable)
+        self.set_state(state["stream"])
+
+    def draw_seed(self) -> int:
+        """A seed for a twin, from the policy's own stream, so that no two twins sample alike."""
+        with self._lock:
+            return 0 if self._greedy else zlib.crc32(self._noise.sample(_ONE_ROW).tobytes())
 
     def replica(self, batch_size: int) -> Replica:
         """A stand-in for another process. It stays the same object until it must be sent anew."""

@@ -4,9 +4,11 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from tensorflow.python.trackable.base import Trackable
 
 from .._runtime import configurable
 from ..specs import Leaf, Nest, nest
+from ..specs._checkpointable import RefusesForeignCheckpoints
 from ..trajectories import PolicyStep, TimeStep
 from .py_policy import PyPolicy
 
@@ -14,7 +16,7 @@ __all__ = ["PyTFEagerPolicy"]
 
 
 @configurable
-class PyTFEagerPolicy(PyPolicy):
+class PyTFEagerPolicy(PyPolicy, RefusesForeignCheckpoints, Trackable):  # type: ignore[misc]
     """Takes and gives arrays, for one environment or a batch. It reads the live variables.
 
     Args:
@@ -34,6 +36,9 @@ class PyTFEagerPolicy(PyPolicy):
         self._policy = policy
         self._act = tf.function(policy.action) if use_tf_function else policy.action
         self._dtypes = {path: x.dtype for path, x in nest.named_leaves(self.time_step_spec, "")}
+
+    def _trackable_children(self, *arguments: Any, **keywords: Any) -> dict[str, Any]:
+        return {"policy": self._policy}
 
     def variables(self) -> Nest:
         """The values of the policy's variables."""

@@ -8,6 +8,7 @@ import numpy as np
 
 from .._runtime import configurable
 from ..specs import Array, Leaf, Nest, SpecError, array_spec, conforming, nest
+from ..specs._checkpointable import Checkpointable
 from ..trajectories import PolicyStep, TimeStep
 from ._block_sampler import BlockSampler
 from .action_masks import mask_columns, mask_width, require_a_choice
@@ -17,7 +18,7 @@ __all__ = ["RandomPyPolicy"]
 
 
 @configurable
-class RandomPyPolicy(PyPolicy):
+class RandomPyPolicy(PyPolicy, Checkpointable):
     """Draws each action uniformly within its spec's bounds, and `info` likewise.
 
     Args:

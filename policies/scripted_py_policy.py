@@ -6,6 +6,7 @@ import numpy as np
 
 from .._runtime import configurable
 from ..specs import ArraySpec, Nest, SpecError, conformer, conforming, nest
+from ..specs._checkpointable import Checkpointable
 from ..specs.array_spec import check_arrays_nest
 from ..trajectories import PolicyStep, StepType, TimeStep
 from .py_policy import PyPolicy
@@ -14,7 +15,7 @@ __all__ = ["ScriptedPyPolicy"]
 
 
 @configurable
-class ScriptedPyPolicy(PyPolicy):
+class ScriptedPyPolicy(PyPolicy, Checkpointable):
     """Plays a script from its start in every episode; the state counts the actions played.
 
     Args:

@@ -51,12 +51,18 @@ class TFKerasPolicy(TFPolicy):
             time_step_spec,
             action_spec,
             self.actor.state_spec,
-            self.actor.info_spec,
+            self._info_spec_for(self.actor.info_spec, self.actor.state_spec),
             noise_size=0 if greedy else self.actor.distribution.noise_size,
             seed=seed,
             observation_and_action_constraint_splitter=observation_and_action_constraint_splitter,
         )
         self._greedy = greedy
+        self._model = model  # These two are what `variables` finds.
+        self._settings = [variable.value for variable in self.actor.distribution.variables]
+
+    def _info_spec_for(self, info_spec: Nest, state_spec: Nest) -> Nest:
+        """A subclass whose `_action` gives another info than the actor's declares it here."""
+        return info_spec
 
     @classmethod
     def like(cls, policy: PyPolicy, *, seed: int | None = None) -> Self:
@@ -69,7 +75,7 @@ class TFKerasPolicy(TFPolicy):
             policy.action_spec,
             policy.actor.model,
             greedy=policy._greedy,
-            seed=seed,
+            seed=policy.draw_seed() if seed is None else seed,
             observation_and_action_constraint_splitter=splitter,
             policy_state_spec=policy.policy_state_spec,
             distribution=policy.actor.distribution,

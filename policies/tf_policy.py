@@ -12,6 +12,7 @@ import tensorflow as tf
 from .._runtime.tf_noise import NoiseStream
 from ..specs import Leaf, Nest, SpecError, nest, tensor_spec
 from ..specs._array_ops import select
+from ..specs._checkpointable import RefusesForeignCheckpoints
 from ..specs._tf_rows import conform_rows, require_rows
 from ..trajectories import PolicyStep, StepType, TimeStep
 from ..trajectories.policy_step import set_log_probability
@@ -21,7 +22,7 @@ from .py_policy import Splitter
 __all__ = ["TFPolicy"]
 
 
-class TFPolicy(_tf_specs.TFSpecs, tf.Module, abc.ABC):  # type: ignore[misc]
+class TFPolicy(_tf_specs.TFSpecs, RefusesForeignCheckpoints, tf.Module, abc.ABC):  # type: ignore[misc]
     """Maps time steps to actions. Subclasses implement `_action`, as a pure function of noise.
 
     Or write one TF-Agents' way, with `_action(time_step, policy_state, seed)` or `_distribution`.
@@ -85,6 +86,12 @@ class TFPolicy(_tf_specs.TFSpecs, tf.Module, abc.ABC):  # type: ignore[misc]
     def __setattr__(self, name: str, value: Any) -> None:
         # Tracking wraps every dict and list, which our nests would then take for leaves.
         (object if self._takes_noise else tf.Module).__setattr__(self, name, value)
+
+    def _trackable_children(self, save_type: str = "checkpoint", **keywords: Any) -> Any:
+        children = super()._trackable_children(save_type, **keywords)
+        if self._takes_noise and save_type == "checkpoint":
+            children["state"] = vars(self).setdefault("_saved", _tf_variables.SavedPolicy(self))
+        return children
 
     def _action(self, time_step: TimeStep, policy_state: Nest, seed: Any) -> PolicyStep:
         """Chooses an action for each row. The default samples `_distribution`.

@@ -5,13 +5,14 @@ import tensorflow as tf
 
 from .._runtime import checked_count, configurable
 from ..specs import Nest, nest
+from ..specs._checkpointable import RefusesForeignCheckpoints
 from .tf_uniform_replay_buffer import TFUniformReplayBuffer
 
 __all__ = ["PyUniformReplayBuffer"]
 
 
 @configurable
-class PyUniformReplayBuffer(tf.Module):  # type: ignore[misc]
+class PyUniformReplayBuffer(RefusesForeignCheckpoints, tf.Module):  # type: ignore[misc]
     """A `TFUniformReplayBuffer` of one row that takes and gives arrays, with no `BufferInfo`.
 
     Args:

@@ -9,6 +9,7 @@ import numpy.typing as npt
 from .._runtime import checked_count, checked_number, configurable, randomness
 from .._runtime.read_only import read_only
 from ..specs import Array, Nest
+from ..specs._checkpointable import Checkpointable
 from ..trajectories import Trajectory, Transition, Unroll
 from ._storage import memory, sum_tree
 from ._storage.intake import Intake, Steps, steps_spec
@@ -50,7 +51,7 @@ class Sample(NamedTuple):
 
 @read_only
 @configurable
-class ReplayBuffer:
+class ReplayBuffer(Checkpointable):
     """A transition observer that keeps the latest steps, and samples them with replacement.
 
     No sample crosses a row, an episode's end, a reset or the write position. A call that is refused

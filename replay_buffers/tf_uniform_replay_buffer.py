@@ -8,6 +8,7 @@ import tensorflow as tf
 from .._runtime import checked_count, configurable, spawn_seeds
 from .._runtime.tf_agents_imports import allow_tf_agents_imports
 from ..specs import Leaf, Nest, nest
+from ..specs._checkpointable import RefusesForeignCheckpoints
 from ..specs._tf_rows import assign_all
 from ._storage.table import Table
 from ._storage.table_datasets import in_order, without_lists
@@ -25,7 +26,7 @@ class BufferInfo(NamedTuple):
 
 
 @configurable
-class TFUniformReplayBuffer(tf.Module):  # type: ignore[misc]
+class TFUniformReplayBuffer(RefusesForeignCheckpoints, tf.Module):  # type: ignore[misc]
     """Keeps the latest items of each row, and samples them uniformly, eagerly or in a graph.
 
     Items are any nests. A window of trajectories may hold boundaries, as TF-Agents' agents expect,

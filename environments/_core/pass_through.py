@@ -3,9 +3,13 @@
 import inspect
 from typing import Any
 
+import numpy as np
+
 from ...specs import Nest, as_array_specs
-from ...trajectories import TimeStep
+from ...trajectories import StepType, TimeStep
 from ..py_environment import PyEnvironment
+
+_BANDITS = {"BanditPyEnvironment", "BanditTFEnvironment"}
 
 
 class ForwardsAttributes:
@@ -68,7 +72,14 @@ class ForeignPyEnvironment(PassThrough):
 
     def __init__(self, env: Any) -> None:
         super().__init__(handle_auto_reset=True)
-        self._env = env
+        self._env, self._is_bandit = env, is_bandit(env)
+
+    def _reset(self) -> TimeStep:
+        current = self._current_time_step
+        if self._is_bandit and current is not None and np.all(current.is_last()):
+            # A bandit's LAST holds the next round's context, which a reset would throw away.
+            return current._replace(step_type=np.full_like(current.step_type, StepType.FIRST))
+        return super()._reset()
 
     def continue_from(self, time_step: TimeStep) -> None:
         """Takes note of a time step that the caller got from the inner environment directly."""
@@ -85,6 +96,15 @@ class ForeignPyEnvironment(PassThrough):
 
     def set_state(self, state: Nest) -> None:
         self._env.set_state(state)
+
+
+def is_bandit(env: Any) -> bool:
+    """Whether one of TF-Agents' bandits lies within: those give LAST after LAST, never FIRST."""
+    if env is None:
+        return False
+    if any(kind.__name__ in _BANDITS for kind in type(env).__mro__):
+        return True
+    return is_bandit(getattr(env, "__dict__", {}).get("_env"))
 
 
 def as_py_environment(env: Any) -> PyEnvironment:

@@ -4,6 +4,7 @@ from .loader import tf, tf_agents  # First, since `agents` loads TensorFlow.
 
 # isort: split
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -11,7 +12,8 @@ from ..._runtime import checked_count, configurable
 from ..._runtime.quiet import without_logged_notices
 from ...agents._parts.variables import get_values, set_values
 from ...specs import Nest
-from ...trajectories import TimeStep, Unroll
+from ...trajectories import StepType, TimeStep, Trajectory, Unroll
+from ...trajectories.returns import generalized_advantages
 from .policy import CompiledPolicy
 from .records import to_tf_agents
 
@@ -62,6 +64,8 @@ class TFAgentsAgent:
         if not isinstance(agent, tf_agents.agents.TFAgent):
             raise TypeError(f"build must give a TFAgent, got {type(agent).__name__}.")
         agent.initialize()
+        if isinstance(agent, tf_agents.agents.PPOAgent):
+            agent.compute_return_and_advantage = functools.partial(_ppo_targets, agent)
         self.policy = CompiledPolicy(agent.policy)
         self.collect_policy = CompiledPolicy(agent.collect_policy)
 
@@ -106,7 +110,10 @@ class TFAgentsAgent:
         weights = None
         if self.tf_agent.train_sequence_length is not None:
             # A window that starts on a boundary is no step, but SAC and TD3 would learn from it.
-            weights = tf.cast(~experience.is_boundary()[:, 0], tf.float32)
+            # An n-step return stops at a termination, but would read on past a time limit.
+            still_counts = tf.math.cumprod(experience.discount[:, :-1], axis=1, exclusive=True) > 0
+            is_wrong = tf.reduce_any(experience.is_boundary()[:, :-1] & still_counts, axis=1)
+            weights = tf.cast(~is_wrong, tf.float32)
         return self.tf_agent.train(experience, weights).loss
 
     def _new_replay(self, rows: int) -> "_Replay":
@@ -145,6 +152,29 @@ class TFAgentsAgent:
         variables = [*self._variables, *(replay.variables if replay else [])]
         set_values(variables, [*state["variables"], *state["replay"]])
         self._replay = replay
+
+
+def _ppo_targets(agent: Any, led_to: Any, values: Any) -> tuple[Any, Any]:
+    """Returns and advantages by the agent's settings. Its own take a time limit for a termination.
+
+    Args:
+        led_to: The `[B, T]` time steps that the actions led to.
+        values: `[B, T + 1]`.
+    """
+    reward = led_to.reward
+    if normalizer := agent._reward_normalizer:
+        reward = normalizer.normalize(
+            reward, center_mean=False, clip_value=agent._reward_norm_clipping
+        )
+    step_type = tf.where(led_to.is_first(), StepType.LAST, StepType.MID)
+    steps = Trajectory(step_type, (), (), (), led_to.step_type, reward, led_to.discount)
+    advantages = functools.partial(
+        generalized_advantages, steps, values[:, :-1], values[:, 1:], gamma=agent._discount_factor
+    )
+    advantage = whole = advantages(lam=1.0)
+    if agent._use_gae:
+        advantage = advantages(lam=agent._lambda)
+    return values[:, :-1] + (advantage if agent._use_td_lambda_return else whole), advantage
 
 
 class _Replay:

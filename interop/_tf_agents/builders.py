@@ -40,12 +40,7 @@ def tf_agents_ppo(
     learning_rate: float = 1e-3,
     decay_steps: int | None = None,
 ) -> Any:
-    """A `PPOClipAgent` with tanh layers, for continuous actions. Each epoch is one update."""
-    if not all(spec.dtype.is_floating for spec in tf.nest.flatten(action_spec)):
-        raise ValueError(
-            "tf_agents_ppo needs continuous actions: TF-Agents' discrete head fails on NumPy 2.4. "
-            "Use drivetrain.PPOAgent, or build the agent with a head of your own."
-        )
+    """A `PPOClipAgent` with tanh layers. Each epoch is one update."""
     networks, observation = tf_agents.networks, time_step_spec.observation
     layers = {"fc_layer_params": _sizes(hidden_sizes), "activation_fn": tf.tanh}
     actor = networks.actor_distribution_network.ActorDistributionNetwork

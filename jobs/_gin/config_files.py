@@ -60,6 +60,12 @@ def parse(files: Sequence[Path], bindings: Sequence[str]) -> None:
         raise JobError(_located(mistake))
 
 
+def refuse_namesake_bindings() -> None:
+    """Stops at a binding that missed the part that it was meant for. Call it once that is built."""
+    for mistake in mistakes.namesake_bindings():
+        raise JobError(_located(mistake))
+
+
 def warn_of_idle_bindings() -> None:
     """Warns of bindings that had no effect. Call it once a job's parts are built."""
     for mistake in mistakes.idle_bindings():

@@ -108,6 +108,30 @@ def idle_bindings() -> Iterator[Mistake]:
             yield entry, "has no effect: the job sets it itself."
 
 
+def namesake_bindings() -> Iterator[Mistake]:
+    """The bindings of a configurable that the job never calls, beside a namesake that it does."""
+    called = {selector for _, selector in CALLS}
+    referred = {x.config_key[1] for x in gin.config.iterate_references(BINDINGS)}
+    bound = {(x.selector, x.name): x.value for x in entries(BINDINGS)}
+    for entry in entries(BINDINGS):
+        if (
+            entry.selector in called | referred
+            or entry.selector not in REGISTRY
+            or is_default(entry)
+        ):
+            continue
+        namesakes = [x for x in sorted(called) if _plain_name(x) == _plain_name(entry.selector)]
+        if namesakes and all(bound.get((x, entry.name), x) != entry.value for x in namesakes):
+            advice = f"Bind an argument of {namesakes[0]} instead, or remove the line."
+            yield entry, f"has no effect: the job calls {namesakes[0]}, and never this. {advice}"
+
+
+def _plain_name(selector: str) -> str:
+    """The name in Python, whatever its case. All of our loaders are `load` there."""
+    name = getattr(REGISTRY[selector].wrapped, "__name__", selector).casefold()
+    return "ppoagent" if name in ("ppoclipagent", "ppoklpenaltyagent") else name
+
+
 def _wrong_reference(reference: Any, ours: bool) -> str:
     """Describes an undefined macro, or a `@Name()` that lacks required arguments; else empty."""
     selector = reference.config_key[1]

@@ -29,7 +29,8 @@ def as_gin_file(passed: Sequence[Entry] = ()) -> str:
     """The settings in force, as a gin file that a new process can apply and a user can override."""
     # Gin puts a default under the scope that used it, where it would beat a later, plain binding.
     values = {(x.selector, "", x.name): x.value for x in entries(CALLS) if is_default(x)}
-    values |= {(x.selector, x.scope, x.name): x.value for x in (*entries(BINDINGS), *passed)}
+    in_force = [x for x in entries(BINDINGS) if x.selector not in _other_agents(passed)]
+    values |= {(x.selector, x.scope, x.name): x.value for x in (*in_force, *passed)}
     values = {x: y for x, y in values.items() if x[0] != TRAIN or x[2] not in _ONLY_FOR_ONE_CALL}
     imported = re.findall(r"(?m)^(?:from (\S+) )?import (\S+)", gin.config_str())
     dynamic = "from __gin__ import dynamic_registration\n" * ("__gin__" in dict(imported))
@@ -50,6 +51,18 @@ def as_gin_file(passed: Sequence[Entry] = ()) -> str:
                 value = _literal(values[key], bool(dynamic))
                 text += f"{scope if selector == 'gin.macro' else target} = {value}\n"
     return text
+
+
+def _other_agents(passed: Sequence[Entry]) -> set[str]:
+    """The bound agents, ours and TF-Agents', that the job has neither built nor referred to."""
+    references = gin.config.iterate_references([BINDINGS, [x.value for x in passed]])
+    reached = {selector for _, selector in CALLS} | {x.config_key[1] for x in references}
+    return {
+        selector
+        for _, selector in BINDINGS
+        if selector not in reached
+        and re.fullmatch(r"(drivetrain|tf_agents\..*)\.\w+Agent", selector)
+    }
 
 
 def _name(selector: str, dynamic: bool) -> str:
@@ -99,12 +112,15 @@ def current(config: JobConfig, passed: Sequence[Entry], further: Sequence[Entry]
         passed: The bindings that stand for what was given from Python.
         further: The further bindings of `python_settings.of_job`, which count as used.
     """
-    called = {selector for _, selector in CALLS}
+    called = {selector for _, selector in CALLS} | (others := _other_agents(passed))
     # A binding of something not called yet, an observer for instance, has to be compared as it is.
     waiting = [x for x in entries(BINDINGS) if x.selector not in called and not is_default(x)]
     # A call in an earlier job of this process may have had other bindings.
     used = _texts(entries(CALLS))
     used |= {key: text for key, text in _texts(entries(BINDINGS)).items() if key in used}
+    used |= _texts(
+        [x for x in entries(BINDINGS) if x.selector in others]
+    )  # Older runs compare them.
     used |= _texts([x for x in further if x.selector != TRAIN])
     plain = {name: x for name, x in vars(config).items() if type(x) in (int, str, type(None))}
     used |= {f"{TRAIN}.{name}": repr(value) for name, value in plain.items()}
