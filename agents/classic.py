@@ -70,7 +70,7 @@ class ClassicAgent(RefusesForeignCheckpoints, tf.Module):  # type: ignore[misc]
         )
         self.train_sequence_length = None if isinstance(agent, PPOAgent) else agent.n_steps + 1
         train = self._train_on_policy if is_on_policy else self._train_off_policy
-        vars(self)["_train"] = tf.function(train, autograph=False, reduce_retracing=is_on_policy)
+        self.__dict__["_train"] = tf.function(train, autograph=False, reduce_retracing=is_on_policy)
 
     @property
     def collect_data_spec(self) -> Trajectory:

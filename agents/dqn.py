@@ -34,7 +34,7 @@ def _falling(progress: float) -> float:
 
 @configurable
 class DQNAgent(OffPolicyAgent):
-    """DQN for one discrete action. All gradient steps of a `train` are one compiled call.
+    """DQN for one discrete action.
 
     Args:
         time_step_spec: The environment's. The reward must be a scalar.

@@ -14,6 +14,7 @@ MAX_ONE_HOT = 1024
 """Above this many values, categories are embedded."""
 
 _MAX_UNLABELLED_CATEGORIES = 2**16
+_PIXEL_BOUNDS = (0, 1), (-1, 1), (0, 255)
 _MAX_COLOURS = 4
 _MAX_TABLE_SIZE = 4096
 _MIN_SIDE = 8  # Of an image with channels. Anything smaller is a board.
@@ -87,8 +88,8 @@ def is_image(spec: ArraySpec) -> bool:
     if network_rules() == 1 or len(frame) < 2 or category_counts(spec) is not None:
         return False
     bounds = BoundedArraySpec.from_spec(spec)
-    is_even = not (np.ptp(bounds.minimum.astype(float)) or np.ptp(bounds.maximum.astype(float)))
-    has_pixels = is_even and pixel_range(spec) is not None
+    low, high = np.unique(bounds.minimum).tolist(), np.unique(bounds.maximum).tolist()
+    has_pixels = spec.dtype in (np.bool_, np.uint8, np.uint16) or (*low, *high) in _PIXEL_BOUNDS
     if len(frame) == 2:
         return has_pixels and min(frame) >= _MIN_PLAIN_SIDE
     is_large = math.prod(frame) > _MAX_TABLE_SIZE

@@ -13,6 +13,7 @@ from ..trajectories import StepType, Trajectory
 __all__ = ["PixelNormalization", "RewardScaler", "RunningNormalization"]
 
 _CLIP = 10.0
+_LEAST_VARIANCE = 1e-20
 _PIXEL_EPSILON = 1e-8
 _MAX_MEAN_RETURN = 10.0
 _MAX_HORIZON = 1000
@@ -22,13 +23,14 @@ _MOST_IMAGES = 128
 class RunningNormalization(keras.layers.Layer):  # type: ignore[misc]
     """Standardises `[B, F]` features by all the data given to `update`, and clips them to ±10.
 
-    The statistics are weights of the layer, so they travel with any model that contains it.
+    The statistics are weights of the layer, so they travel with any model that contains it. A
+    feature that has never varied gives 0, since nothing has been learned about its other values.
 
     Args:
-        epsilon: What is added to the variance. Smaller variations than its root count for little.
+        epsilon: What is added to the variance.
     """
 
-    def __init__(self, *, epsilon: float = 1e-16, **settings: Any) -> None:
+    def __init__(self, *, epsilon: float = 0.0, **settings: Any) -> None:
         super().__init__(**settings)
         self._epsilon = epsilon
 
@@ -76,7 +78,9 @@ class PixelNormalization(RunningNormalization):
 
 
 def _standardized(features: tf.Tensor, mean: tf.Tensor, variance: tf.Tensor) -> tf.Tensor:
-    return tf.clip_by_value((features - mean) * tf.math.rsqrt(variance), -_CLIP, _CLIP)
+    has_varied = tf.cast(variance > _LEAST_VARIANCE, tf.float32)
+    scale = has_varied * tf.math.rsqrt(tf.maximum(variance, _LEAST_VARIANCE))
+    return tf.clip_by_value((features - mean) * scale, -_CLIP, _CLIP)
 
 
 def _pixels(images: tf.Tensor, scale: int) -> tf.Tensor:

@@ -162,7 +162,8 @@ class OffPolicyAgent(KerasAgent):
         encoding = encoding_for(spec, encoder, seed, normalize=normalize)
         for name, normalizer in encoding.normalizers().items():
             self.add_normalizer(name, normalizer)
-        self._statistics_updates += [update] * bool(encoding.normalizers())
+        if encoding.normalizers():
+            self._statistics_updates.append(update)
         return encoding
 
     @abc.abstractmethod
@@ -226,7 +227,7 @@ class OffPolicyAgent(KerasAgent):
             size = min(math.ceil(frames * rate), self._fitting, _MAX_UPDATES_PER_CALL)
         else:
             size = next(k for k in range(min(due, self._fitting), 0, -1) if due % k == 0)
-        return due * (len(self.replay) >= self._learning_starts), size
+        return due if len(self.replay) >= self._learning_starts else 0, size
 
     def _sample_and_update(self, count: int, size: int, progress: float) -> Array:
         """Takes `count` gradient steps in a call that has room for `size`. Sums their metrics."""

@@ -22,7 +22,7 @@ __all__ = ["SACAgent"]
 
 @configurable
 class SACAgent(OffPolicyAgent):
-    """SAC for a bounded continuous action. All gradient steps of a `train` are one compiled call.
+    """SAC for a bounded continuous action.
 
     The critics and the entropy see actions rescaled to ±1, so no setting depends on their units.
     The discount, normalisation, `jit_compile` and the settings of replay and of updates are those
@@ -63,7 +63,7 @@ class SACAgent(OffPolicyAgent):
         n_steps: int = 1,
         tau: float = 0.005,
         target_entropy: float | None = None,
-        initial_temperature: float = 0.05,
+        initial_temperature: float = 0.2,
         normalize_rewards: bool | None = None,
         normalize_observations: bool | None = None,
         batch_size: int = 128,

@@ -68,12 +68,13 @@ def rule_score(task: str) -> float:
 
 def train_ours(build: Callable[[], Any], agent: str, steps: int, seed: int) -> Callable[[Any], Any]:
     import drivetrain
+    from drivetrain.trajectories import restart
 
     with tempfile.TemporaryDirectory() as folder:
         factory = getattr(drivetrain, f"{agent}Agent")
         drivetrain.train(folder, env=build, agent=factory, steps=steps, seed=seed)
         policy = drivetrain.load_run(folder).policy
-    return lambda observation: policy.action(drivetrain.restart(observation)).action
+    return lambda observation: policy.action(restart(observation)).action
 
 
 def train_peer(build: Callable[[], Any], agent: str, steps: int, seed: int) -> Callable[[Any], Any]:

@@ -180,10 +180,11 @@ def _run(
     seconds = time.perf_counter() - start
     parts = [*config.with_role(Role.FIXED), *python_settings.arguments_of(agent).values()]
     identity = Identity.of(examined, parts, agent, replay_part.state_without_replay(agent))
+    specs = StoredSpecs.of(source.env)
     if first:
-        first.give_to(agent, source.env, examined)
+        first.give_to(agent, specs.without_mask() if adds_mask else specs, examined)
     evaluator = Evaluator.of(config, load.wrappers, env_seed + (source.env.batch_size or 1))
-    evaluator.check(specs := StoredSpecs.of(source.env))
+    evaluator.check(specs)
     if is_new:
         config_files.refuse_namesake_bindings()
     passed, further = python_settings.of_job(config, from_gin, agent)

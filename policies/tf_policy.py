@@ -90,7 +90,7 @@ class TFPolicy(_tf_specs.TFSpecs, RefusesForeignCheckpoints, tf.Module, abc.ABC)
     def _trackable_children(self, save_type: str = "checkpoint", **keywords: Any) -> Any:
         children = super()._trackable_children(save_type, **keywords)
         if self._takes_noise and save_type == "checkpoint":
-            children["state"] = vars(self).setdefault("_saved", _tf_variables.SavedPolicy(self))
+            children["state"] = self.__dict__.setdefault("_saved", _tf_variables.SavedPolicy(self))
         return children
 
     def _action(self, time_step: TimeStep, policy_state: Nest, seed: Any) -> PolicyStep:

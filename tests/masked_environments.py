@@ -51,6 +51,19 @@ class MaskInInfo(Forbids):
         return {"action_mask": self.allowed().astype(np.int8)}
 
 
+class MaskOnlyWhenNeeded(Forbids):
+    def allowed(self):
+        return super().allowed() | (self.time != 4)
+
+    def describe(self):
+        return {"action_mask": self.allowed()} if self.time == 4 else {}
+
+
+class WideMaskInInfo(Walk):
+    def describe(self):
+        return {"action_mask": np.ones(8)}
+
+
 class MaskInObservation(Forbids):
     observation_space = spaces.Dict(x=Walk.observation_space, action_mask=spaces.MultiBinary(3))
 

@@ -5,7 +5,7 @@ import inspect
 import math
 import random
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Protocol
+from typing import Any, Protocol
 
 import keras
 import numpy as np
@@ -14,11 +14,14 @@ import tensorflow as tf
 from ..._runtime import check_flags
 from ...policies._keras.actor import fitted, input_dtype
 from ...specs import ArraySpec, BoundedArraySpec, Leaf, Nest, array_spec, nest
-from ..inputs import category_counts, network_rules, pixel_range
+from ..inputs import category_counts, is_image, network_rules, pixel_range
 from ..normalization import PixelNormalization
 from .convolutions import Convolutions
 from .flat_encoder import Encoding, ObservationEncoder
 from .own_copy import OwnCopy
+
+Shapes = Mapping[int, tuple[int, ...]]
+"""A shape for each of some leaves, by the leaf's place."""
 
 
 class Encoder(Protocol):
@@ -54,38 +57,50 @@ def encoding_for(
         raise ValueError("The observation holds nothing for a network to see but any mask.")
     if encoder is not None and (inspect.isclass(encoder) or not callable(encoder)):
         raise TypeError(f"encoder must be a function, a layer or Cnn(), got {encoder!r}.")
-    chosen = Convolutions() if encoder is None else encoder
-    seen = list(leaves)  # The specs of what the encoder gets.
-    if _follows_specs(chosen) and (encoder is None or network_rules() > 1):
-        assert isinstance(chosen, Convolutions)
-        normalize = normalize is not False
-        images = [i for i, x in enumerate(leaves) if chosen.convolves(x)]
-        if encoder is None and not (images or normalize_images):
-            with seeded_layers(seed):
-                return ObservationEncoder(spec, normalize)
-        others = [i for i in range(len(leaves)) if i not in images] if normalize and images else []
-        vectors = [i for i in others if category_counts(leaves[i]) is None]
-        for i in vectors:
-            seen[i] = ArraySpec((math.prod(leaves[i].shape),), np.float32, leaves[i].name)
-        unbounded = [i for i in images if normalize and pixel_range(leaves[i]) is None]
+    if encoder is None and not (normalize_images or any(map(is_image, leaves))):
+        with seeded_layers(seed):
+            return ObservationEncoder(spec, normalize is not False)
+    chosen: Any = Convolutions() if encoder is None else encoder
+    if _follows_specs(chosen) and network_rules() > 1:
+        images = [i for i, leaf in enumerate(leaves) if chosen.convolves(leaf)]
+        shapes, standardized = _by_default(leaves, images) if normalize is not False else ({}, [])
     else:
-        images, unbounded = [i for i, x in enumerate(leaves) if len(x.shape) > 1], []
-        vectors = [i for i, x in enumerate(leaves) if normalize and _is_vector(x)]
-        if normalize and not vectors:
-            raise ValueError(
-                "normalize_observations finds no vector of floats beside this encoder."
-            )
-    asked = [i for i in images if normalize_images and _has_pixels(leaves[i])]
-    if normalize_images and not asked:
-        raise ValueError("normalize_images needs an image of uint8, bool or floats.")
-    pixels = {i: PixelNormalization(leaves[i]) for i in sorted({*asked, *unbounded})}
-    for i in pixels:
-        seen[i] = _standardized(leaves[i])
+        images = [i for i, leaf in enumerate(leaves) if len(leaf.shape) > 1]
+        shapes, standardized = _vectors_of_floats(leaves) if normalize else {}, []
+    if normalize_images:
+        if not (asked := [i for i in images if _has_pixels(leaves[i])]):
+            raise ValueError("normalize_images needs an image of uint8, bool or floats.")
+        standardized += asked
+
+    pixels = {i: PixelNormalization(leaves[i]) for i in sorted(set(standardized))}
+    changed = {i: ArraySpec(shape, np.float32, leaves[i].name) for i, shape in shapes.items()}
+    changed |= {i: _standardized(leaves[i]) for i in pixels}
+    seen = nest.pack_as(spec, [changed.get(i, leaf) for i, leaf in enumerate(leaves)])
     with seeded_layers(seed):
-        model = _as_model(nest.pack_as(spec, seen), chosen)
-    shapes = {i: seen[i].shape for i in vectors}
-    quantities = ObservationEncoder([leaves[i] for i in vectors], normalize=True)
-    return ModelEncoding(spec, model, quantities, shapes, pixels)
+        model = _as_model(seen, chosen)
+    vectors = ObservationEncoder([leaves[i] for i in shapes], normalize=True)
+    return ModelEncoding(spec, model, vectors, shapes, pixels)
+
+
+def _by_default(leaves: Sequence[ArraySpec], images: Sequence[int]) -> tuple[Shapes, list[int]]:
+    """What is standardised before our own encoders: quantities, and images without bounds."""
+    others = [i for i in range(len(leaves)) if images and i not in images]
+    shapes = {
+        i: (math.prod(leaves[i].shape),) for i in others if category_counts(leaves[i]) is None
+    }
+    return shapes, [i for i in images if pixel_range(leaves[i]) is None]
+
+
+def _vectors_of_floats(leaves: Sequence[ArraySpec]) -> Shapes:
+    """What is standardised before a user's encoder, if that is asked for."""
+    shapes = {
+        i: x.shape
+        for i, x in enumerate(leaves)
+        if len(x.shape) <= 1 and array_spec.is_continuous(x)
+    }
+    if not shapes:
+        raise ValueError("normalize_observations finds no vector of floats beside this encoder.")
+    return shapes
 
 
 def _follows_specs(encoder: Encoder) -> bool:
@@ -109,10 +124,6 @@ def seeded_layers(seed: int) -> Iterator[None]:
         yield
     finally:
         random.setstate(generator)
-
-
-def _is_vector(spec: ArraySpec) -> bool:
-    return len(spec.shape) <= 1 and array_spec.is_continuous(spec)
 
 
 def _has_pixels(spec: ArraySpec) -> bool:
@@ -158,7 +169,7 @@ class ModelEncoding(Encoding):
         observation_spec: Nest,
         model: keras.Layer,
         vectors: ObservationEncoder,
-        shapes: Mapping[int, tuple[int, ...]],
+        shapes: Shapes,
         pixels: Mapping[int, PixelNormalization],
     ) -> None:
         super().__init__(observation_spec)

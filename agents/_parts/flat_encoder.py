@@ -78,7 +78,7 @@ class ObservationEncoder(Encoding):
         self.normalization = None
         if normalize and self._scaled:
             self.normalization = RunningNormalization(
-                epsilon=1e-8 if is_first_version else 1e-16, dtype="float32"
+                epsilon=1e-8 if is_first_version else 0.0, dtype="float32"
             )
             self.normalization.build((sum(self._parts[i].width for i in self._scaled),))
         self.built = True

@@ -13,6 +13,7 @@ from ..._runtime import spawn_seeds
 from ..._runtime.memory import require_memory
 from ...policies.distributions import Distribution, SquashedGaussian
 from ...specs import Array, ArraySpec, BoundedArraySpec, Leaf, Nest, nest
+from ..inputs import network_rules
 from .flat_encoder import Encoding
 
 
@@ -48,6 +49,7 @@ class _FreeLogStd(keras.layers.Layer):  # type: ignore[misc]
     """Appends to `[B, D]` means D learned log standard deviations that ignore the observation.
 
     Both are learned in units of `spread`, so that a narrow Gaussian also moves in small steps.
+    That is a weight, which a warm start takes along.
     """
 
     def __init__(self, spread: Array | None) -> None:
@@ -56,11 +58,16 @@ class _FreeLogStd(keras.layers.Layer):  # type: ignore[misc]
 
     def build(self, input_shape: tuple[int, ...]) -> None:
         self.log_std = self.add_weight((input_shape[-1],), "zeros", name="log_std")
+        if self._spread is not None:
+            self.spread = self.add_weight(
+                self._spread.shape, "ones", trainable=False, name="spread"
+            )
+            self.spread.assign(self._spread)
 
     def call(self, mean: tf.Tensor) -> tf.Tensor:
         log_std = tf.zeros_like(mean) + self.log_std
         if self._spread is not None:
-            mean, log_std = mean * self._spread, log_std + np.log(self._spread)
+            mean, log_std = mean * self.spread, log_std + keras.ops.log(self.spread)
         return tf.concat([mean, log_std], axis=1)
 
 
@@ -88,7 +95,7 @@ def _spreads(
 ) -> Sequence[Array | None]:
     """Each Gaussian's first deviation before squashing. Beyond 1, tanh would favour the bounds."""
     if initial_std is None:
-        return [None] * len(gaussians)
+        return [np.ones(x.noise_size, "f") if network_rules() > 1 else None for x in gaussians]
     sizes = [gaussian.noise_size for gaussian in gaussians]
     std = np.ravel(initial_std)
     is_positive = std.dtype.kind in "iuf" and bool(np.all(np.isfinite(std) & (std > 0)))

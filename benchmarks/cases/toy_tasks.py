@@ -58,10 +58,8 @@ def their_sac(library: Any, seed: int) -> Any:
     return library.SAC("MlpPolicy", "Pendulum-v1", seed=seed, **settings)
 
 
-enter_ours(PPO, "ppo_cartpole", *unnormalized("PPOAgent"))
-enter_ours(
-    PPO, "ppo_cartpole_compiled", *unnormalized("PPOAgent"), name="Drivetrain, compiled collection"
-)
+enter_ours(PPO, "ppo_cartpole")
+enter_ours(PPO, "ppo_cartpole_compiled", name="Drivetrain, compiled collection")
 enter_peers(PPO, their_ppo, at_least=4, score=their_return)
 
 enter_ours(

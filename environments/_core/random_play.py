@@ -19,9 +19,6 @@ class RandomPlay(PyPolicy):
 
     A mask has an entry for each value of each element of the action, or, as in bin packing, an
     axis for each element. One of any other size gets a warning, and is ignored.
-
-    Attributes:
-        has_seen_mask: Whether the environment has offered a mask, of any size.
     """
 
     def __init__(self, env: PyEnvironment, seed: int) -> None:
@@ -30,7 +27,7 @@ class RandomPlay(PyPolicy):
         self._policy = self._random(self.action_spec, 0)
         self._looks_left = 2  # An info may have its mask only from the first step on.
         self._joint_shape: tuple[int, ...] = ()
-        self._masked = self.has_seen_mask = False
+        self._masked = False
 
     def _random(self, spec: Nest, width: int) -> RandomPyPolicy:
         def split(_: Nest) -> tuple[Nest, Nest]:
@@ -46,7 +43,7 @@ class RandomPlay(PyPolicy):
         if self._looks_left:
             self._looks_left -= 1
             if found := [mask for mask in self._read(time_step) if mask is not None]:
-                self._looks_left, self.has_seen_mask = 0, True
+                self._looks_left = 0
                 self._keep_to(found[0])
         if not self._masked:
             return self._policy._action(time_step, policy_state)

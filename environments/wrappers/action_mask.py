@@ -7,7 +7,7 @@ import numpy as np
 
 from ..._runtime import configurable
 from ...policies.action_masks import ADDED_MASK, mask_width
-from ...specs import ArraySpec, Leaf, SpecError, conforming
+from ...specs import Array, ArraySpec, Leaf, SpecError, conforming
 from ...trajectories import TimeStep
 from .._core import masks
 from .observations import _as_dict
@@ -38,10 +38,24 @@ class ActionMaskWrapper(RowWrapper):
 
     @conforming
     def _observe(self, time_step: TimeStep, rows: Leaf) -> TimeStep:
+        allowed = self._allowed(time_step, rows)
+        return TimeStep(*time_step[:3], _as_dict(time_step.observation) | {masks.KEY: allowed})
+
+    def _allowed(self, time_step: TimeStep, rows: Leaf) -> Array:
         found = self._read(time_step)
         for row, mask in enumerate(found):
             if mask is None and np.ravel(rows & time_step.is_mid())[row]:
                 expected = f"action_masks() on the environment, or {masks.KEY!r} in its info"
                 raise SpecError("action mask", expected, "neither", row if self._outer else None)
-        allowed = masks.stacked(found, self._width, self._outer)
-        return TimeStep(*time_step[:3], _as_dict(time_step.observation) | {masks.KEY: allowed})
+        return masks.stacked(found, self._width, self._outer)
+
+
+class OfferedMaskWrapper(ActionMaskWrapper):
+    """The one that a job adds on seeing a mask. A step without one allows every action."""
+
+    def _allowed(self, time_step: TimeStep, rows: Leaf) -> Array:
+        try:
+            return masks.stacked(self._read(time_step), self._width, self._outer)
+        except SpecError as error:
+            advice = "To ignore the mask, give the agent use_action_mask=False."
+            raise ValueError(f"{error} {advice}") from None

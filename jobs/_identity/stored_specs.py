@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from ...policies.action_masks import ADDED_MASK
 from ...specs import ArraySpec, BoundedArraySpec, Nest, as_array_specs, nest
 from ...trajectories import TimeStep
 from ..errors import JobError
@@ -27,6 +28,13 @@ class StoredSpecs:
 
     def action_spec(self) -> Nest:
         return self.specs[1]
+
+    def without_mask(self) -> Self:
+        """The specs from before a job added an action mask to the observation."""
+        *rest, observation = self.specs[0]
+        is_bare = observation["action_mask"].name == ADDED_MASK
+        others = {key: spec for key, spec in observation.items() if key != "action_mask"}
+        return type(self)(((*rest, others["observation"] if is_bare else others), self.specs[1]))
 
     def require_in(self, env: HasSpecs, subject: str, *settings: str) -> None:
         """Raises if `env` has other observation or action specs. The message names `subject`."""

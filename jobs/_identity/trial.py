@@ -1,6 +1,7 @@
 """Plays a short, fixed sequence of steps in an environment, to see how it behaves."""
 
 import contextlib
+import functools
 import inspect
 import sys
 import time
@@ -13,6 +14,7 @@ import numpy as np
 from ..._runtime.randomness import OwnGlobalGenerators
 from ..._runtime.user_code import package_of
 from ...environments._adapt import adapt
+from ...environments._core import masks
 from ...environments._core.random_play import RandomPlay
 from ...environments._core.seeding import try_seed
 from ...environments._recovery.built_objects import BuiltObjects
@@ -20,6 +22,7 @@ from ...environments._recovery.job_rows import hidden_row_maker, stacks_of
 from ...environments._recovery.single_row import GuestRow
 from ...environments.py_environment import PyEnvironment
 from ...specs import Array, Nest, nest
+from ...trajectories import TimeStep
 from . import source_code
 from .wrapper_roles import WrapperWatch
 
@@ -62,8 +65,7 @@ def examine(build: Builder) -> dict[str, Nest]:
             found["versions"] = _versions(layers)
             tables = _tables(env)
             with (generators := OwnGlobalGenerators(SEED)):
-                episode = _play(env, policy=(policy := RandomPlay(env, SEED)))
-            found["offers_mask"] = policy.has_seen_mask
+                episode = _play(env, watch=functools.partial(_note_mask, masks.reader(env), found))
             steps = len(episode["reward"]) - 1
         with OwnGlobalGenerators(SEED), build() as env:
             watch = WrapperWatch(env)
@@ -83,6 +85,13 @@ def examine(build: Builder) -> dict[str, Nest]:
             found["fault"] = found["fault"] or hidden["fault"] or next(faults, "")
             found["normalizers"] += hidden["normalizers"]
     return found
+
+
+def _note_mask(
+    read: Callable[[TimeStep], list[Nest | None]], found: dict[str, Nest], time_step: TimeStep
+) -> None:
+    if not found.get("offers_mask"):
+        found["offers_mask"] = any(mask is not None for mask in read(time_step))
 
 
 def _findings(watch: WrapperWatch, env: PyEnvironment, steps: int) -> dict[str, Nest]:
@@ -109,17 +118,18 @@ def _versions(layers: list[Any]) -> dict[str, str]:
 
 
 def _play(
-    env: PyEnvironment, count: int | None = None, policy: RandomPlay | None = None
+    env: PyEnvironment, count: int | None = None, watch: Callable[[TimeStep], None] | None = None
 ) -> dict[str, Array]:
     """Plays random actions. Returns a `[steps, columns]` table for each part of the episode.
 
     Row t of "action" led to row t of the other tables. Without a `count` of steps, it tries to
     reach the end of an episode, where much of the reward may lie.
     """
-    policy = policy or RandomPlay(env, SEED)
-    deadline, has_ended = time.monotonic() + _WAIT_SECONDS, False
+    policy, deadline, has_ended = RandomPlay(env, SEED), time.monotonic() + _WAIT_SECONDS, False
     actions, steps = list[Nest](), [env.reset()]
     while len(actions) < (count or _MAX_STEPS):
+        if watch is not None:
+            watch(steps[-1])
         actions.append(policy.action(steps[-1]).action)
         step = env.step(actions[-1])
         has_ended |= bool(np.any(step.is_last()))

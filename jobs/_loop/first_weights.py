@@ -43,7 +43,8 @@ class FirstWeights:
     def _specs(self) -> StoredSpecs | None:
         """An older run has none, unless its environment is one that can be built without trust."""
         if self._checkpoint["specs"] is not None:
-            return StoredSpecs.from_data(self._checkpoint["specs"])
+            specs = StoredSpecs.from_data(self._checkpoint["specs"])
+            return specs.without_mask() if self._checkpoint["adds_mask"] else specs
         for folder in filter(checkpoints.exist, (self._path, *self._path.resolve().parents[:2])):
             with (
                 contextlib.suppress(JobError, OSError),
@@ -57,6 +58,7 @@ class FirstWeights:
         """Loads the weights with `agent.init_from`, or else the whole state with `set_state`.
 
         Args:
+            env: Has the specs from before the job added any action mask.
             examined: What `trial.examine` found in the environment.
         """
         subject = f"For init_from {self._path}, the environment"

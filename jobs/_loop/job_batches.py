@@ -24,7 +24,7 @@ from ...environments._workers.apart import call_apart
 from ...environments.batched_py_environment import BatchedPyEnvironment
 from ...environments.parallel_py_environment import ParallelPyEnvironment
 from ...environments.py_environment import PyEnvironment
-from ...environments.wrappers import ActionMaskWrapper
+from ...environments.wrappers.action_mask import OfferedMaskWrapper
 from ...specs import Nest
 from .._identity import trial
 from ..errors import JobError, blamed_on
@@ -81,7 +81,7 @@ class JobLoader:
 
 def with_mask(wrappers: Sequence[Wrapper]) -> list[Wrapper]:
     """The wrappers of a job whose environment offers an action mask outside its observation."""
-    return [*wrappers, ActionMaskWrapper]
+    return [*wrappers, OfferedMaskWrapper]
 
 
 def require_seeded(env: PyEnvironment, seed: int) -> PyEnvironment:

@@ -10,10 +10,7 @@ KeptDefaults = Mapping[str, str]
 """The text of a value for each setting's full name."""
 
 _MODULES = {"PPOAgent": "ppo", "DQNAgent": "dqn", "SACAgent": "sac", "network_rules": "inputs"}
-_FOR_WEIGHTS = (
-    *("hidden_sizes", "normalize_observations", "normalize_rewards"),
-    *("use_action_mask", "version"),
-)
+_FOR_WEIGHTS = "hidden_sizes", "normalize_observations", "normalize_rewards", "version"
 
 
 def for_warm_start(kept: KeptDefaults) -> KeptDefaults:

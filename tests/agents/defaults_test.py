@@ -97,6 +97,7 @@ def test_a_constant_feature_is_zero_in_any_units():
     layer.build((3,))
     layer.update(features, tf.ones(77))
     assert not np.any(layer(features))
+    assert not np.any(layer(features * 1.001))
 
 
 @pytest.mark.parametrize(
@@ -165,6 +166,9 @@ def test_ppo_aims_within_one_bound_or_within_bounds_that_are_far_too_wide(low, h
     agent = trained(PPOAgent, env, 10, initial_action_std=std)
     assert agent.policy.backend == "litert"
     assert score(env, agent) > -0.08
+    warm, time_step = trained(PPOAgent, env, 0), env.reset()
+    warm.init_from(agent.get_state())  # The weights include the spread.
+    fakes.assert_same(warm.policy.action(time_step), agent.policy.action(time_step))
 
 
 @pytest.mark.parametrize("std", [0, [1, 1], "wide", math.inf])

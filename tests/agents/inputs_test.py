@@ -55,6 +55,7 @@ def features(encoding, *observations):
         (image(6, 7, 12), []),
         (image(9, 5, 26), []),
         (spaces.Box(-np.inf, np.inf, (50, 30)), []),  # A window of prices.
+        (spaces.Box(0, 1e4, (30, 30)), []),
         (spaces.MultiDiscrete(np.full((30, 30), 3)), []),
     ],
 )
@@ -90,8 +91,9 @@ def test_a_board_whose_channels_could_be_at_either_end_needs_channel_axis(shape)
 )
 def test_images_are_scaled_by_their_bounds(dtype, low, high):
     lit = np.random.default_rng(0).integers(2, size=(12, 12, 1))
-    plain = encoding_for(spec_of(image(12, 12, 1)), None, 0)
-    other = encoding_for(spec_of(spaces.Box(low, high, lit.shape, dtype)), None, 0)
+    cnn = Cnn((2,), (3,), (1,), ())
+    plain = encoding_for(spec_of(image(12, 12, 1)), cnn, 0)
+    other = encoding_for(spec_of(spaces.Box(low, high, lit.shape, dtype)), cnn, 0)
     expected = features(plain, np.uint8(255 * lit))
     assert expected.std() > 0
     np.testing.assert_allclose(

@@ -202,6 +202,7 @@ def test_an_element_without_a_choice_is_refused(complaint, command, bindings):
     [
         ("MaskInInfo", DQN),
         ("MaskInObservation", DQN),
+        ("MaskOnlyWhenNeeded", DQN),
         ("DialsByMethod", PPO),
         ("MaskMethod", [*DQN, WRAPPER, f"DQNAgent.{SPLITTER}"]),
     ],
@@ -211,6 +212,13 @@ def test_no_forbidden_action_is_taken(run, env, bindings):
     assert (status, errors) == (0, "")
     last = json.loads(Path("run/metrics.jsonl").read_text().splitlines()[-1])
     assert last["mean_return"] == last["eval_mean_return"] == 6
+
+
+@pytest.mark.parametrize("env", ["WideMaskInInfo", "Packing"])
+def test_a_mask_that_does_not_fit_names_the_way_to_ignore_it(run, env):
+    status, _, errors = run("train", env, bindings=PPO)
+    assert status == 1
+    assert "use_action_mask=False" in errors
 
 
 @pytest.mark.parametrize(

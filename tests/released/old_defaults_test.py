@@ -56,4 +56,5 @@ def test_a_warm_start_keeps_the_defaults_that_the_weights_depend_on(tmp_path):
         train(tmp_path, agent=agent, steps=steps, init_from=RUNS / "dqn_cnn", **JOB)
     runs = load_run(tmp_path), load_run(RUNS / "dqn_cnn", env=Sights)
     fakes.assert_same(*(run.policy.actor.model.get_weights() for run in runs))
+    assert "action_mask" in runs[0].policy.time_step_spec.observation
     assert "DQNAgent.batch_size = 256" in (tmp_path / "operative_config.gin").read_text()
