@@ -22,6 +22,15 @@ __all__ = ["PyEnvironment"]
 _LAST = ts.StepType.LAST
 
 
+class _OwnRow:
+    """`envs` of a single environment is `[itself]`, since TF-Agents' `pyenv` is always a batch."""
+
+    def __get__(self, env: Any, owner: type | None = None) -> Any:
+        if env is not None and env.batched:
+            raise AttributeError(f"{type(env).__name__} has no attribute 'envs'.")
+        return self if env is None else [env]
+
+
 class PyEnvironment(Closeable, abc.ABC):
     """An environment written in Python, alone or as a batch of rows.
 
@@ -44,6 +53,7 @@ class PyEnvironment(Closeable, abc.ABC):
 
     # Defaults stand on the class, since subclasses need not call `__init__`.
     _handle_auto_reset = True
+    envs: Any = _OwnRow()
     _current_time_step: TimeStep | None = None
 
     def __init__(self, handle_auto_reset: bool = True) -> None:

@@ -65,7 +65,7 @@ class TFPyEnvironment(TFEnvironment, ForwardsAttributes):
     @property
     def envs(self) -> list[PyEnvironment]:
         """The environment of each row."""
-        return list(self._env.envs) if self._env.batched else [self._env]
+        return list(self._env.envs)
 
     def _current_time_step(self) -> TimeStep:
         return self._call(self._current_or_first, [])

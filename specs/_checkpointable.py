@@ -22,9 +22,10 @@ _TF_AGENTS_NAMES = {
 class RefusesForeignCheckpoints:
     """For a trackable. TensorFlow would skip what TF-Agents' namesake saved, and say nothing."""
 
-    def _lookup_dependency(self, name: str, *arguments: Any, **keywords: Any) -> Any:
-        found = super()._lookup_dependency(name, *arguments, **keywords)  # type: ignore[misc]
-        if found is None and name in _TF_AGENTS_NAMES:
+    def _lookup_dependency(self, name: str, children: Any = None) -> Any:
+        """A restore passes `children`, and the assignment of an attribute does not."""
+        found = super()._lookup_dependency(name, children)  # type: ignore[misc]
+        if found is None and children is not None and name in _TF_AGENTS_NAMES:
             raise ValueError(
                 f"TF-Agents wrote this checkpoint, and {type(self).__name__} cannot read its "
                 f"{name!r}. Restore it into TF-Agents' own class, or start in another folder."

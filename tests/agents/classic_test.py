@@ -131,8 +131,7 @@ def test_epsilon_and_the_learning_rate_follow_the_counter():
 
 
 @pytest.mark.parametrize(("name", "iterations"), [("dqn", 20), ("sac", 20), ("ppo", 1)])
-def test_each_example_saves_goes_on_and_exports(name, iterations, tmp_path):
-    """`benchmarks.classic_loops` runs them to their scores."""
+def test_each_example_saves_and_exports(name, iterations, tmp_path):
     main = runpy.run_path(str(EXAMPLES / f"{name}.py"))["main"]
     assert np.isfinite(main(tmp_path, iterations))
     saved = tf.train.load_checkpoint(str(tmp_path / "checkpoints"))

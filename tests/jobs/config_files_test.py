@@ -237,3 +237,22 @@ print(sorted(run_settings.current(types.SimpleNamespace(), [], [])["waiting"].it
     )
     assert first == second
     assert "('aliased.wrap.factor', '3')" in first
+
+
+def test_a_binding_of_a_namesake_stops_the_job_and_one_of_another_agent_is_left_out(
+    tmp_path, capsys
+):
+    def train(*bindings):
+        gin.clear_config()
+        imports = "import drivetrain.environments.suite_gym", "import drivetrain.agents.dqn"
+        small = "train.eval_episodes = 1", "PPOAgent.jit_compile = False", "PPOAgent.epochs = 1"
+        flags = [f"--gin_param={x}" for x in (*imports, *small, *bindings)]
+        return cli.run(["train", "ppo_cartpole", "--steps=1", f"--root_dir={tmp_path}", *flags])
+
+    limit = "drivetrain.load_gym.max_episode_steps = 5"
+    assert train(limit) == 1
+    assert "has no effect: the job calls drivetrain.load, and never" in capsys.readouterr().err
+    assert train(limit, "drivetrain.load.max_episode_steps = 5", "DQNAgent.gamma = 0.5") == 0
+    assert "DQNAgent.gamma" not in (config := tmp_path / "operative_config.gin").read_text()
+    gin.clear_config()
+    assert cli.run(["train", str(config), f"--root_dir={tmp_path}"]) == 0

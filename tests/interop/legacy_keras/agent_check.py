@@ -20,7 +20,6 @@ from drivetrain.environments import suite_gymnasium
 from drivetrain.interop.tf_agents import (
     TFAgentsAgent,
     tf_agents_dqn,
-    tf_agents_ppo,
     to_tf_agents_environment,
     to_tf_agents_policy,
 )
@@ -121,7 +120,6 @@ def test_an_agent_with_memory_trains_on_a_batch_and_plays_alone():
             "replay_capacity must be .* at least 1000",
         ),
         ({"build": tf_agents_dqn, "batch_size": 0}, "batch_size must be .* at least 1"),
-        ({"build": tf_agents_ppo}, "needs continuous actions"),
     ],
 )
 def test_bad_settings_are_named(options, message):

@@ -90,14 +90,14 @@ def difference(topic, theirs, ours):
     return lambda example: DIFFERENCES.setdefault(topic, (example, theirs, ours))[0]
 
 
-@difference("Bandit contexts", [1, 2, 3], [1, 3, 5])
-def _(lib):
+@pytest.mark.parametrize("lib", [THEIRS, OURS], ids=["theirs", "ours"])
+def test_a_batched_bandit_plays_each_context(lib):
     env, seen = bridged(lib, Counting()), []
     policy = RandomTFPolicy(env.time_step_spec(), env.action_spec())
     driver = module(lib, "drivers.dynamic_step_driver").DynamicStepDriver
     driver(env, policy, [seen.append], num_steps=3).run()
     assert all(x.is_first() & x.is_last() & (x.reward == float(x.observation[0])) for x in seen)
-    return [int(x.observation[0]) for x in seen]
+    assert [int(x.observation[0]) for x in seen] == [1, 2, 3]
 
 
 def test_a_bandit_in_their_bridge_loses_no_context():

@@ -17,7 +17,7 @@ from drivetrain.specs.conform import SpecError
 from tests.interop.legacy_keras import collection_check, environments_check
 
 GUIDE = (Path(__file__).parents[3] / "docs/migration.md").read_text(encoding="utf-8")
-BEFORE, AFTER, SCRIPT, OUTPUT, OWN_AGENT = re.findall(
+*WAYS, BEFORE, AFTER, SCRIPT, OUTPUT, OWN_AGENT = re.findall(
     r"(?ms)^```(?:py|python|output)\n(.*?)^```", GUIDE
 )
 ZERO = np.array(0, np.int32)
@@ -33,6 +33,20 @@ def table(heading):
 def test_the_script_needs_only_other_imports(imports, capsys):
     exec(imports + SCRIPT, {})
     assert capsys.readouterr().out == OUTPUT
+
+
+@pytest.mark.parametrize(
+    ("blocks", "leaves"),
+    [
+        ((0, 2), "policy/saved_model.pb"),
+        ((1, 2), "policy/policy.tflite"),
+        ((3, 4), "runs/cartpole"),
+    ],
+)
+def test_the_two_ways_run_before_and_after(blocks, leaves, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    exec("".join(WAYS[index] for index in blocks).replace("20_000", "2"), {})
+    assert Path(leaves).exists()
 
 
 def test_the_example_of_an_own_agent():
