@@ -6,8 +6,8 @@ import numpy as np
 import tensorflow as tf
 
 from ..policies.tf_keras_policy import TFKerasPolicy
-from ..specs import Array, ArraySpec, Nest, nest
-from ..specs._checkpointable import RefusesForeignCheckpoints
+from ..specs import Array, ArraySpec, Nest, nest, tensor_spec
+from ..specs._checkpointable import Checkpointable
 from ..specs._python_call import call_python
 from ..trajectories import PolicyStep, StepType, TimeStep, Trajectory, Unroll
 from .off_policy import OffPolicyAgent
@@ -29,7 +29,7 @@ class LossInfo(NamedTuple):
 
 
 @configurable
-class ClassicAgent(RefusesForeignCheckpoints, tf.Module):  # type: ignore[misc]
+class ClassicAgent(Checkpointable, tf.Module):  # type: ignore[misc]
     """Has `PPOAgent`, `DQNAgent`, `SACAgent` or any `OffPolicyAgent` learn from your own buffer.
 
     A `tf.train.Checkpoint` saves it whole.
@@ -46,6 +46,8 @@ class ClassicAgent(RefusesForeignCheckpoints, tf.Module):  # type: ignore[misc]
         train_sequence_length: The `num_steps` to sample; `None` for PPO, which takes any.
     """
 
+    agent: PPOAgent | OffPolicyAgent
+
     def __init__(
         self,
         agent: PPOAgent | OffPolicyAgent,
@@ -56,7 +58,7 @@ class ClassicAgent(RefusesForeignCheckpoints, tf.Module):  # type: ignore[misc]
         if not isinstance(agent, PPOAgent | OffPolicyAgent):
             raise TypeError(f"agent must be a PPOAgent, DQNAgent or SACAgent, got {agent!r}.")
         super().__init__()
-        self.agent = agent
+        self.__dict__["agent"] = agent  # Not a child: its state is saved as this object's own.
         if train_step_counter is None:
             train_step_counter = tf.Variable(0, dtype=tf.int64, trainable=False)
         self.train_step_counter = train_step_counter
@@ -64,8 +66,8 @@ class ClassicAgent(RefusesForeignCheckpoints, tf.Module):  # type: ignore[misc]
             schedule_steps = checked_count("schedule_steps", schedule_steps)
         self._schedule_steps = schedule_steps
         is_on_policy = isinstance(agent, PPOAgent)
-        self.policy = _WithoutInfo.like(agent.policy)
-        self.collect_policy = (_WithState if is_on_policy else _WithoutInfo).like(
+        self.policy = ClassicPolicy.like(agent.policy)
+        self.collect_policy = (ClassicPPOPolicy if is_on_policy else ClassicPolicy).like(
             agent.collect_policy
         )
         self.train_sequence_length = None if isinstance(agent, PPOAgent) else agent.n_steps + 1
@@ -80,6 +82,26 @@ class ClassicAgent(RefusesForeignCheckpoints, tf.Module):  # type: ignore[misc]
 
     training_data_spec = collect_data_spec
 
+    @property
+    def time_step_spec(self) -> TimeStep:
+        return TimeStep(*tensor_spec.from_spec(self.policy.time_step_spec))
+
+    @property
+    def action_spec(self) -> Nest:
+        return self.collect_data_spec.action
+
+    @property
+    def trainable_variables(self) -> list[tf.Variable]:
+        return [variable.value for variable in self.agent.trainable_variables]
+
+    def get_state(self) -> Nest:
+        """The agent's."""
+        return self.agent.get_state()
+
+    def set_state(self, state: Nest) -> None:
+        """Continues from a result of `get_state`."""
+        self.agent.set_state(state)
+
     def initialize(self) -> None:
         """Does nothing, since the agent is ready when it is built."""
 
@@ -92,7 +114,8 @@ class ClassicAgent(RefusesForeignCheckpoints, tf.Module):  # type: ignore[misc]
 
         Args:
             experience: As a `TFUniformReplayBuffer` gives it, boundaries included.
-            weights: A scalar, `[B]` or `[B, T]`, on each step's loss. PPO takes only 0 and 1.
+            weights: A scalar, `[B]` or `[B, T]`, on each step's loss. SAC's actor is not weighted.
+                PPO takes only 0 and 1.
         """
         experience = Trajectory(
             *nest.map_structure(tf.convert_to_tensor, nest.untracked(experience))
@@ -136,7 +159,9 @@ class ClassicAgent(RefusesForeignCheckpoints, tf.Module):  # type: ignore[misc]
             if not np.isin(weights, (0, 1)).all():
                 raise ValueError("PPO's weights may only keep a step with 1, or drop it with 0.")
             unroll = _as_unroll(frames, agent.sequence_length or 1)
-            metrics = agent.train(unroll, self._progress(count) or 0.0)
+            shape, used = unroll.trajectory.step_type.shape, frames.step_type.shape[1] - 1
+            plan = agent.plan_update(*shape, self._progress(count) or 0.0, used=used)
+            metrics = agent.finish_update(agent.update(unroll, plan))
             return {name: metrics[name] for name in agent.metric_names}
 
         weights = _for_each_frame(weights, experience)
@@ -151,7 +176,7 @@ class ClassicAgent(RefusesForeignCheckpoints, tf.Module):  # type: ignore[misc]
         return LossInfo(metrics["loss"], metrics)
 
 
-class _WithoutInfo(TFKerasPolicy):
+class ClassicPolicy(TFKerasPolicy):
     """Its trajectories fit one buffer with those of a random policy."""
 
     def _info_spec_for(self, info_spec: Nest, state_spec: Nest) -> Nest:
@@ -161,7 +186,7 @@ class _WithoutInfo(TFKerasPolicy):
         return super()._action(time_step, policy_state, noise).replace(info=())
 
 
-class _WithState(TFKerasPolicy):
+class ClassicPPOPolicy(TFKerasPolicy):
     """Its info also holds the state before the action, from which PPO plays sequences again."""
 
     def _info_spec_for(self, info_spec: Nest, state_spec: Nest) -> Nest:

@@ -140,6 +140,7 @@ class DQNAgent(OffPolicyAgent):
         )
         self._exploration_steps = checked_count("exploration_steps", exploration_steps)
         self._exploration = EpsilonGreedy(spec)
+        self._exploration.epsilon.assign(1.0 if exploration_fraction else final_epsilon)
 
         splitter = self.find_splitter(observation_and_action_constraint_splitter, use_action_mask)
         encoding = self.add_encoding(encoder, encoder_seed, splitter)

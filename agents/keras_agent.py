@@ -97,6 +97,11 @@ class KerasAgent(RemembersArguments, Checkpointable, abc.ABC):
         self.wants_action_mask = splitter is None and mask_columns(self.action_spec) is not None
         return splitter
 
+    @property
+    def trainable_variables(self) -> list[keras.Variable]:
+        """All that the optimisers train."""
+        return [variable for step, _ in self._rates for variable in step.variables]
+
     def add_network(self, name: str, network: N) -> N:
         """Registers a built layer or model, or one learned variable, and returns it."""
         self._variables.add_network(name, network)

@@ -220,13 +220,21 @@ class PPOAgent(KerasAgent):
         rows, length = unroll.trajectory.step_type.shape
         return self.finish_update(self.update(unroll, self.plan_update(rows, length, progress)))
 
-    def plan_update(self, rows: int, length: int, progress: float) -> Nest:
-        """The first part of `train`: the arrays that `update` needs for an unroll of this size."""
+    def plan_update(
+        self, rows: int, length: int, progress: float, *, used: int | None = None
+    ) -> Nest:
+        """The first part of `train`: the arrays that `update` needs for an unroll of this size.
+
+        Args:
+            used: How many steps of each row come before padding, which then adds no gradient step.
+        """
         self.begin_update(progress)
         span = self.sequence_length or length
         if length % span:
             raise ValueError(f"sequence_length {span} must divide the unroll's length, {length}.")
-        minibatches = self._draw_minibatches(rows * length // span, self._minibatch_size // span)
+        sequences = np.arange(rows * length // span, dtype=np.int32).reshape(rows, -1)
+        chosen = sequences[:, : -(-(used or length) // span)].ravel()
+        minibatches = self._draw_minibatches(chosen, sequences.size, self._minibatch_size // span)
         settings = [self.schedules[x](progress) for x in ("clip_range", "entropy_coefficient")]
         return minibatches, np.array(settings, np.float32), self.returns_for(rows)
 
@@ -243,15 +251,21 @@ class PPOAgent(KerasAgent):
         counted = {} if self._target_kl is None else {"gradient_steps": steps}
         return dict(zip(self.metric_names, means, strict=True)) | counted
 
-    def _draw_minibatches(self, count: int, max_size: int) -> Array:
-        """Indices of sequences, `[gradient steps, size]`. Indices from `count` up are padding."""
+    def _draw_minibatches(self, chosen: Array, count: int, max_size: int) -> Array:
+        """Indices of the `chosen` among `count` sequences, `[gradient steps, size]`.
+
+        The index `count` is padding, and the update ends at the first minibatch of -1. So the shape
+        depends on `count` alone.
+        """
         parts = -(-count // max(1, max_size))
         size = -(-count // parts)
         require_memory(f"epochs {self._epochs:,}, of {count:,} samples,", 8 * self._epochs * count)
-        indices = np.tile(np.arange(parts * size, dtype=np.int32), (self._epochs, 1))
+        epoch = np.pad(chosen, (0, -len(chosen) % size), constant_values=count)
+        indices = np.tile(epoch, (self._epochs, 1))
         if parts > 1:
             indices = self._generator.permuted(indices, axis=1)
-        return indices.reshape(-1, size)
+        unused = self._epochs * parts * size - indices.size
+        return np.pad(indices.ravel(), (0, unused), constant_values=-1).reshape(-1, size)
 
     def _update_graph(
         self,
@@ -271,6 +285,7 @@ class PPOAgent(KerasAgent):
             steps = steps._replace(reward=self._reward_scaler(steps.reward))
         sequences = self._sequences(unroll._replace(trajectory=steps), mask, is_lagging)
         count = sequences.mask.shape[0]
+        planned = tf.reduce_sum(tf.cast(minibatches[:, 0] >= 0, tf.int32))
 
         def gradient_step(done: tf.Tensor, total: tf.Tensor, _: tf.Tensor) -> Nest:
             chosen, indices = sequences, tf.gather(minibatches, done)
@@ -284,7 +299,7 @@ class PPOAgent(KerasAgent):
             return done + 1, total + stacked_metrics(metrics), kl
 
         def should_continue(done: tf.Tensor, _: tf.Tensor, kl: tf.Tensor) -> tf.Tensor:
-            more = done < minibatches.shape[0]
+            more = done < planned
             return more if self._target_kl is None else more & (kl <= self._target_kl)
 
         start = 0, tf.zeros(len(self.metric_names)), 0.0

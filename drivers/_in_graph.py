@@ -3,8 +3,6 @@
 from collections.abc import Callable
 from typing import Any
 
-import tensorflow as tf
-
 from ..environments.py_environment import PyEnvironment
 from ..specs import ArraySpec, Nest, SpecError, as_array_specs, nest
 from ..specs._python_call import call_python
@@ -17,16 +15,15 @@ def drive(
     loop: Callable[[TimeStep, Nest], Nest],
     env: PyEnvironment,
     policy: Any,
-    position: tuple[TimeStep, Nest],
+    current_time_step: Callable[[], TimeStep],
+    state: Nest,
     length: int | None,
 ) -> Any:
     """The tensors of what `loop` returns: a position, after an unroll if `length` is given.
 
-    A time step of arrays is a constant of the trace, and stale from the second call on. The loop
-    starts from the environment's current one instead.
+    The loop starts from the environment's current time step. One that the caller passes may be a
+    constant of the trace, and so stale from the second call on.
     """
-    time_step, state = nest.untracked(position)
-    is_constant = not any(map(tf.is_tensor, nest.flatten(time_step)))
     step_spec = TimeStep(*as_array_specs(tuple(env.time_step_spec())))
     declared = (getattr(policy, name, ()) for name in ("policy_state_spec", "info_spec"))
     state_spec, info_spec = (() if x is None else as_array_specs(x) for x in declared)
@@ -37,16 +34,14 @@ def drive(
         unroll = Unroll(from_transition(step_spec, action, step_spec), step_spec, state_spec)
         spec = _with_outer(unroll, (env.batch_size or 1, length)), *spec
 
-    def run(time_step: Nest, state: Nest) -> Nest:
-        result = loop(env.current_time_step() if is_constant else TimeStep(*time_step), state)
+    def run(state: Nest) -> Nest:
+        result = loop(current_time_step(), state)
         if len(nest.flatten(result)) != len(nest.flatten(spec)):
             expected = "a policy_state_spec and an info_spec for all that it returns, in a graph"
             raise SpecError("policy", expected, "other values")
         return result
 
-    return call_python(
-        run, (() if is_constant else time_step, () if state is None else state), spec
-    )
+    return call_python(run, (() if state is None else nest.untracked(state),), spec)
 
 
 def _with_outer(specs: Nest, outer: tuple[Any, ...]) -> Nest:

@@ -39,7 +39,7 @@ class PyDriver:
     is its own: it may keep it, or change it, and no other observer nor the policy is affected.
 
     Inside a `tf.function`, `run` and `unroll` call back into Python each time that the graph runs,
-    and return tensors of static shapes. Observers get arrays there too.
+    and return tensors of static shapes. They start from the environment's current time step.
 
     Args:
         env: The environment.
@@ -92,7 +92,7 @@ class PyDriver:
         """
         budget = self._budget.for_run()
         if is_tracing():
-            return self._in_graph(self.run, (time_step, policy_state), None)  # type: ignore[no-any-return]
+            return self._in_graph(self.run, policy_state, None)  # type: ignore[no-any-return]
         return self._loop(time_step, policy_state, None, *budget, -1)
 
     @without_autograph
@@ -108,7 +108,7 @@ class PyDriver:
         length = checked_length("length", length, self._env)
         if is_tracing():
             loop = functools.partial(self.unroll, length=length)
-            return self._in_graph(loop, (time_step, policy_state), length)  # type: ignore[no-any-return]
+            return self._in_graph(loop, policy_state, length)  # type: ignore[no-any-return]
         keep_freed_memory()
         recorder = UnrollRecorder()
         time_step, policy_state = self._loop(
@@ -116,12 +116,10 @@ class PyDriver:
         )
         return recorder.result(), time_step, policy_state
 
-    def _in_graph(
-        self, loop: Callable[..., Nest], position: tuple[TimeStep, Nest], length: int | None
-    ) -> Any:
+    def _in_graph(self, loop: Callable[..., Nest], state: Nest, length: int | None) -> Any:
         from ._in_graph import drive  # Not earlier: it loads TensorFlow.
 
-        return drive(loop, self._env, self.policy, position, length)
+        return drive(loop, self._env, self.policy, self.env.current_time_step, state, length)
 
     @driver_run()
     def _loop(

@@ -96,8 +96,10 @@ def eager_compute(
     """
     shares = _Shares(metrics, environment, num_episodes, tf.Variable)
     driver = DynamicEpisodeDriver(environment, policy, shares.observers, None, 1)
-    run = tf.function(driver.run, autograph=False) if use_function else driver.run
-    position = environment.reset(), driver.initial_state()
+    position, run = (environment.reset(), driver.initial_state()), driver.run
+    if use_function:  # Called directly, a new function in each evaluation would warn of retracing.
+        graph = tf.function(lambda *arguments: driver.run(*arguments), autograph=False)
+        run = graph.get_concrete_function(*position, tf.constant(1))
     while missing := shares.missing():
         position = run(*position, tf.constant(missing))
     results = _results(metrics)
@@ -122,6 +124,10 @@ class _Shares:
     def __init__(
         self, metrics: Sequence[Any], env: Any, episodes: int, hold: Callable[..., Leaf]
     ) -> None:
+        if tf.inside_function():
+            raise RuntimeError(
+                "metric_utils counts episodes in Python. Call it outside a tf.function."
+            )
         episodes = checked_count("num_episodes", np.asarray(episodes).tolist())
         rows, python = env.batch_size or 1, getattr(env, "pyenv", env)
         agents = agent_rows_in(python) if isinstance(python, PyEnvironment) else None

@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from .._runtime.arguments import checked_number
-from ..specs import Array, Nest
+from ..specs import Array
 from ..specs._checkpointable import Checkpointable
 from ._keras.layers import adaptable_layers
 
@@ -29,32 +29,39 @@ def variables_of(module: tf.Module) -> tuple[Any, ...]:
     return tuple({id(x): x for x in found}.values())
 
 
-def restore(variables: Sequence[Any], values: Sequence[Array], adaptable: Sequence[Any]) -> None:
-    """Assigns the values if all fit. Then has the `Normalization` layers take up their weights."""
-    saved, own = [x.shape for x in values], [tuple(x.shape) for x in variables]
-    if saved != own:
-        raise ValueError(f"The checkpoint has weights of the shapes {saved}, and the policy {own}.")
-    for variable, value in zip(variables, values, strict=True):
-        variable.assign(value)
-    for layer in adaptable:
-        layer.finalize_state()
+class SavedWeights(Checkpointable):
+    """A policy's weights in a checkpoint, which are alike for `KerasPolicy` and `TFKerasPolicy`.
+
+    Args:
+        layers: Any `Normalization` within these has to take up its restored weights.
+    """
+
+    def __init__(self, variables: Sequence[Any], layers: Sequence[Any]) -> None:
+        self._variables = variables
+        self._adaptable = [
+            x for y in layers if isinstance(y, keras.Layer) for x in adaptable_layers(y)
+        ]
+
+    def get_state(self) -> list[Array]:
+        return [np.asarray(variable.numpy()) for variable in self._variables]
+
+    def set_state(self, state: Sequence[Array]) -> None:
+        saved, own = [x.shape for x in state], [tuple(x.shape) for x in self._variables]
+        if saved != own:
+            raise ValueError(
+                f"The checkpoint has weights of the shapes {saved}, and the policy {own}."
+            )
+        for variable, value in zip(self._variables, state, strict=True):
+            variable.assign(value)
+        for layer in self._adaptable:
+            layer.finalize_state()
 
 
-class SavedPolicy(Checkpointable):
-    """Saves the variables and the `get_state` of a `TFPolicy` whose attributes are not tracked."""
+class SavedStream(Checkpointable):
+    """What a `TFPolicy` gives as its state, in a checkpoint."""
 
     def __init__(self, policy: Any) -> None:
-        self._policy = policy
-
-    def get_state(self) -> Nest:
-        weights = [np.asarray(variable.numpy()) for variable in self._policy.variables()]
-        return {"weights": weights, "stream": self._policy.get_state()}
-
-    def set_state(self, state: Nest) -> None:
-        layers = [x for x in layers_of(self._policy) if isinstance(x, keras.Layer)]
-        adaptable = [x for layer in layers for x in adaptable_layers(layer)]
-        restore(self._policy.variables(), state["weights"], adaptable)
-        self._policy.set_state(state["stream"])
+        self.get_state, self.set_state = policy.get_state, policy.set_state
 
 
 def blend(

@@ -22,7 +22,7 @@ from ._keras.inference import FunctionRunner, LiteRtRunner, Runner
 from ._keras.layers import adaptable_layers, changed_by, compute_dtypes, constants_of
 from ._keras.replica import Replica
 from ._keras.stepper import Stepper, build_stepper
-from ._tf_variables import restore
+from ._tf_variables import SavedWeights
 from .distributions import FORBIDDEN, Distribution
 from .py_policy import PyPolicy, Splitter
 
@@ -108,6 +108,7 @@ class KerasPolicy(PyPolicy, Checkpointable):
         super().__init__(time_step_spec, action_spec, state_spec, info_spec, splitter)
         self._variables = [*model.weights, *self.actor.distribution.variables]
         self._adaptable = adaptable_layers(model)
+        self._saved_weights = SavedWeights(self._variables, [model])
         self._greedy = greedy
         self._may_fall_back = backend == "auto"
         self._seeds = changed_by(lambda: self.actor.forward(*self.actor.example))
@@ -176,12 +177,8 @@ class KerasPolicy(PyPolicy, Checkpointable):
         with self._lock:
             self._noise.set_state(state)
 
-    def _checkpoint_state(self) -> Nest:
-        return {"weights": [x.numpy() for x in self._variables], "stream": self.get_state()}
-
-    def _restore_checkpoint_state(self, state: Nest) -> None:
-        restore(self._variables, state["weights"], self._adaptable)
-        self.set_state(state["stream"])
+    def _trackable_children(self, *arguments: Any, **keywords: Any) -> dict[str, Any]:
+        return {"weights": self._saved_weights}
 
     def draw_seed(self) -> int:
         """A seed for a twin, from the policy's own stream, so that no two twins sample alike."""

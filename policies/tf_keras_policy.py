@@ -1,6 +1,6 @@
 """A policy that runs a Keras model inside a graph."""
 
-from typing import Self
+from typing import Any, Self
 
 import keras
 import tensorflow as tf
@@ -57,8 +57,11 @@ class TFKerasPolicy(TFPolicy):
             observation_and_action_constraint_splitter=observation_and_action_constraint_splitter,
         )
         self._greedy = greedy
-        self._model = model  # These two are what `variables` finds.
-        self._settings = [variable.value for variable in self.actor.distribution.variables]
+        self._model = model  # Where `tf.Module` finds it.
+
+    def variables(self) -> tuple[Any, ...]:
+        """The model's weights, and then any settings of the distribution, such as ε."""
+        return *self._model.weights, *self.actor.distribution.variables
 
     def _info_spec_for(self, info_spec: Nest, state_spec: Nest) -> Nest:
         """A subclass whose `_action` gives another info than the actor's declares it here."""

@@ -90,7 +90,11 @@ class TFPolicy(_tf_specs.TFSpecs, RefusesForeignCheckpoints, tf.Module, abc.ABC)
     def _trackable_children(self, save_type: str = "checkpoint", **keywords: Any) -> Any:
         children = super()._trackable_children(save_type, **keywords)
         if self._takes_noise and save_type == "checkpoint":
-            children["state"] = self.__dict__.setdefault("_saved", _tf_variables.SavedPolicy(self))
+            if "_saved" not in vars(self):  # A restore needs the same objects each time it asks.
+                layers = _tf_variables.layers_of(self)
+                weights = _tf_variables.SavedWeights(self.variables(), layers)
+                self._saved = {"weights": weights, "stream": _tf_variables.SavedStream(self)}
+            children |= self._saved
         return children
 
     def _action(self, time_step: TimeStep, policy_state: Nest, seed: Any) -> PolicyStep:

@@ -50,19 +50,13 @@ class _TrackableOnceLoaded(_Placeholder):
 class Checkpointable(RefusesForeignCheckpoints, _TrackableOnceLoaded):
     """For a class with `get_state` and `set_state`. A named tuple comes back as a plain tuple."""
 
-    def _checkpoint_state(self: Any) -> Nest:
-        return self.get_state()
-
-    def _restore_checkpoint_state(self: Any, state: Nest) -> None:
-        self.set_state(state)
-
-    def serialize(self) -> str:
+    def serialize(self: Any) -> str:
         """What `tf.train.Checkpoint` saves."""
-        return json.dumps(_encode(self._checkpoint_state()))
+        return json.dumps(_encode(self.get_state()))
 
-    def deserialize(self, string_value: str | bytes) -> None:
+    def deserialize(self: Any, string_value: str | bytes) -> None:
         """Continues from a result of `serialize`."""
-        self._restore_checkpoint_state(_decode(*json.loads(string_value)))
+        self.set_state(_decode(*json.loads(string_value)))
 
 
 def _encode(value: Nest) -> tuple[str, Any]:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from tensorflow.python.data.ops import map_op
 from tensorflow.python.framework import auto_control_deps
 
 from . import nest
@@ -34,10 +35,26 @@ def call_python(function: Callable[..., Nest], arguments: tuple[Nest, ...], spec
     tf.compat.v1.get_default_graph().capture(_turn())
     # The first result is there so that a function which returns nothing still has one.
     dtypes = [tf.float64, *(tf.string if x.dtype.kind in "SUO" else x.dtype for x in specs)]
-    _, *tensors = tf.numpy_function(flat, leaves, dtypes)
+    _, *tensors = _off_the_pool(lambda: tf.numpy_function(flat, leaves, dtypes))
     for tensor, own in zip(tensors, specs, strict=True):
         tensor.set_shape(own.shape)
     return results.unflatten(tensors)
+
+
+def _off_the_pool(build: Callable[[], list[tf.Tensor]]) -> list[tf.Tensor]:
+    """The results of the ops that `build` makes, run on a thread of `tf.data`'s.
+
+    Python code may call a `tf.function`, which needs a thread of TensorFlow's pool. If that code
+    held the pool's only thread, it would wait for ever.
+    """
+    once = tf.data.Dataset.from_tensors(0)
+    results = map_op._MapDataset(once, lambda _: tuple(build()), use_inter_op_parallelism=False)
+    tensors: list[tf.Tensor] = tf.raw_ops.DatasetToSingleElement(
+        dataset=tf.data.experimental.to_variant(results),
+        output_types=[spec.dtype for spec in results.element_spec],
+        output_shapes=[spec.shape for spec in results.element_spec],
+    )
+    return tensors
 
 
 @functools.cache

@@ -23,7 +23,7 @@ def make_agent(env, iterations):
     return ClassicAgent(learner, schedule_steps=iterations)
 
 
-def main(folder, iterations=20_000):
+def main(folder, iterations=10_000):
     env = tf_py_environment.TFPyEnvironment(suite_gym.load("CartPole-v0"))
     eval_env = tf_py_environment.TFPyEnvironment(suite_gym.load("CartPole-v0"))
     agent = make_agent(env, iterations)

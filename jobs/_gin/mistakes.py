@@ -47,6 +47,8 @@ _PLAIN_TYPES: dict[Any, tuple[tuple[type, ...], str]] = {
     str: ((str,), "text in quotes"),
     type(None): ((type(None),), "None"),
 }
+# TF-Agents' agents that are variants of one of ours.
+_VARIANTS = {"ddqnagent": "dqnagent", "ppoclipagent": "ppoagent", "ppoklpenaltyagent": "ppoagent"}
 
 
 Mistake = tuple[Entry, str]
@@ -129,7 +131,7 @@ def namesake_bindings() -> Iterator[Mistake]:
 def _plain_name(selector: str) -> str:
     """The name in Python, whatever its case. All of our loaders are `load` there."""
     name = getattr(REGISTRY[selector].wrapped, "__name__", selector).casefold()
-    return "ppoagent" if name in ("ppoclipagent", "ppoklpenaltyagent") else name
+    return _VARIANTS.get(name, name)
 
 
 def _wrong_reference(reference: Any, ours: bool) -> str:

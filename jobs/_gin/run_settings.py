@@ -54,14 +54,17 @@ def as_gin_file(passed: Sequence[Entry] = ()) -> str:
 
 
 def _other_agents(passed: Sequence[Entry]) -> set[str]:
-    """The bound agents, ours and TF-Agents', that the job has neither built nor referred to."""
+    """The bound agents, and TF-Agents' networks, that the job has neither built nor referred to.
+
+    Other bindings may be of what is called later or in a worker, so they count as in force.
+    """
     references = gin.config.iterate_references([BINDINGS, [x.value for x in passed]])
     reached = {selector for _, selector in CALLS} | {x.config_key[1] for x in references}
     return {
         selector
         for _, selector in BINDINGS
         if selector not in reached
-        and re.fullmatch(r"(drivetrain|tf_agents\..*)\.\w+Agent", selector)
+        and re.fullmatch(r"(drivetrain|tf_agents\..*)\.\w+(Agent|Network)", selector)
     }
 
 

@@ -102,8 +102,30 @@ def test_ppo_s_targets_are_right_at_every_kind_of_ending():
 
     assert targets() == [1.5, 0, 1, 0, 3.5, 0, 2.875, 3.75, 5.5, 0]
     assert targets(np.arange(10)[None] != 7) == [1.5, 0, 1, 0, 3.5, 0, 4.5, 0, 5.5, 0]
+    assert learner.get_state()["optimizers"]["all"][0] == 2
     with pytest.raises(tf.errors.OpError, match="only keep a step with 1"):
         targets(0.5)
+
+
+def test_padding_adds_no_gradient_step():
+    learner = PPOAgent(*SPECS, epochs=3, minibatch_size=2, **RAW)
+    info = {"info": lambda zeros: {"log_probability": zeros, "policy_state": ()}}
+    ClassicAgent(learner).train(frames([(M, 1, M, 1, 1)] * 6, **info))
+    assert learner.get_state()["optimizers"]["all"][0] == 3 * 3  # 5 steps, padded to 8.
+
+
+def test_a_checkpoint_of_the_classic_agent_or_its_policy_loads_into_the_plain_one(tmp_path):
+    def plain(seed):
+        return DQNAgent(*SPECS, hidden_sizes=(), exploration_fraction=0, seed=seed)
+
+    classic, whole, served = ClassicAgent(plain(0)), plain(1), plain(2).policy
+    assert classic.get_state()["other_variables"]["exploration"] == [pytest.approx(0.05)]
+    path = tf.train.Checkpoint(a=classic, b=classic.policy).save(str(tmp_path / "saved"))
+    tf.train.Checkpoint(a=whole, b=served).restore(path).expect_partial()
+    for policy in whole.policy, served:
+        fakes.assert_same(
+            policy.actor.model.get_weights(), classic.policy.actor.model.get_weights()
+        )
 
 
 def test_a_recurrent_ppo_replays_the_states_that_it_acted_from():

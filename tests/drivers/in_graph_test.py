@@ -1,5 +1,9 @@
 """`PyDriver` inside a `tf.function`, and every kind of policy in every driver."""
 
+import os
+import subprocess
+import sys
+
 import gymnasium
 import keras
 import numpy as np
@@ -91,7 +95,7 @@ def test_a_reset_in_the_function_happens_on_each_call_and_a_constant_never_goes_
 ):
     env, seen = clocks(None), []
     policy = RandomPyPolicy(env.time_step_spec(), env.action_spec(), seed=0)
-    driver, first = PyDriver(env, policy, [seen.append], max_steps=2), env.reset()
+    driver, first = PyDriver(env, policy, [seen.append], max_steps=2), tf.function(env.reset)()
     collect = tf.function(lambda: driver.run(env.reset() if resets else first))
     for _ in range(3):
         collect()
@@ -125,6 +129,21 @@ def test_the_collection_keeps_its_place_among_ops_that_share_no_variable_with_it
     for action in 1, 0, 1:
         time_step, steps = update_collect_and_read(time_step, tf.one_hot(action, 2))
         assert set(steps.action.numpy().ravel().tolist()) == {action}
+
+
+def collect_with_parts_that_are_graphs_themselves():
+    env = clocks(1)
+    policy, steps = RandomTFPolicy(*specs(env)), tf_metrics.EnvironmentSteps()
+    buffer = TFUniformReplayBuffer(policy.trajectory_spec, 1)
+    driver = PyDriver(env, policy, [steps, buffer.add_batch], max_steps=3)
+    tf.function(driver.run)(env.reset())
+    assert steps.result() == buffer.num_frames() == 3
+
+
+def test_it_does_not_hang_when_tensorflow_has_one_thread():
+    script = f"import {__name__} as t; t.collect_with_parts_that_are_graphs_themselves()"
+    variables = os.environ | {"TF_NUM_INTEROP_THREADS": "1"}
+    subprocess.run([sys.executable, "-c", script], env=variables, check=True, timeout=60)
 
 
 def test_a_policy_that_does_not_declare_its_info_is_named():
