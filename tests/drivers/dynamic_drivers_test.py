@@ -9,7 +9,7 @@ from drivetrain.drivers.tf_driver import TFDriver
 from drivetrain.environments.tf_py_environment import TFPyEnvironment
 from drivetrain.replay_buffers.tf_uniform_replay_buffer import TFUniformReplayBuffer
 from tests.drivers.tf_driver_test import TFCountingPolicy, TFEpisodes
-from tests.fakes import CountingPolicy, F, L, M, batch_lasting, lasting
+from tests.fakes import F, L, M, batch_lasting, lasting
 
 GRAPH = functools.partial(tf.function, autograph=False)
 ENVIRONMENTS = {
@@ -89,7 +89,7 @@ def test_bad_arguments_are_named():
     env, policy = TFEpisodes([[1]]), TFCountingPolicy()
     for call, message in [
         (lambda: DynamicStepDriver(lasting(1), policy), "Wrap a Python environment"),
-        (lambda: DynamicStepDriver(env, CountingPolicy()), "Expected a TFPolicy"),
+        (lambda: DynamicStepDriver(env, object()), "Expected a policy"),
         (lambda: DynamicStepDriver(env, policy, print), "in a list"),
         (lambda: DynamicStepDriver(env, policy, num_steps=-1), "num_steps must be"),
         (lambda: DynamicEpisodeDriver(env, policy).run(num_episodes="2"), "num_episodes must be"),

@@ -201,7 +201,7 @@ def test_bad_input_is_named():
     wide = RandomTFPolicy(SPEC, ArraySpec((2,), np.int8))
     for call, message in [
         (lambda: TFDriver(python, policy, []), "in TFPyEnvironment"),
-        (lambda: TFDriver(env, CountingPolicy(), []), "Expected a TFPolicy"),
+        (lambda: TFDriver(env, object(), []), "Expected a policy"),
         (lambda: TFDriver(TFPyEnvironment(python), policy, [], jit_compile=True), "XLA cannot"),
         (lambda: TFDriver(env, policy, []).run(env.reset()), "needs a budget"),
         (lambda: TFDriver(env, policy, []).unroll(env.reset(), (), 0), "length must be"),
