@@ -4,11 +4,10 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from tensorflow.python.trackable.base import Trackable
 
 from .._runtime import configurable
 from ..specs import Leaf, Nest, nest
-from ..specs._checkpointable import RefusesForeignCheckpoints
+from ..specs._checkpointable import Checkpointable
 from ..trajectories import PolicyStep, TimeStep
 from .py_policy import PyPolicy
 
@@ -16,7 +15,7 @@ __all__ = ["PyTFEagerPolicy"]
 
 
 @configurable
-class PyTFEagerPolicy(PyPolicy, RefusesForeignCheckpoints, Trackable):  # type: ignore[misc]
+class PyTFEagerPolicy(PyPolicy, Checkpointable):
     """Takes and gives arrays, for one environment or a batch. It reads the live variables.
 
     Args:
