@@ -18,6 +18,13 @@ def _no_gin_bindings():
     gin.clear_config()
 
 
+@pytest.fixture(autouse=True, scope="module")
+def _no_garbage():
+    """Frees a file's graphs and environments, which wait long at the threshold above."""
+    yield
+    gc.collect()
+
+
 def pytest_collection_modifyitems(items):
     """Ray's tests need the most time and memory, so they start while the processes are small."""
     items.sort(key=lambda item: item.path.name != "ray_test.py")
