@@ -1,4 +1,4 @@
-"""XLA functions that share one compilation with every function that computes the same.
+"""Graphs that are quick to call, and that share XLA's work with every graph that computes the same.
 
 TensorFlow keeps what XLA has compiled until the process ends, about 14 MiB for an agent's update,
 and files it under the trace's unique name. So a function whose trace equals an earlier one runs
@@ -27,18 +27,18 @@ _lock = threading.Lock()
 
 
 def compiled(function: Callable[..., Any], *, xla: bool) -> Callable[..., Any]:
-    """`function` as a `tf.function` without autograph, or with `xla` as an `XlaFunction`."""
-    return XlaFunction(function) if xla else tf.function(function, autograph=False)
+    """`function` as a `tf.function` without autograph, or with `xla` as a `FlatFunction`."""
+    return FlatFunction(function, xla=True) if xla else tf.function(function, autograph=False)
 
 
-class XlaFunction:
-    """Like a `tf.function` with `jit_compile`, except that no gradient passes through it.
+class FlatFunction:
+    """Like a `tf.function`, except that a call takes less Python and no gradient passes through it.
 
     Its arguments are nests of arrays or tensors, and of Python integers, which are constants.
     """
 
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self._function = function
+    def __init__(self, function: Callable[..., Any], *, xla: bool) -> None:
+        self._function, self._xla = function, xla
         self._traces: dict[object, _Call] = {}
 
     def __call__(self, *arguments: Any) -> Any:
@@ -66,8 +66,12 @@ class XlaFunction:
             return [leaf for leaf in _flatten(results) if leaf is not None]
 
         specs = [tf.TensorSpec(x.shape, x.dtype) for x in leaves if not _is_constant(x)]
-        own = tf.function(flat, autograph=False, jit_compile=True).get_concrete_function(*specs)
-        program, captured = _first_like(own).inference_fn, own.captured_inputs
+        graph = tf.function(flat, autograph=False, jit_compile=self._xla or None)
+        own = graph.get_concrete_function(*specs)
+        program, captured = (
+            (_first_like(own) if self._xla else own).inference_fn,
+            own.captured_inputs,
+        )
         template = _flatten(results)
 
         def call(tensors: list[tf.Tensor]) -> Any:

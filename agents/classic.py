@@ -1,10 +1,14 @@
 """TF-Agents' interface of an agent, for a training loop that was written for that library."""
 
+import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
+from .._runtime.xla import FlatFunction
+from ..policies._keras.layers import adaptable_layers, constants_of
 from ..policies.tf_keras_policy import TFKerasPolicy
 from ..specs import Array, ArraySpec, Nest, nest, tensor_spec
 from ..specs._checkpointable import Checkpointable
@@ -176,7 +180,38 @@ class ClassicAgent(Checkpointable, tf.Module):  # type: ignore[misc]
         return LossInfo(metrics["loss"], metrics)
 
 
-class ClassicPolicy(TFKerasPolicy):
+class _GraphPolicy(TFKerasPolicy):
+    """Acts through a graph even when it is called eagerly, as TF-Agents' tutorials call theirs."""
+
+    def action(
+        self, time_step: TimeStep, policy_state: Nest = (), seed: int | None = None
+    ) -> PolicyStep:
+        if seed is not None:  # A seed restarts the stream, which takes eager ops.
+            return super().action(time_step, policy_state, seed)
+        return self._through_graph(TFKerasPolicy.action, time_step, policy_state)
+
+    def decide(self, time_step: TimeStep, policy_state: Nest, noise: tf.Tensor) -> PolicyStep:
+        return self._through_graph(TFKerasPolicy.decide, time_step, policy_state, noise)
+
+    @functools.cached_property
+    def _adaptable(self) -> list[Any]:
+        return adaptable_layers(self.actor.model)
+
+    @functools.cached_property
+    def _graphs(self) -> dict[object, FlatFunction]:
+        return {}
+
+    def _through_graph(self, method: Callable[..., PolicyStep], *arguments: Nest) -> PolicyStep:
+        if not tf.executing_eagerly():
+            return method(self, *arguments)
+        key = method, *constants_of(self._adaptable)
+        if key not in self._graphs:
+            self._graphs[key] = FlatFunction(functools.partial(method, self), xla=False)
+        step: PolicyStep = self._graphs[key](*arguments)
+        return step
+
+
+class ClassicPolicy(_GraphPolicy):
     """Its trajectories fit one buffer with those of a random policy."""
 
     def _info_spec_for(self, info_spec: Nest, state_spec: Nest) -> Nest:
@@ -186,7 +221,7 @@ class ClassicPolicy(TFKerasPolicy):
         return super()._action(time_step, policy_state, noise).replace(info=())
 
 
-class ClassicPPOPolicy(TFKerasPolicy):
+class ClassicPPOPolicy(_GraphPolicy):
     """Its info also holds the state before the action, from which PPO plays sequences again."""
 
     def _info_spec_for(self, info_spec: Nest, state_spec: Nest) -> Nest:

@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from .._runtime import configurable
 from .._runtime.memory import keep_freed_memory
-from .._runtime.xla import XlaFunction
+from .._runtime.xla import FlatFunction
 from ..environments.tf_environment import TFEnvironment
 from ..observers._plugins import Observer
 from ..policies.py_policy import PyPolicy
@@ -78,7 +78,8 @@ class TFDriver:
         if not disable_tf_function:
             self._run, self._unroll = _entry_graph(self._run), _entry_graph(self._unroll)
             if jit_compile:
-                self._spend, self._record = XlaFunction(self._spend), XlaFunction(self._record)
+                self._spend = FlatFunction(self._spend, xla=True)
+                self._record = FlatFunction(self._record, xla=True)
 
     def run(self, time_step: TimeStep, policy_state: Nest = ()) -> tuple[TimeStep, Nest]:
         """Steps until a budget is used up; see `PyDriver.run`."""

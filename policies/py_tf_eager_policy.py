@@ -6,6 +6,7 @@ import numpy as np
 import tensorflow as tf
 
 from .._runtime import configurable
+from .._runtime.xla import FlatFunction
 from ..specs import Leaf, Nest, nest
 from ..specs._checkpointable import Checkpointable
 from ..trajectories import PolicyStep, TimeStep
@@ -33,7 +34,12 @@ class PyTFEagerPolicy(PyPolicy, Checkpointable):
         specs = policy.time_step_spec, policy.action_spec, policy.policy_state_spec
         super().__init__(*specs, policy.info_spec, splitter)
         self._policy = policy
-        self._act = tf.function(policy.action) if use_tf_function else policy.action
+        action = tf.function(policy.action) if use_tf_function else policy.action
+
+        def act(time_step: TimeStep, state: Nest, seed: int | None) -> Nest:
+            return action(time_step, state, **({} if seed is None else {"seed": seed}))
+
+        self._act = FlatFunction(act, xla=False) if use_tf_function else act
         self._dtypes = {path: x.dtype for path, x in nest.named_leaves(self.time_step_spec, "")}
 
     def _trackable_children(self, *arguments: Any, **keywords: Any) -> dict[str, Any]:
@@ -64,8 +70,7 @@ class PyTFEagerPolicy(PyPolicy, Checkpointable):
             self.policy_state_spec,
             policy_state,
         )
-        arguments = {} if seed is None else {"seed": seed}
-        step = self._act(nest.pack_as(time_step, leaves), state, **arguments)
+        step = self._act(nest.pack_as(time_step, leaves), state, seed)
         return PolicyStep(*_arrays(step, not rows))
 
     def get_state(self) -> Nest:

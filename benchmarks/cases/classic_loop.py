@@ -1,15 +1,18 @@
 """TF-Agents' DQN loop, a step and an update at a time, with each library's own parts."""
 
+import functools
 import importlib
 from typing import Any
 
 from ..case import Case, Run
 from ..peers import TF_AGENTS
 
-LOOP = Case("classic_dqn", "TF-Agents' DQN loop on CartPole, 64x64", "iterations", size=1000)
+TUTORIAL = Case("classic_dqn", "TF-Agents' DQN tutorial, 64x64", "iterations", size=300)
+COMPILED = Case("classic_dqn_graph", "The same with the driver in a graph", "iterations", size=1000)
 
 
-def loop(library: str, make_agent: Any, iterations: int) -> Run:
+def loop(library: str, make_agent: Any, iterations: int, in_graph: bool) -> Run:
+    """The tutorial steps the policy and the environment itself; its longer scripts use a driver."""
     import tensorflow as tf
 
     def part(name: str) -> Any:
@@ -25,7 +28,15 @@ def loop(library: str, make_agent: Any, iterations: int) -> Run:
     driver = part("drivers.dynamic_step_driver").DynamicStepDriver(
         env, agent.collect_policy, [replay.add_batch], num_steps=1
     )
-    collect = tf.function(driver.run, autograph=False)
+    from_transition = part("trajectories.trajectory").from_transition
+
+    def by_hand(time_step: Any) -> Any:
+        step = agent.collect_policy.action(time_step)
+        next_time_step = env.step(step.action)
+        replay.add_batch(from_transition(time_step, step, next_time_step))
+        return next_time_step, step.state
+
+    collect = tf.function(driver.run, autograph=False) if in_graph else by_hand
     train = tf.function(agent.train, autograph=False)
     time_step = env.reset()
     for _ in range(100):
@@ -42,19 +53,20 @@ def loop(library: str, make_agent: Any, iterations: int) -> Run:
     return run
 
 
-@LOOP.contender("Drivetrain")
-def ours(iterations: int) -> Run:
+@TUTORIAL.contender("Drivetrain")
+def ours(iterations: int, in_graph: bool = False) -> Run:
     from drivetrain import ClassicAgent, DQNAgent
 
     return loop(
         "drivetrain",
         lambda *specs: ClassicAgent(DQNAgent(*specs, hidden_sizes=(64, 64))),
         iterations,
+        in_graph,
     )
 
 
-@LOOP.contender("TF-Agents", TF_AGENTS, at_least=2)
-def theirs(iterations: int) -> Run:
+@TUTORIAL.contender("TF-Agents", TF_AGENTS, at_least=2)
+def theirs(iterations: int, in_graph: bool = False) -> Run:
     """Its agent is `DdqnAgent`, since ours is double too."""
     import tensorflow as tf
     from tf_agents.agents.dqn.dqn_agent import DdqnAgent
@@ -74,4 +86,8 @@ def theirs(iterations: int) -> Run:
             train_step_counter=tf.Variable(0, dtype=tf.int64),
         )
 
-    return loop("tf_agents", make_agent, iterations)
+    return loop("tf_agents", make_agent, iterations, in_graph)
+
+
+COMPILED.contender("Drivetrain")(functools.partial(ours, in_graph=True))
+COMPILED.contender("TF-Agents", TF_AGENTS, at_least=2)(functools.partial(theirs, in_graph=True))

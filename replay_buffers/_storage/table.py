@@ -12,6 +12,7 @@ from collections.abc import Callable
 import numpy as np
 import tensorflow as tf
 
+from ..._runtime.xla import FlatFunction
 from ...specs import Leaf, Nest, SpecError, nest
 from .memory import check_fits
 
@@ -52,8 +53,7 @@ class Table(tf.Module):  # type: ignore[misc]
         def locked(*arguments: Leaf) -> Nest:
             return self._lock.execute(lambda: method(*arguments))
 
-        graph: Callable[..., Nest] = tf.function(locked, autograph=False)
-        return graph
+        return FlatFunction(locked, xla=False)
 
     def flatten(self, items: Nest, *, cast: bool = False) -> Tensors:
         """Checks a `[rows, ...]` nest. Records of another library, with the same fields, pass."""

@@ -25,7 +25,7 @@ def accumulator(name, *, factor=2.0, combine=tf.subtract, swap=False):
         tf.while_loop(lambda i: i < repeats, body, [0])
         return {"total": total.read_value(), "nothing": None}
 
-    return xla.XlaFunction(add)
+    return xla.FlatFunction(add, xla=True)
 
 
 def test_functions_that_differ_only_in_names_share_a_program_but_no_variable(kept):

@@ -33,7 +33,7 @@ from drivetrain import (
     load,
 )
 from drivetrain.agents.losses import ppo_loss
-from drivetrain.trajectories.time_step import time_step_spec
+from drivetrain.trajectories.time_step import restart, time_step_spec
 from tests import fakes
 
 F, M, L = 0, 1, 2
@@ -51,6 +51,17 @@ def frames(*rows, info=lambda zeros: ()):
     return Trajectory(
         kinds[0], seen[..., None], np.int64(zeros), info(zeros), kinds[1], reward, discount
     )
+
+
+def test_an_eager_action_follows_the_weights_and_the_random_stream():
+    learner = DQNAgent(*SPECS, torso=Mlp(()), seed=0, **RAW)
+    agent, time_step = ClassicAgent(learner), restart(np.ones((1, 1), "f"), batch_size=1)
+    for best in 0, 1:
+        state = learner.get_state()
+        state["networks"]["q"] = [np.eye(2, dtype="f")[[best]], np.zeros(2, "f")]
+        learner.set_state(state)
+        assert agent.policy.action(time_step).action == best
+    assert {int(agent.collect_policy.action(time_step).action[0]) for _ in range(30)} == {0, 1}
 
 
 def test_dqn_s_targets_are_right_at_every_kind_of_ending():
