@@ -293,10 +293,12 @@ pytest_test(
     srcs = glob(["tests/jobs/**/*_test.py"]),
     data = glob([
         "benchmarks/*.py",
+        "docs/tutorial.md",
         "examples/**",
         "tests/jobs/run_version_*/**",
         "tests/released/environments_*.py",
         "tests/released/runs_8e8ff2e/**",
+        "tools/loopback_only",
     ]),
 )
 

@@ -75,6 +75,7 @@ from .jobs.callbacks import (
 from .jobs.collector import PyCollector as PyCollector
 from .jobs.compiled_collector import CompiledCollector as CompiledCollector
 from .jobs.imported import imported as imported
+from .jobs.loggers import MLflowLogger as MLflowLogger, WandbLogger as WandbLogger
 from .jobs.ray_collector import RayCollector as RayCollector
 from .jobs.runs import Run as Run, load_run as load_run
 from .jobs.train import train as train

@@ -84,6 +84,7 @@ class ParallelPyEnvironment(FixedBatch):
         self._lost = LostRows(self._size)
         self._step_all = np.full(self._size, STEP, np.int8)
         self._closed_by: str | None = None
+        self._final_info_keys: list[str] = []  # They tell whether it is worth asking for the infos.
         self._pool = WorkerPool(constructors, min(num_workers, self._size))
         self._finalizer = weakref.finalize(self, self._pool.close, _CLOSE_SECONDS)
         try:
@@ -188,7 +189,8 @@ class ParallelPyEnvironment(FixedBatch):
 
         shared.orders.write(orders)
         try:
-            self._exchange(give_orders, self._timeout, replace_on_raise=True)
+            replies = self._exchange(give_orders, self._timeout, replace_on_raise=True)
+            self._final_info_keys = [key for keys in replies if keys for key in keys]
             time_step: TimeStep = shared.time_step.read()
             if lost.active:
                 time_step = lost.patch(orders, previous, time_step)

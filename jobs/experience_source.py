@@ -1,6 +1,6 @@
 """What a training job asks of whatever collects its experience."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Protocol
 
 from ..environments.py_environment import PyEnvironment
@@ -33,6 +33,14 @@ class Batch(HasSpecs, Protocol):
     def batch_size(self) -> int | None: ...
 
     def close(self) -> None: ...
+
+
+class BatchWithInfos(Batch, Protocol):
+    """A batch that keeps figures from its infos, as those of the bundled sources do."""
+
+    def watch_infos(self, keys: Mapping[str, str]) -> None: ...
+
+    def episode_figures(self) -> list[Nest]: ...
 
 
 class ExperienceSource(Protocol):

@@ -11,9 +11,11 @@ from .._runtime.registration import OwnBindings
 from ..agents.agent import Agent, AgentFactory
 from ..environments.py_environment import PyEnvironment
 from ..policies.py_policy import PyPolicy
+from ..specs import Nest
 from . import train  # noqa: F401 - It registers what a run's config binds.
 from ._loop.job_batches import Wrapper, load_batch, load_one
 from ._run_folder import run_folder
+from ._run_folder.predictor import Predictor
 from ._run_folder.saved_run import MissingCodeError, SavedRun
 
 __all__ = ["Run", "load_run"]
@@ -47,6 +49,22 @@ class Run:
             return self.agent.policy
         with self._bindings, self._saved as saved:
             return saved.policy(saved.specs)
+
+    def predict(
+        self, observation: Nest, state: Nest = None, *, action_mask: Nest = None
+    ) -> tuple[Nest, Nest]:
+        """The greedy action, and the state for the next call, which is `None` if it has no memory.
+
+        Args:
+            observation: One, or a batch along a first axis, as the wrapped environment gives it.
+            state: From the previous call in this episode; `None` starts an episode.
+            action_mask: Required if training took a mask from the info or from `action_masks()`.
+        """
+        return self._predictor(observation, state, action_mask)
+
+    @functools.cached_property
+    def _predictor(self) -> Predictor:
+        return Predictor(self.policy, takes_mask=self._saved.adds_mask)
 
     def make_env(self, *, batch_size: int | None = None, seed: int = 0) -> PyEnvironment:
         """A new environment with the run's wrappers and what they learned, or a batch of them.

@@ -5,7 +5,7 @@ import dataclasses
 import functools
 import sys
 import time
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,8 @@ from ._gin import config_files, python_settings, run_settings
 from ._identity.exactness import Exactness
 from ._identity.identity import Identity, summary_of
 from ._identity.stored_specs import StoredSpecs
+from ._identity.wrapper_roles import require_same_learners
+from ._logging.job_log import JobLog, checked_loggers
 from ._loop import assembly, sizes
 from ._loop.config import TRAIN, JobConfig, Role
 from ._loop.environment_names import Maker, title_of
@@ -37,6 +39,7 @@ from ._run_folder.run_folder import RunFolder, read_result
 from .collector import PyCollector
 from .errors import JobError, blamed_on, require_members
 from .experience_source import ExperienceSource, Loader
+from .loggers import Logger
 
 __all__ = ["train"]
 
@@ -68,6 +71,9 @@ def train(
     init_from: str | Path | None = None,
     overlap: bool = False,
     allow_inexact_resume: bool = False,
+    eval_env: Maker | None = None,
+    info_keys: Sequence[str] | Mapping[str, str] = (),
+    loggers: Sequence[Logger] = (),
 ) -> dict[str, Any]:
     """Trains an agent, writes the run's files, and returns the contents of `result.json`.
 
@@ -104,6 +110,11 @@ def train(
             collecting policy is then always one update old.
         allow_inexact_resume: Whether a stored run goes on although its code, its behaviour or its
             state differs. Its result then says that it is not exact.
+        eval_env: Another environment for evaluation and for choosing the best agent, such as one
+            on held-out data. It is named or built as `env` is, and gets the same `env_wrappers`.
+        info_keys: Keys of the environment's info to log, each with "sum", "mean" or "last" for how
+            an episode's steps give one figure. A list means "last". "is_success" needs no entry.
+        loggers: Each gets the settings and every line of the log; see `loggers.Logger`.
     """
     config = JobConfig(
         env=env,
@@ -129,6 +140,9 @@ def train(
         init_from=init_from,
         overlap=overlap,
         allow_inexact_resume=allow_inexact_resume,
+        eval_env=eval_env,
+        info_keys=info_keys,
+        loggers=loggers,
     )
     if sys.platform == "win32":
         raise JobError("Jobs need Linux or macOS, to lock a run's folder. On Windows, use WSL.")
@@ -141,6 +155,7 @@ def _run(
 ) -> dict[str, Any]:
     """Builds the parts, so that a mistake shows before any file is made, and then runs the job."""
     title, callbacks = title_of(config.env), JobCallbacks(config.callbacks)
+    loggers = checked_loggers(config.loggers)
     named = config.observers, config.transition_observers, config.info_observers
     observers = [resolve(some) for some in named]
     env_seed, agent_seed, global_seed, observer_seed = spawn_seeds(config.seed, 4)
@@ -158,8 +173,13 @@ def _run(
         assembly.require_seed(config.agent)
     tf_randomness.seed_libraries(global_seed)
     examined, graph_draws = load.examine(), tf_randomness.GraphDraws()
-    if fault := examined.get("fault") or (is_new and examined.get("doubt")):
-        raise JobError(fault)
+    _refuse_faults(examined, is_new)
+    if config.eval_env is not None:
+        title_of(config.eval_env, "eval_env")
+        held_out = dataclasses.replace(load, name=config.eval_env).examine()
+        _refuse_faults(held_out, is_new)
+        require_same_learners(examined, held_out)
+        examined["held_out"] = dataclasses.asdict(Identity.of(held_out, [config.eval_env]))
     if is_new and (unscored := examined.get("training_only")):
         refuse_return_metrics(observers[0], unscored[0])
 
@@ -192,8 +212,10 @@ def _run(
 
     folder = stack.enter_context(RunFolder(path))
     exactness = Exactness(path, identity, is_lenient=config.allow_inexact_resume)
-    plan, stopped_by = Plan.of(config), None
-    if (saved := checkpoints.load_newest(path)) is None:
+    plan, stopped_by, saved = Plan.of(config), None, checkpoints.load_newest(path)
+    position = (saved["env_steps"], saved["log_bytes"]) if saved else (0, 0)
+    log = stack.enter_context(JobLog(path, loggers, run_settings.for_loggers(settings), *position))
+    if saved is None:
         folder.require_unused()
     else:
         run_settings.require_same(saved["settings"], settings, path)
@@ -210,13 +232,15 @@ def _run(
             stopped_by = saved["stopped_by"]
         if (stopped_by or saved["env_steps"] >= plan.steps) and (result := read_result(path)):
             print(f"{printable(str(path))} has finished. A larger --steps would extend it.")
+            log.start_loggers()  # A tracker may lack lines.
             return result
 
     policy, resumes = agent.collect_policy, saved is not None
     with JobObservers(observers, policy, path, observer_seed, resumes=resumes) as watching:
         with blamed_on("Cannot start collecting"):
             overlap_with = build_agent if config.overlap else None
-            trainer = Trainer(source, agent, watching, config.unroll_length, seconds, overlap_with)
+            length, keys = config.unroll_length, config.info_keys
+            trainer = Trainer(source, agent, watching, length, seconds, keys, overlap_with)
         config_files.warn_of_idle_bindings()
         header = {
             "env_name": title,
@@ -234,6 +258,7 @@ def _run(
             trainer=trainer,
             plan=plan,
             folder=folder,
+            log=log,
             evaluator=evaluator,
             callbacks=callbacks,
             header=header,
@@ -246,16 +271,24 @@ def _run(
             job.save()  # Before any other file, so that a folder with files can continue.
         else:
             job.restore(saved)
-        folder.begin(run_settings.as_gin_file(passed), saved["log_bytes"] if saved else 0)
+        folder.begin(run_settings.as_gin_file(passed))
+        log.start_files()
+        log.start_loggers()
         del saved, first
         stop = job.run(title)
     about = {"env": title, "seed": config.seed, "eval_episodes": config.eval_episodes}
+    about |= {} if config.eval_env is None else {"eval_env": title_of(config.eval_env)}
     about |= {"exact": not job.inexact_because, "inexact_because": job.inexact_because}
     fresh = evaluator.with_fresh_episodes(source.env.batch_size or 1)
     result = folder.finish(about, job.measure_best(fresh), job.stopped_by)
     if stop:  # Raise although the run has finished, or a script would start its next run.
         raise Stopped(f"Stopped on {stop.name}, after {path} had finished.", stop)
     return result
+
+
+def _refuse_faults(examined: dict[str, Nest], is_new: bool) -> None:
+    if fault := examined.get("fault") or (is_new and examined.get("doubt")):
+        raise JobError(fault)
 
 
 def _source_and_agent(

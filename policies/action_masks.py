@@ -40,6 +40,18 @@ def _without_added_mask(observation: Nest) -> tuple[Nest, Leaf]:
     return observation["observation"], observation["action_mask"]
 
 
+def observation_without_mask(spec: Nest) -> tuple[Nest, Leaf]:
+    """Splits the specs that `ActionMaskWrapper` gives into the inner observation and the mask."""
+    rest, mask = MaskFromKey("action_mask")(spec)
+    return rest["observation"] if mask.name == ADDED_MASK else rest, mask
+
+
+def observation_with_mask(observation: Nest, mask: Leaf, spec: Nest) -> Nest:
+    """The inverse, for values of that `spec`."""
+    is_bare = spec["action_mask"].name == ADDED_MASK
+    return {**({"observation": observation} if is_bare else observation), "action_mask": mask}
+
+
 def splitter_for(observation_spec: Nest, action_spec: Nest) -> Splitter | None:
     """The splitter for observations that hold a mask of discrete actions under "action_mask".
 

@@ -1,7 +1,7 @@
 """The program of a Ray actor: it holds some rows of a batch and unrolls a policy in them."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import gin
@@ -28,6 +28,7 @@ class ActorSetup(NamedTuple):
     process: ProcessSetup
     module_folders: list[str]
     variables: dict[str, str | None]
+    info_keys: Mapping[str, str]
 
 
 class PolicyVersion(NamedTuple):
@@ -60,11 +61,18 @@ class RayActor:
                 f"size, ask for {env.batch_size} times the number of actors in all."
             )
         self._env, self._seed = RestartableBatch(env, seed), seed
+        self.watch_infos(setup.info_keys)
         if lost_at is not None:
             self._env.take_over(nest.copy(lost_at))
 
     def specs(self) -> Nest:
         return as_array_specs((self._env.time_step_spec(), self._env.action_spec()))
+
+    def watch_infos(self, keys: Mapping[str, str]) -> None:
+        self._env.watch_infos(keys)
+
+    def episode_figures(self) -> list[Nest]:
+        return self._env.episode_figures()
 
     def reset(self) -> TimeStep:
         return self._env.reset()

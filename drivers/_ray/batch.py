@@ -6,7 +6,7 @@ import math
 import sys
 import time
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -94,7 +94,7 @@ class RayBatch(Closeable):
         with contextlib.ExitStack() as stack:
             cpus = math.ceil(num_actors * cpus_per_actor)
             variables = stack.enter_context(connected(address, cpus))
-            self._setup = ActorSetup(pickled_load, ProcessSetup(), folders, variables)
+            self._setup = ActorSetup(pickled_load, ProcessSetup(), folders, variables, {})
             stack.callback(self._stop_actors)
             options = {"num_cpus": cpus_per_actor, "scheduling_strategy": "SPREAD"}
             self._actor_class = self._ray.remote(**options)(RayActor)
@@ -110,6 +110,15 @@ class RayBatch(Closeable):
 
     def action_spec(self) -> Nest:
         return self._specs[1]
+
+    def watch_infos(self, keys: Mapping[str, str]) -> None:
+        """For a job: has the actors keep each episode's figures of these `info_keys`."""
+        self._setup = self._setup._replace(info_keys=keys)
+        self._ask("watch_infos", [(keys,)] * len(self.blocks))
+
+    def episode_figures(self) -> list[Nest]:
+        """For a job: what each actor has kept."""
+        return [x for kept in self._ask("episode_figures", [()] * len(self.blocks)) for x in kept]
 
     def reset(self) -> TimeStep:
         """Starts a new episode in every row."""

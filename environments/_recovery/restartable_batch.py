@@ -1,6 +1,7 @@
 """A batch that can take over from one that was lost in mid-episode."""
 
 import warnings
+from collections.abc import Mapping
 from typing import Self
 
 import numpy as np
@@ -16,6 +17,7 @@ from ..wrappers.base import PyEnvironmentBaseWrapper
 from . import layers
 from .attributes import Attributes
 from .built_objects import shown
+from .figures import EpisodeFigures
 from .lost_episodes import end_lost_episodes
 from .rows_together import Rows
 from .scores import ScoreKeeper
@@ -75,6 +77,15 @@ class RestartableBatch(PyEnvironmentBaseWrapper):
         self._seed, self._has_stepped = seed, False
         self._lost = np.zeros(env.batch_size or 1, bool)
         self._wrappers = SavedWrappers.of(self._env)
+        self.watch_infos({})
+
+    def watch_infos(self, keys: Mapping[str, str]) -> None:
+        """Sets the keys of the `EpisodeFigures`. Call it before `reset`."""
+        self._figures = EpisodeFigures(len(self._lost), keys)
+
+    def episode_figures(self) -> list[Nest]:
+        """The state of those."""
+        return [self._figures.get_state()]
 
     def take_over(self, time_step: TimeStep) -> None:
         """Goes on from the last time step `[B]` of the lost batch."""
@@ -101,6 +112,7 @@ class RestartableBatch(PyEnvironmentBaseWrapper):
         return self._scored(time_step)
 
     def _scored(self, time_step: TimeStep) -> TimeStep:
+        self._figures.observe(self._env, time_step.step_type)
         scores = self._wrappers.scores
         return time_step if scores is None else scores.observe(time_step)
 
@@ -111,7 +123,8 @@ class RestartableBatch(PyEnvironmentBaseWrapper):
             env = None
         time_step = tuple(self.current_time_step())
         state = {"env": env, "lost": self._lost, "seed": self._seed, "time_step": time_step}
-        return state | {"has_stepped": self._has_stepped} | self._wrappers.get_state()
+        state |= {"has_stepped": self._has_stepped, "figures": self._figures.get_state()}
+        return state | self._wrappers.get_state()
 
     def set_state(self, state: Nest) -> None:
         self._wrappers.set_state(state)
@@ -119,6 +132,7 @@ class RestartableBatch(PyEnvironmentBaseWrapper):
         if len(saved.step_type) != self.batch_size:
             raise ValueError(f"The state has {len(saved.step_type)} rows, not {self.batch_size}.")
         self._seed, self._has_stepped = int(state["seed"]), state["has_stepped"]
+        self._figures.set_state(state.get("figures"))
         kind, cause = InexactWarning, "this batch cannot save its state."
         if state["env"] is not None:
             try:

@@ -20,8 +20,10 @@ import gin
 
 from ..._runtime import blame, exactness, randomness
 from ...specs import Nest, as_array_specs
+from ...trajectories import StepType
 from .._core import masks
 from .._core.fixed_specs import already_batched
+from .._core.infos import as_mapping
 from .._core.pass_through import as_py_environment
 from .._core.seeding import try_seed
 from ..batched_py_environment import BatchedPyEnvironment
@@ -35,6 +37,8 @@ _REGROUPED = (
     "The environments draw from np.random or random, and were saved with another number of "
     "workers, so they do not go on exactly. Use that num_workers again."
 )
+
+_LAST = int(StepType.LAST)
 
 
 class Raised(NamedTuple):
@@ -76,8 +80,8 @@ class Rows:
         self._shared = SharedBatch(self._memory, specs, batch_size, rows)
         self._orders, self._action = self._shared.orders.view(), self._shared.action.view()
 
-    def advance(self) -> None:
-        """Carries out the orders in shared memory."""
+    def advance(self) -> set[str] | None:
+        """Carries out the orders in shared memory. Returns any keys of the ended rows' infos."""
         orders = set(self._orders.tolist())
         if orders == {STEP}:
             self._batch.step(self._action)
@@ -86,7 +90,13 @@ class Rows:
                 self._batch.reset_rows(self._orders == RESET)
             if STEP in orders:
                 self._batch.step_rows(self._action, self._orders == STEP)
-        self._shared.time_step.write(self._batch.current_time_step())
+        self._shared.time_step.write(time_step := self._batch.current_time_step())
+        keys: set[str] = set()
+        for env, step_type in zip(self._envs, time_step.step_type.tolist(), strict=True):
+            if step_type == _LAST:
+                with contextlib.suppress(Exception):  # A request for the infos would report it.
+                    keys.update(map(str, as_mapping(env.get_info())))
+        return keys or None
 
     def start_afresh(self, seed: int) -> None:
         """Leaves behind any seed that the constructors gave, and resets."""

@@ -11,6 +11,7 @@ from absl.flags import FlagValues
 from ..._runtime import tf_randomness
 from ..._runtime.output import printable
 from .._gin import config_files
+from .._loop.config import checked_info_keys
 from .._run_folder.saved_run import SavedRun
 
 
@@ -43,6 +44,18 @@ class _Checkpoint(absl_flags.ArgumentParser[str | int]):
             return argument if argument in ("latest", "best") else _Count(0).parse(argument)
         except ValueError:
             raise ValueError("write latest, best, or a kept checkpoint's step count.") from None
+
+
+class _InfoKeys(absl_flags.ArgumentParser[dict[str, str]]):
+    def parse(self, argument: str) -> dict[str, str]:
+        entries = (entry.partition("=") for entry in argument.split(",") if entry.strip())
+        return checked_info_keys({key.strip(): mode.strip() or "last" for key, _, mode in entries})
+
+
+def define_info_keys(flags: FlagValues, summary: str) -> None:
+    """Adds the flag that stands for `train`'s `info_keys`."""
+    summary += " As in profit=sum,stock=mean,level."
+    absl_flags.DEFINE(_InfoKeys(), "info_keys", None, summary, flags)
 
 
 def define_count(

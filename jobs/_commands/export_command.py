@@ -1,4 +1,4 @@
-"""Writes a run's policy as a SavedModel and a .tflite file, which run without Drivetrain.
+"""Writes a run's policy as a SavedModel, .tflite or .onnx file, which run without Drivetrain.
 
 Usage: drivetrain export RUN_DIR [FLAG]...
 """
@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from absl.flags import DEFINE_enum, DEFINE_string, FlagValues
+from absl.flags import DEFINE_enum, DEFINE_list, DEFINE_string, FlagValues
 
 from ..._runtime.output import printable
 from ...specs import Array
@@ -20,6 +20,8 @@ def define_flags(flags: FlagValues) -> None:
     """Adds this command's flags."""
     summary = "Where to write; by default RUN_DIR/export, or export_best and so on."
     DEFINE_string("output_dir", None, summary, flags)
+    summary = "Any of saved_model, tflite and onnx, with commas between; by default the first two."
+    DEFINE_list("format", ["saved_model", "tflite"], summary, flags)
     summary = "Whether the export normalises observations as the run's wrapper did."
     DEFINE_enum("statistics", None, ["include", "omit"], summary, flags)
     console.define_run_flags(flags)
@@ -35,16 +37,29 @@ def run(arguments: list[str], flags: FlagValues) -> None:
         normalization = _normalization(saved, flags.statistics)
         policy: Any = saved.policy(saved.specs)
 
-    from ...policies import export  # Not earlier: the run's config may have to load TensorFlow.
+    # Not earlier: the run's config may have to load TensorFlow.
+    from ...policies._keras.formats import FORMATS
+    from ...policies.export import export_policy
 
+    if not flags.format or set(flags.format) - FORMATS.keys():
+        raise JobError(
+            f"--format takes some of {','.join(FORMATS)}; got {','.join(flags.format)!r}."
+        )
     folder = "export" if flags.checkpoint == "latest" else f"export_{flags.checkpoint}"
     directory = Path(flags.output_dir or Path(arguments[0], folder))
-    paths = directory / export.SAVED_MODEL, directory / export.LITERT
-    if taken := [path for path in paths if path.exists()]:
+    paths = [directory / FORMATS[name].file for name in FORMATS if name in flags.format]
+    # A folder keeps to one export, or its files could be of different weights.
+    if taken := [x for x in (directory / y.file for y in FORMATS.values()) if x.exists()]:
         raise JobError(f"{taken[0]} exists already. Choose another --output_dir.")
     with blamed_on("Cannot export"):
-        export.export_policy(policy, directory, normalization=normalization)
-    print(printable(f"Wrote {paths[0]} and {paths[1]}"))
+        export_policy(
+            policy,
+            directory,
+            normalization=normalization,
+            formats=flags.format,
+            separate_mask=saved.adds_mask,
+        )
+    print(printable(f"Wrote {' and '.join(map(str, paths))}"))
 
 
 def _normalization(saved: SavedRun, choice: str | None) -> tuple[Array, Array] | None:

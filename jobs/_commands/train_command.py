@@ -11,7 +11,7 @@ import signal
 from pathlib import Path
 
 import gin
-from absl.flags import DEFINE_boolean, DEFINE_multi_string, DEFINE_string, FlagValues
+from absl.flags import DEFINE_boolean, DEFINE_list, DEFINE_multi_string, DEFINE_string, FlagValues
 
 from ..._runtime.output import printable
 from .._comparison import groups, report
@@ -22,11 +22,15 @@ from ..errors import JobError
 from ..train import train
 from . import compare_command, console
 
+_TRACKERS = {"mlflow": "@drivetrain.MLflowLogger", "wandb": "@drivetrain.WandbLogger"}
+
 
 def define_flags(flags: FlagValues) -> None:
     """Adds this command's flags."""
     DEFINE_string("root_dir", None, "The run's folder; by default one in runs/.", flags)
     DEFINE_string("env", None, "The environment's name, or module:callable.", flags)
+    DEFINE_string("eval_env", None, "Another one for evaluation, named likewise.", flags)
+    console.define_info_keys(flags, "Figures to log.")
     console.define_count(flags, "seed", None, "Fixes the whole run.")
     console.define_counts(flags, "seeds", "Several, as in 0,1,2: each runs in ROOT_DIR/seed_N.")
     console.define_count(flags, "steps", None, "How many environment steps to train for.")
@@ -36,6 +40,7 @@ def define_flags(flags: FlagValues) -> None:
     summary = "Continue although the code, the behaviour or the state differs."
     DEFINE_boolean("allow_inexact_resume", None, summary, flags)
     DEFINE_multi_string("observer", [], "A plugin, or module:name. Repeatable.", flags)
+    DEFINE_list("loggers", [], "Trackers to add: mlflow, wandb, or both with a comma.", flags)
     config_files.define_flags(flags)
 
 
@@ -48,15 +53,22 @@ def run(arguments: list[str], flags: FlagValues) -> None:
     config = config_files.find_config(arguments[0])
     console.announce(f"Preparing to train {arguments[0]}", flags)
     names = "env", "seed", "steps", "num_workers", "init_from", "overlap", "allow_inexact_resume"
-    given = {name: flags[name].value for name in names if flags[name].present}
+    more = "eval_env", "info_keys"
+    given = {name: flags[name].value for name in (*names, *more) if flags[name].present}
     overrides = [f"drivetrain.train.{name} = {value!r}" for name, value in given.items()]
     config_files.parse_flags(flags, [config], overrides)
     bound = gin.get_bindings(train, resolve_references=False)
-    if flags.observer:
-        observers = bound.get("observers", ())
-        if not isinstance(observers, list | tuple):
-            raise JobError(f"--observer adds to a list, but train.observers is {observers!r}.")
-        gin.bind_parameter("drivetrain.train.observers", [*observers, *flags.observer])
+    for wrong in sorted(set(flags.loggers) - _TRACKERS.keys()):
+        raise JobError(f"--loggers takes {' and '.join(_TRACKERS)}; got {wrong!r}.")
+    trackers = [gin.config.parse_value(_TRACKERS[name]) for name in flags.loggers]
+    for flag, name, added in (
+        ("observer", "observers", flags.observer),
+        ("loggers", "loggers", trackers),
+    ):
+        if added:
+            if not isinstance(listed := bound.get(name, ()), list | tuple):
+                raise JobError(f"--{flag} adds to a list, but train.{name} is {listed!r}.")
+            gin.bind_parameter(f"drivetrain.train.{name}", [*listed, *added])
     root_dir = flags.root_dir or bound.get("root_dir") or run_folder.fresh_path(config.stem)
     if not isinstance(root_dir, str | Path):
         raise JobError(f"drivetrain.train.root_dir must be text in quotes, got {root_dir!r}.")

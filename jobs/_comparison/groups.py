@@ -160,13 +160,16 @@ def _differing(one: FinishedRun, other: FinishedRun, *, callbacks_count: bool) -
     before, now = one.identity, other.identity
     if before.changed_episode(now) or before.changed_tables(now) or before.changed_schedules(now):
         return {"behaviour"}
-    return {"code"} if before.changed_code(now) else set()
+    if before.changed_code(now):
+        return {"code"}
+    return {"behaviour"} if before.changed_held_out(now) else set()
 
 
 def _labels(identity: Identity) -> dict[str, str]:
     """Checksums of behaviour and code, shown to tell apart groups with equal settings."""
+    held_out = [identity.held_out[x] for x in ("episode", "tables", "code") if identity.held_out]
     parts = {
-        "behaviour": (identity.episode, identity.tables, identity.schedules),
+        "behaviour": (identity.episode, identity.tables, identity.schedules, *held_out),
         "code": identity.code,
     }
     return {name: f"#{checksum(part, {}):08x}" for name, part in parts.items()}

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..._runtime.output import printable
+from .._run_folder.run_folder import figure_text, figure_title, figures_in
 from .groups import Group
 from .statistics import interquartile_mean, interval
 
@@ -35,19 +36,30 @@ def _summary(group: Group) -> dict[str, Any]:
         for x in sorted(group.runs, key=lambda run: run.seed)
     ]
     estimate = {"iqm": float(interquartile_mean(scores)), "ci95_low": low, "ci95_high": high}
-    return {"settings": group.settings, **estimate, "runs": runs}
+    figures = {"figures": found} if (found := _figures(group)) else {}
+    return {"settings": group.settings, **estimate, **figures, "runs": runs}
+
+
+def _figures(group: Group) -> dict[str, float | None]:
+    """The mean of each figure of the last evaluations, if all the group's runs have that one."""
+    finals = [figures_in(run.log[-1]) for run in group.runs]
+    columns = {name: [final.get(name) for final in finals] for final in finals for name in final}
+    return {name: None if None in x else float(np.mean(x)) for name, x in columns.items()}  # type: ignore[arg-type]
 
 
 def as_table(groups: Sequence[Group]) -> str:
     """A table with a line for each group. A wide table is transposed if that narrows it."""
     settings = short_settings(groups)
-    rows = [[*settings[0], "runs", "mean steps", "return (IQM)", "95% interval", "folder"]]
+    names = list(dict.fromkeys(name for group in groups for name in _figures(group)))
+    titles = "runs", "mean steps", "return (IQM)", "95% interval", *map(figure_title, names)
+    rows = [[*settings[0], *titles, "folder"]]
     for group, texts in zip(groups, settings, strict=True):
         summary = _summary(group)
         low, high = summary["ci95_low"], summary["ci95_high"]
         steps = np.mean([run.env_steps for run in group.runs])
         figures = [str(len(group.runs)), f"{steps:,.0f}", f"{summary['iqm']:,.5g}"]
         figures.append("-" if low is None else f"{low:,.5g} to {high:,.5g}")
+        figures += [figure_text(_figures(group).get(name)) for name in names]
         rows.append([*(text or "-" for text in texts.values()), *figures, _folder(group)])
     layouts = _lines(rows), _lines(list(zip(*rows, strict=True)))
     lines = min(layouts, key=lambda lines: max(_MAX_TABLE_WIDTH, *map(len, lines)))

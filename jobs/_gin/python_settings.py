@@ -50,7 +50,7 @@ def of_job(
                 continue
             else:
                 further.add_agent(agent)
-        if name not in from_gin:
+        if name not in (*from_gin, "loggers"):
             main.entries.append(Entry("", TRAIN, name, main.value(value, name)))
     return main.entries, further.entries
 

@@ -1,5 +1,6 @@
 """The settings of a run: as a gin file, and as compared with those of a later command."""
 
+import ast
 import contextlib
 import itertools
 import re
@@ -14,7 +15,7 @@ from ...specs import Nest
 from .._loop.config import ROLES, TRAIN, JobConfig, Role
 from ..errors import JobError
 
-_ONLY_FOR_ONE_CALL = "root_dir", "allow_inexact_resume"
+_ONLY_FOR_ONE_CALL = "root_dir", "allow_inexact_resume", "loggers"
 
 
 class Difference(NamedTuple):
@@ -32,6 +33,8 @@ def as_gin_file(passed: Sequence[Entry] = ()) -> str:
     in_force = [x for x in entries(BINDINGS) if x.selector not in _other_agents(passed)]
     values |= {(x.selector, x.scope, x.name): x.value for x in (*in_force, *passed)}
     values = {x: y for x, y in values.items() if x[0] != TRAIN or x[2] not in _ONLY_FOR_ONE_CALL}
+    of_loggers = _settings_of_loggers()
+    values = {x: y for x, y in values.items() if Entry(x[1], x[0], x[2], y).key not in of_loggers}
     imported = re.findall(r"(?m)^(?:from (\S+) )?import (\S+)", gin.config_str())
     dynamic = "from __gin__ import dynamic_registration\n" * ("__gin__" in dict(imported))
     # TF-Agents has to be imported before whatever loads TensorFlow.
@@ -51,6 +54,14 @@ def as_gin_file(passed: Sequence[Entry] = ()) -> str:
                 value = _literal(values[key], bool(dynamic))
                 text += f"{scope if selector == 'gin.macro' else target} = {value}\n"
     return text
+
+
+def _settings_of_loggers() -> set[str]:
+    """A run stores none of these, as the address of a tracker may hold a password."""
+    known = [*entries(CALLS), *entries(BINDINGS)]
+    found = {name for name, owner in _owners(known).items() if owner == "loggers"}
+    found |= {x.key for x in known if (x.selector, x.name) == (TRAIN, "loggers")}
+    return found | {x.key for x in known if re.fullmatch(r"drivetrain\.\w+Logger", x.selector)}
 
 
 def _other_agents(passed: Sequence[Entry]) -> set[str]:
@@ -134,7 +145,10 @@ def current(config: JobConfig, passed: Sequence[Entry], further: Sequence[Entry]
         "passed": _texts([x for x in passed if x.name != "_uses_"]),
     }
     owners = _owners([*entries(CALLS), *entries(BINDINGS), *passed])
-    return _without_aliases({"used": used, **texts, "owners": owners})
+    parts, of_loggers = {"used": used, **texts, "owners": owners}, _settings_of_loggers()
+    return _without_aliases(
+        {kind: {x: y for x, y in parts[kind].items() if x not in of_loggers} for kind in parts}
+    )
 
 
 def _owners(bindings: Sequence[Entry]) -> dict[str, str]:
@@ -183,6 +197,18 @@ def _text(value: Any) -> str:
 def flat(settings: Nest) -> dict[str, str]:
     """The text of each setting in a result of `current`, by its name."""
     return {**settings["used"], **settings["waiting"], **(settings["passed"] or {})}
+
+
+def for_loggers(settings: Nest) -> dict[str, Any]:
+    """The same as values where they are literals, by names such as "PPOAgent.gamma"."""
+    shown = {}
+    for name, text in sorted(flat(settings).items()):
+        if not (name.endswith("._uses_") or name == f"{TRAIN}.root_dir"):
+            value = text.replace("drivetrain.", "") if "@" in text and "'" not in text else text
+            with contextlib.suppress(SyntaxError, ValueError):
+                value = ast.literal_eval(text)
+            shown[re.sub(r"(^|/)drivetrain\.", r"\1", name)] = value
+    return shown
 
 
 def differences(one: Nest, other: Nest) -> dict[str, Difference]:

@@ -37,6 +37,7 @@ class Identity:
         schedules: The values of each of the agent's schedules, at a few fixed points.
         first_weights: A summary of each array of floats in the new agent's state.
         versions: Those of Python and the packages, and the kind of processor.
+        held_out: The fields of the identity of a job's `eval_env`, if it has one.
     """
 
     code: dict[str, list[int]] = dataclasses.field(default_factory=dict)
@@ -50,6 +51,7 @@ class Identity:
     schedules: dict[str, list[float]] = dataclasses.field(default_factory=dict)
     first_weights: Array | None = None
     versions: dict[str, str] = dataclasses.field(default_factory=dict)
+    held_out: dict[str, Any] | None = None
 
     @classmethod
     def of(
@@ -75,6 +77,7 @@ class Identity:
             schedules={x: [_value(schedules[x], at) for at in _PROGRESS] for x in schedules},
             first_weights=summary_of(state),
             versions=examined.get("versions", {}) | _versions(),
+            held_out=examined.get("held_out"),
         )
 
     def changed_code(self, now: Self) -> list[str]:
@@ -95,6 +98,16 @@ class Identity:
             name for name, total in self.tables.items() if now.tables.get(name, total) != total
         ]
         return [] if self.changed_versions(now) else differing
+
+    def changed_held_out(self, now: Self) -> list[str]:
+        """A sentence for each way in which the `eval_env` differs."""
+        if self.held_out is None or now.held_out is None:
+            return []
+        old, new = type(self)(**self.held_out), type(self)(**now.held_out)
+        changes = [f"The source of {name} has changed." for name in old.changed_code(new)]
+        if difference := old.changed_episode(new):
+            changes.append(f"eval_env behaves differently, first in {difference}.")
+        return changes + [f"In eval_env, {x} holds other data." for x in old.changed_tables(new)]
 
     def changed_schedules(self, now: Self) -> list[str]:
         """The names of the agent's schedules that differ."""

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from ...policies.action_masks import ADDED_MASK
+from ...policies.action_masks import observation_without_mask
 from ...specs import ArraySpec, BoundedArraySpec, Nest, as_array_specs, nest
 from ...trajectories import TimeStep
 from ..errors import JobError
@@ -32,9 +32,7 @@ class StoredSpecs:
     def without_mask(self) -> Self:
         """The specs from before a job added an action mask to the observation."""
         *rest, observation = self.specs[0]
-        is_bare = observation["action_mask"].name == ADDED_MASK
-        others = {key: spec for key, spec in observation.items() if key != "action_mask"}
-        return type(self)(((*rest, others["observation"] if is_bare else others), self.specs[1]))
+        return type(self)(((*rest, observation_without_mask(observation)[0]), self.specs[1]))
 
     def require_in(self, env: HasSpecs, subject: str, *settings: str) -> None:
         """Raises if `env` has other observation or action specs. The message names `subject`."""

@@ -58,6 +58,15 @@ def require_trained_inside(
             raise JobError(_UNTRAINED.format(subject, name), *settings)
 
 
+def require_same_learners(examined: dict[str, Nest], held_out: dict[str, Nest]) -> None:
+    """Refuses an `eval_env` that lacks a normaliser of training, or has one of its own."""
+    require_trained_inside(held_out, examined.get("learners"), "eval_env", "eval_env")
+    for name in examined.get("normalizers", ()):
+        if name not in held_out.get("learners", [name]):
+            advice = "Wrap both alike: evaluation then gets training's statistics."
+            raise JobError(f"The policy trains inside {name}, which eval_env lacks. {advice}")
+
+
 class WrapperWatch:
     """Watches the wrappers of a new environment while it plays."""
 

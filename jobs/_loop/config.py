@@ -5,10 +5,11 @@ import enum
 import math
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Annotated, Any, TypeVar, get_args
 
 from ..._runtime import check_flags, checked_count, checked_number
+from ...environments._recovery.figures import MODES
 from ..errors import blamed_on
 from . import sizes
 
@@ -71,6 +72,9 @@ class JobConfig:
     init_from: Any
     overlap: bool
     allow_inexact_resume: Annotated[bool, Role.FREE]
+    eval_env: Any
+    info_keys: Annotated[Any, Role.FREE]
+    loggers: Annotated[Sequence[Any], Role.FREE]
 
     def __post_init__(self) -> None:
         with blamed_on(TRAIN):
@@ -83,12 +87,27 @@ class JobConfig:
             check_flags(checkpoint_replay=self.checkpoint_replay, overlap=self.overlap)
             check_flags(allow_inexact_resume=self.allow_inexact_resume)
             checked_number("checkpoint_seconds", self.checkpoint_seconds, 0, math.inf)
+            object.__setattr__(self, "info_keys", checked_info_keys(self.info_keys))
         if isinstance(self.init_from, str | os.PathLike):
             object.__setattr__(self, "init_from", os.path.normpath(self.init_from))
 
     def with_role(self, role: Role) -> list[Any]:
         """The values of the arguments that have this role."""
         return [getattr(self, name) for name in ROLES if ROLES[name] is role]
+
+
+def checked_info_keys(given: object) -> dict[str, str]:
+    """`train`'s `info_keys` as a dict, sorted by key."""
+    is_list = isinstance(given, list | tuple) and all(isinstance(key, str) for key in given)
+    keys = dict.fromkeys(given, "last") if is_list else given  # type: ignore[call-overload]
+    if not (isinstance(keys, Mapping) and all(isinstance(key, str) for key in keys)):
+        raise TypeError(
+            f"info_keys must be a list, or a dict such as {{'profit': 'sum'}}; got {given!r}."
+        )
+    for key, mode in keys.items():
+        if mode not in MODES:
+            raise ValueError(f"info_keys[{key!r}] must be 'sum', 'mean' or 'last', got {mode!r}.")
+    return dict(sorted(keys.items()))
 
 
 def _annotation_of(field: dataclasses.Field[Any], kind: type[T]) -> T | None:

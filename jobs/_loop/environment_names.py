@@ -71,15 +71,15 @@ def _make(name: Maker, seed: int, rows: int) -> Any:
     return suite_gymnasium.load(name, batch_size=None, seed=seed)
 
 
-def title_of(name: Maker) -> str:
+def title_of(name: Maker, argument: str = "env") -> str:
     """What messages and results call an environment."""
     if isinstance(name, str):
         return name
     if not callable(name):
         raise JobError(
-            "env must be a name, or a class or function that builds a new environment each time, "
-            f"such as lambda: gymnasium.make(...). Got an instance of {type(name).__name__}.",
-            "env",
+            f"{argument} must be a name, or a class or function that builds a new environment each "
+            f"time, such as lambda: gymnasium.make(...). Got an instance of {type(name).__name__}.",
+            argument,
         )
     return name_of(name).removeprefix("__main__:")
 

@@ -2,19 +2,21 @@
 
 import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Self
 
 import numpy as np
 
 from ..._runtime.randomness import OwnGlobalGenerators
 from ...drivers.evaluation import Evaluation, play_episodes
+from ...environments._recovery.figures import EpisodeFigures, figure_metrics
 from ...environments._recovery.job_rows import Statistics
 from ...environments._recovery.single_row import SameEnvironmentError
 from ...environments._workers.apart import call_apart
 from ...environments.py_environment import PyEnvironment
 from ...policies.py_policy import PyPolicy
 from .._identity.stored_specs import StoredSpecs
+from ..errors import suggestion
 from . import assembly
 from .config import JobConfig
 from .environment_names import Maker
@@ -28,6 +30,9 @@ class Evaluator:
 
     If this process cannot hold another environment, evaluation uses a single one in a worker.
     Without `max_episode_steps`, an environment that has no time limit gets the default cap.
+
+    Attributes:
+        seen_keys: The keys of infos that are known to appear, as `EpisodeFigures.seen` has them.
     """
 
     name: Maker
@@ -36,6 +41,8 @@ class Evaluator:
     rows: int
     seed: int
     max_episode_steps: int | None
+    info_keys: Mapping[str, str]
+    seen_keys: set[str] = dataclasses.field(default_factory=set)
     _needs_worker: bool = False
     _has_own_limit: bool = False
 
@@ -44,12 +51,13 @@ class Evaluator:
         """The evaluator of a job. Its first row gets `seed`."""
         rows, limit = min(config.num_envs, config.eval_episodes), config.eval_max_episode_steps
         return cls(
-            name=config.env,
+            name=config.env if config.eval_env is None else config.eval_env,
             wrappers=wrappers,
             num_workers=config.num_workers,
             rows=rows,
             seed=seed,
             max_episode_steps=limit,
+            info_keys=config.info_keys,
         )
 
     def load(self, statistics: Statistics) -> PyEnvironment:
@@ -117,7 +125,16 @@ class Evaluator:
     def play(
         self, env: PyEnvironment, policy: PyPolicy, episodes: int
     ) -> tuple[Evaluation, dict[str, float]]:
-        """Episodes of a loaded `env`, and their `summary` with how many the cap truncated."""
-        evaluation, truncated = play_episodes(env, policy, episodes)
+        """Episodes of a loaded `env`; their `summary`, figures, and how many the cap truncated."""
+        watch = EpisodeFigures(env.batch_size or 1, self.info_keys)
+        evaluation, truncated, figures = play_episodes(env, policy, episodes, watch)
+        self.seen_keys |= watch.seen
         capped = truncated & (evaluation.lengths == self.max_episode_steps)
-        return evaluation, summary(evaluation) | {"capped_episodes": int(np.count_nonzero(capped))}
+        metrics = summary(evaluation) | {"capped_episodes": int(np.count_nonzero(capped))}
+        return evaluation, metrics | figure_metrics(self.info_keys, figures, self.seen_keys)
+
+
+def missing_key(key: str, seen: set[str]) -> str:
+    """Says that no info had this key, and which the infos had."""
+    known = ", ".join(map(repr, sorted(seen))) or "no keys"
+    return f"No info had the key {key!r}.{suggestion(key, seen)} The infos had {known}."

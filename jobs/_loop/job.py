@@ -13,14 +13,17 @@ from ..._runtime.memory import without_garbage_collection
 from ..._runtime.output import forgiving_output
 from ..._runtime.tf_randomness import GraphDraws
 from ...agents._parts import replay_part
+from ...environments._recovery.figures import SUCCESS
 from ...environments._recovery.job_rows import Statistics
 from ...replay_buffers._storage.lending import lending
 from ...specs import Nest
 from .._identity.exactness import Exactness
+from .._logging.job_log import JobLog
 from .._run_folder import checkpoints
 from .._run_folder.run_folder import RunFolder, read_log
+from ..errors import JobError
 from .config import JobConfig
-from .evaluator import Evaluator
+from .evaluator import Evaluator, missing_key
 from .job_callbacks import JobCallbacks
 from .plan import Plan
 from .progress import Progress
@@ -49,6 +52,7 @@ class Job:
     trainer: Trainer
     plan: Plan
     folder: RunFolder
+    log: JobLog
     evaluator: Evaluator
     callbacks: JobCallbacks
     header: dict[str, Nest]
@@ -69,6 +73,7 @@ class Job:
         with checkpoints.restoring(self.folder.path):
             trainer.observers.set_state(saved["observers"])
             self.callbacks.set_state(saved["callbacks"])
+        self.evaluator.seen_keys.update(saved["seen_keys"])
         print(f"Continuing from step {trainer.env_steps:,}.", flush=True)
 
     @property
@@ -92,9 +97,10 @@ class Job:
                 now, metrics = trainer.env_steps, {}
                 if plan.evaluates(before, now):
                     metrics = self._evaluate(best)
+                    self._require_info_keys()
                     best = max(best, metrics["eval_mean_return"])
                 elif plan.logs(before, now):
-                    self.folder.log(metrics := trainer.metrics())
+                    self.log.write(metrics := trainer.metrics())
                 progress.update(now, metrics)
                 if trainer.is_ahead:
                     continue
@@ -121,15 +127,30 @@ class Job:
         trainer = self.trainer
         metrics = trainer.metrics()
         statistics = Statistics.found_in(trainer.source.get_state())
+        self.evaluator.seen_keys |= trainer.seen_keys
         metrics |= self.evaluator.score(trainer.agent.policy, self.config.eval_episodes, statistics)
         if math.isfinite(score := metrics["eval_mean_return"]) and score >= best:
             agent = replay_part.state_without_replay(trainer.agent)
             state = {"env_steps": trainer.env_steps, "agent": agent}
+            state["seen_keys"] = sorted(
+                self.evaluator.seen_keys & {SUCCESS, *self.config.info_keys}
+            )
             checkpoints.save_best(self.folder.path, self.header | state, statistics)
-        self.folder.log(metrics)
+        self.log.write(metrics)
         ending = self.callbacks(metrics)
         self.stopped_by = ending if trainer.env_steps < self.plan.steps else None
         return metrics
+
+    def _require_info_keys(self) -> None:
+        """Stops, after a checkpoint, if neither training nor evaluation has met one of the keys."""
+        seen = self.evaluator.seen_keys
+        for key in sorted(self.config.info_keys.keys() - seen):
+            self.save()
+            raise JobError(
+                f"{missing_key(key, seen)} The run is saved, and goes on with other info_keys. If "
+                "the key is only rare, give it as None on other steps.",
+                "info_keys",
+            )
 
     def measure_best(self, fresh: Evaluator) -> Mapping[str, float] | None:
         """The log's line of the best agent, with its score on `fresh` episodes.
@@ -159,9 +180,10 @@ class Job:
         trainer = self.trainer
         own = {
             "env_steps": trainer.env_steps,
-            "log_bytes": self.folder.sync_log(),
+            "log_bytes": self.log.sync(),
             "callbacks": self.callbacks.get_state(),
             "stopped_by": self.stopped_by,
+            "seen_keys": sorted(self.evaluator.seen_keys),
             "processes": self._processes,
             "draws_in_graph": bool(trainer.env_steps and self.graph_draws),
             "is_migrated": False,

@@ -3,18 +3,21 @@
 import math
 import random
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from typing import cast
 
 import numpy as np
 
 from ..._runtime import tf_randomness
 from ...agents._parts import replay_part
 from ...agents.agent import Agent
+from ...environments._recovery.figures import figure_metrics, latest_figures
 from ...environments._recovery.job_rows import latest_returns
 from ...specs import Nest, as_array_specs
 from ...specs._faults import ChoiceCheck, non_finite
 from ...trajectories import Unroll
-from ..experience_source import ExperienceSource
+from ..errors import JobError
+from ..experience_source import BatchWithInfos, ExperienceSource
 from .cycle import join
 from .episode_statistics import EpisodeStatistics
 from .job_observers import JobObservers
@@ -32,6 +35,7 @@ class Trainer:
     Attributes:
         seconds: The time spent so far on building, compiling, collecting and learning.
         stopwatch: The time spent on collecting, learning and waiting.
+        seen_keys: The keys that the infos had by the latest `metrics`.
     """
 
     def __init__(
@@ -41,9 +45,18 @@ class Trainer:
         observers: JobObservers,
         length: int,
         seconds: float,
+        info_keys: Mapping[str, str],
         overlap_with: Callable[[], Agent] | None = None,
     ) -> None:
         start, self.stopwatch = time.perf_counter(), Stopwatch()
+        self._info_keys, self.seen_keys = info_keys, set[str]()
+        self._infos: BatchWithInfos | None = None
+        if hasattr(source.env, "watch_infos"):
+            self._infos = cast(BatchWithInfos, source.env)
+            self._infos.watch_infos(info_keys)
+        elif info_keys:
+            name = type(source).__name__
+            raise JobError(f"info_keys needs infos, and this {name} has none.", "info_keys")
         self.source, self.agent, self.observers = source, agent, observers
         self._overlap: Overlap | None = None
         if overlap_with is None:
@@ -108,12 +121,15 @@ class Trainer:
         return own | self._agent_metrics | observed | own | score
 
     def _observe(self) -> tuple[dict[str, float], dict[str, float]]:
-        """The observers' metrics, and the mean return if the unrolls' rewards are not the score."""
+        """The observers' metrics, and the scores that the unrolls do not show."""
+        scores: dict[str, float] = {}
+        if self._infos is not None:
+            figures, self.seen_keys = latest_figures(self._infos.episode_figures())
+            scores |= figure_metrics(self._info_keys, figures, self.seen_keys)
         returns = latest_returns(self.source.get_state()) if self._keeps_scores else None
-        if returns is None:
-            return self.observers.metrics(), {}
-        mean = float(returns.mean()) if len(returns) else math.nan
-        return self.observers.metrics(), {"mean_return": mean}
+        if returns is not None:
+            scores["mean_return"] = float(returns.mean()) if len(returns) else math.nan
+        return self.observers.metrics(), scores
 
     @property
     def inexact_because(self) -> list[str]:

@@ -24,6 +24,7 @@ _SCORE = "eval_mean_return"
 _IN_BEST = (
     *("agent", "env_steps", "env_name", "settings", "plan"),
     *("identity", "specs", "policy_config", "module_folders", "kept_defaults", "adds_mask"),
+    "seen_keys",
 )
 
 Log = Sequence[Mapping[str, Any]]

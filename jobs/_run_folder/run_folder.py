@@ -13,7 +13,6 @@ from typing import Any, Self
 from ..._runtime.files import atomic_write, lock_folder, sync_folder
 from ..._runtime.output import printable
 from ..errors import JobError
-from .event_file import EventFile
 from .learning_curve import draw_learning_curve
 
 CONFIG = "operative_config.gin"
@@ -68,29 +67,11 @@ class RunFolder:
         if log_bytes:
             read_log(self.path, log_bytes)
 
-    def begin(self, config: str, log_bytes: int) -> None:
-        """Starts or continues the run, dropping whatever was logged beyond `log_bytes`."""
+    def begin(self, config: str) -> None:
+        """Starts or continues the run."""
         (self.path / RESULT).unlink(missing_ok=True)
         with atomic_write(self.path / CONFIG) as draft:
             draft.write(config.encode())
-        with (self.path / METRICS).open("ab") as file:
-            file.truncate(log_bytes)
-        events = EventFile(self.path / TENSORBOARD, read_log(self.path))
-        self._events = self._closing.enter_context(contextlib.closing(events))
-
-    def log(self, metrics: Mapping[str, float]) -> None:
-        """Appends a line to the metrics and TensorBoard's events; it must have `env_steps`."""
-        with (self.path / METRICS).open("a", encoding="utf-8") as file:
-            file.write(to_json(metrics) + "\n")
-        self._events.add(metrics)
-
-    def sync_log(self) -> int:
-        """Makes the metrics safe from a loss of power, and returns their size in bytes."""
-        if not (self.path / METRICS).exists():
-            return 0
-        with (self.path / METRICS).open("ab") as file:
-            os.fsync(file.fileno())
-            return file.tell()
 
     def draw_curve(self, title: str) -> None:
         """Draws the returns logged so far."""
@@ -107,7 +88,9 @@ class RunFolder:
         result["eval_capped_episodes"] = capped = last.get(
             "eval_capped_episodes"
         )  # Old logs lack it.
-        result |= {f"best_{name}": best.get(name) for name in ("env_steps", "eval_mean_return")}
+        result |= (figures := figures_in(last))
+        of_best = "env_steps", "eval_mean_return", *figures
+        result |= {f"best_{name}": best.get(name) for name in of_best}
         result["stopped_by"] = stopped_by
         with atomic_write(self.path / RESULT) as file:
             file.write(f"{to_json(result, indent=2)}\n".encode())
@@ -115,11 +98,33 @@ class RunFolder:
         text += f"Mean return {result['eval_mean_return']:,.5g} over {result['eval_episodes']} "
         text += f"episodes, after {last['env_steps']:,} steps and {last['train_seconds']:.1f} s. "
         text += f"{capped} of them reached drivetrain.train.eval_max_episode_steps. " * bool(capped)
+        text += f"Its figures are {describe_figures(figures)}. " * bool(figures)
         if best and best["env_steps"] != last["env_steps"]:
             text += f"The best policy, from step {best['env_steps']:,}, "
             text += f"scores {best['eval_mean_return']:,.5g} on fresh episodes. "
         print(printable(f"{text}The run is in {self.path}"))
         return result
+
+
+def figures_in(line: Mapping[str, Any], prefix: str = "eval_") -> dict[str, Any]:
+    """Those of an evaluation's metrics that come from the environment's infos."""
+    names = (x for x in line if x.startswith(f"{prefix}info_") or x == f"{prefix}success_rate")
+    return {name: line[name] for name in names}
+
+
+def figure_title(name: str) -> str:
+    """What people call a figure: its key."""
+    return printable(name.removeprefix("eval_").removeprefix("info_"))
+
+
+def figure_text(value: float | None) -> str:
+    """A figure for people; a dash if no episode had it."""
+    return "-" if value is None or math.isnan(value) else f"{value:,.5g}"
+
+
+def describe_figures(figures: Mapping[str, float | None]) -> str:
+    """Such as "profit 1,200, success_rate 0.9"."""
+    return ", ".join(f"{figure_title(name)} {figure_text(x)}" for name, x in figures.items())
 
 
 def read_log(root_dir: Path, size: int | None = None) -> list[dict[str, Any]]:

@@ -27,13 +27,16 @@ from .._identity.identity import Identity
 from .._identity.stored_specs import StoredSpecs
 from .._identity.wrapper_roles import require_trained_inside
 from .._loop import assembly
-from .._loop.config import TRAIN
+from .._loop.config import TRAIN, checked_info_keys
+from .._loop.environment_names import title_of
 from .._loop.evaluator import Evaluator
 from .._loop.job_batches import JobLoader, load_one, with_mask
 from ..errors import JobError, blamed_on, one_line
 from ..experience_source import HasSpecs
 from ..imported import NotImportableError, UntrustedError
 from . import checkpoints, kept_defaults, run_folder
+
+_ENVIRONMENTS = "env", "eval_env"
 
 
 class MissingCodeError(JobError):
@@ -67,7 +70,12 @@ class SavedRun:
         self.statistics = checkpoints.statistics_in(self._checkpoint)
         self.checks_task = not self._given.keys() & {"env", "env_wrappers"}
         self._checks_wrappers = not self.checks_task
-        self._is_applied = False
+        self._is_applied, self._env_setting = False, "env"
+
+    def use_eval_env(self) -> None:
+        """Makes the run's `eval_env` its environment, if it has one and no other was given."""
+        if "env" not in self._given and self.setting("eval_env") is not None:
+            self._env_setting, self.env_name = "eval_env", title_of(self.setting("eval_env"))
 
     def __enter__(self) -> Self:
         folders = [*self._checkpoint["module_folders"], str(self._root_dir.resolve())]
@@ -108,14 +116,16 @@ class SavedRun:
         with self._saying_what_to_pass(name):
             if (value := copy.deepcopy(bound.get(name, default))) is None and name == "agent":
                 raise NotImportableError("the run did not record it.")
-            if name == "env" and isinstance(value, str) and not self._is_trusted:
+            if name in _ENVIRONMENTS and isinstance(value, str) and not self._is_trusted:
                 untrusted.require_bundled_environment(value)
         return value
 
     @contextlib.contextmanager
     def _saying_what_to_pass(self, name: str) -> Iterator[None]:
-        flag = "--env module:name" if name == "env" else "--gin_param"
-        advice = f"as in load_run(root_dir, {name}=...), or name it to the command with {flag}."
+        passed, flag = (
+            ("env", "--env module:name") if name in _ENVIRONMENTS else (name, "--gin_param")
+        )
+        advice = f"as in load_run(root_dir, {passed}=...), or name it to the command with {flag}."
         try:
             yield
         except UntrustedError as error:
@@ -133,7 +143,7 @@ class SavedRun:
     @contextlib.contextmanager
     def building_environment(self) -> Iterator[tuple[Any, Any]]:
         """Gives `env` and `env_wrappers`, once they are known to make the run's task."""
-        env, wrappers = self.setting("env"), self.setting("env_wrappers")
+        env, wrappers = self.setting(self._env_setting), self.setting("env_wrappers")
         if self.checks_task:
             self._require_same_task(env, wrappers)
             self.checks_task = False
@@ -144,14 +154,17 @@ class SavedRun:
             if fault := examined.get("fault"):
                 raise JobError(fault)
             self._checks_wrappers = False
-        with self._saying_what_to_pass("env"):
+        with self._saying_what_to_pass(self._env_setting):
             yield env, self._with_mask(wrappers)
 
     def _with_mask(self, wrappers: Any) -> Any:
-        return with_mask(wrappers) if self._checkpoint["adds_mask"] else wrappers
+        return with_mask(wrappers) if self.adds_mask else wrappers
 
     def _require_same_task(self, env: Any, wrappers: Any) -> None:
-        before = Identity(**self._checkpoint["identity"])
+        fields, verb = self._checkpoint["identity"], "trained"
+        if self._env_setting == "eval_env":
+            fields, verb = fields["held_out"], "evaluated"
+        before = Identity(**fields)
         if not (before.episode or before.code):
             return
         now = Identity.of(JobLoader(env, wrappers, 0, None).examine(), [env, wrappers])
@@ -162,18 +175,20 @@ class SavedRun:
         else:
             return
         raise JobError(
-            f"{self.env_name} is not the environment that {self._root_dir} was trained on: "
+            f"{self.env_name} is not the environment that {self._root_dir} was {verb} on: "
             f"{cause}. It has been changed, or is another of the same name. To use it all the "
             "same, pass it as load_run(root_dir, env=...) or --env."
         )
 
     def evaluator(self, rows: int, seed: int) -> Evaluator:
         """An evaluator with the run's environment, wrappers and time limit."""
-        if (limit := self.setting("eval_max_episode_steps")) is not None:
-            with blamed_on(TRAIN):
+        with blamed_on(TRAIN):
+            keys = checked_info_keys(self.setting("info_keys"))
+            if (limit := self.setting("eval_max_episode_steps")) is not None:
                 limit = checked_count("eval_max_episode_steps", limit)
-        env, wrappers = self.setting("env"), self._with_mask(self.setting("env_wrappers"))
-        return Evaluator(env, wrappers, 0, rows, seed, limit)
+        env, wrappers = self.setting(self._env_setting), self.setting("env_wrappers")
+        seen = set(() if "env" in self._given else self._checkpoint["seen_keys"])
+        return Evaluator(env, self._with_mask(wrappers), 0, rows, seed, limit, keys, seen)
 
     def environment(self, evaluator: Evaluator) -> PyEnvironment:
         """Such an evaluator's batch, with the statistics that the run's wrappers learned.
@@ -221,6 +236,11 @@ class SavedRun:
             load_one(name, wrappers, 0, Statistics()) as env,
         ):
             return StoredSpecs.of(env)
+
+    @property
+    def adds_mask(self) -> bool:
+        """Whether the job added an action mask to the observation."""
+        return bool(self._checkpoint["adds_mask"])
 
     @property
     def learners(self) -> list[str]:

@@ -67,7 +67,7 @@ def test_xla_leaves_out_convolutions_only_on_a_cpu(gpus):
 
 def test_an_actor_that_computed_on_a_gpu_does_not_continue_exactly(gpus):
     actor = RayActor()
-    actor.build(ActorSetup(lambda *_: batch_lasting(2), ProcessSetup(), [], {}), 1, 0, None)
+    actor.build(ActorSetup(lambda *_: batch_lasting(2), ProcessSetup(), [], {}, {}), 1, 0, None)
     actor.reset()
     assert not machine.uses_gpu()
     assert actor.set_state(actor.get_state()) == []

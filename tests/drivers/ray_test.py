@@ -1,13 +1,10 @@
 """Runs the checks in `on_ray/`, which start Ray, in a process that can reach only loopback."""
 
-import importlib.util
 import ipaddress
 import json
-import os
 import socket
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -15,32 +12,13 @@ from drivetrain import configs
 from drivetrain.drivers.ray_driver import RayBatch, RayDriver
 from drivetrain.jobs.errors import JobError
 from drivetrain.jobs.ray_collector import RayCollector
+from tests import guard
 from tests.fakes import batch_lasting, zero_policy
-
-CHECKOUT = Path(__file__).parents[2]
-GUARD = CHECKOUT / "tools" / "loopback_only"
-
-
-def why_ray_cannot_run():
-    if importlib.util.find_spec("ray") is None:
-        return "Ray is not installed."
-    try:
-        trial = subprocess.run([GUARD, "true"], capture_output=True, text=True)
-    except OSError as error:
-        return f"The guard does not run: {error}"
-    return f"The guard cannot be set up: {trial.stderr.strip()}" if trial.returncode else None
 
 
 @pytest.fixture(scope="module")
 def guarded():
-    if reason := why_ray_cannot_run():
-        (pytest.fail if os.environ.get("DRIVETRAIN_REQUIRE_RAY") else pytest.skip)(reason)
-
-    def run(*arguments):
-        command = [GUARD, sys.executable, *arguments]
-        return subprocess.run(command, cwd=CHECKOUT, capture_output=True, text=True)
-
-    return run
+    return guard.guarded_python("ray")
 
 
 def test_the_guard_hides_this_machines_servers_and_keeps_the_exit_status(guarded):
@@ -58,9 +36,7 @@ def test_the_guard_gives_ray_a_bootstrap_file_and_no_statistics(guarded):
 
 
 def test_on_real_ray(guarded):
-    result = guarded("-m", "pytest", "-q", "-o", "python_files=*_check.py", "tests/drivers/on_ray")
-    assert result.returncode == 0, result.stdout + result.stderr
-    assert " skipped" not in result.stdout.splitlines()[-1]
+    guard.run_checks(guarded, "tests/drivers/on_ray")
 
 
 @pytest.fixture(scope="module")

@@ -14,6 +14,7 @@ import pytest
 from tensorboard.backend.event_processing import event_accumulator, plugin_event_accumulator
 
 from drivetrain.jobs._commands import cli
+from drivetrain.jobs._logging.job_log import JobLog
 from drivetrain.jobs._loop.stop_signals import StopSignals
 from drivetrain.jobs._run_folder import checkpoints, nest_file
 from drivetrain.jobs._run_folder.run_folder import RunFolder, read_result
@@ -46,12 +47,13 @@ def test_a_users_files_among_the_checkpoints_are_neither_read_nor_deleted(tmp_pa
 def log(path, steps, log_bytes=0):
     """Continues a folder from `log_bytes`. Returns the log's size after each of the `steps`."""
     sizes = []
-    with RunFolder(path) as folder:
+    with RunFolder(path) as folder, JobLog(path, [], {}, 0, log_bytes) as lines:
         folder.require_log(log_bytes)
-        folder.begin("", log_bytes)
+        folder.begin("")
+        lines.start_files()
         for step in steps:
-            folder.log({"env_steps": step, "loss": step / 2})
-            sizes.append(folder.sync_log())
+            lines.write({"env_steps": step, "loss": step / 2})
+            sizes.append(lines.sync())
     return sizes
 
 

@@ -8,7 +8,9 @@ import pytest
 
 from drivetrain.jobs._commands import cli
 from drivetrain.jobs._run_folder import checkpoints, run_folder
+from drivetrain.jobs.ray_collector import RayCollector
 from drivetrain.specs import nest
+from tests.jobs import figures_test
 
 SMALL = "train.unroll_length = 16", "train.eval_episodes = 1", "train.num_envs = 4"
 SMALL += "train.schedule_steps = 180", "train.eval_interval = 1000", "train.log_interval = 1"
@@ -34,6 +36,11 @@ def test_ppo_resumes_and_learns_what_it_would_without_ray(tmp_path):
     assert on_ray["env_steps"] == here["env_steps"]
     for ours, theirs in zip(*(nest.flatten(x["agent"]) for x in (on_ray, here)), strict=True):
         np.testing.assert_allclose(ours, theirs, atol=1e-5)
+
+
+def test_figures_from_infos_come_from_every_actor(tmp_path):
+    where = {"env": figures_test.Ledger, "collector": RayCollector}
+    figures_test.test_training_and_evaluation_log_each_kind_of_figure(tmp_path, where)
 
 
 @pytest.mark.parametrize(("config", "agent"), [("dqn_cartpole", "DQN"), ("sac_pendulum", "SAC")])

@@ -10,22 +10,24 @@ from typing import Any
 
 from ..._runtime.quiet import without_native_notices
 from ...recordings._format import tfrecord
+from .._run_folder.run_folder import TENSORBOARD, read_log
 
 _OUR_NAME = re.compile(r"events\.out\.tfevents\.(\d+)")  # Other writers add their host.
 
 
-class EventFile:
-    """A new event file in `folder`. Writes are flushed, so a full disk raises `OSError` here.
+class TensorBoardLogger:
+    """Writes a new event file. Writes are flushed, so a full disk raises `OSError` here.
 
-    This file and our earlier ones in the folder together hold each line of `log` once. The earlier
-    files keep their wall times, and lose only the events that the log no longer has.
+    This file and our earlier ones in the folder together hold each line of the log once. The
+    earlier files keep their wall times, and lose only the events that the log no longer has.
     """
 
-    def __init__(self, folder: Path, log: Sequence[Mapping[str, Any]]) -> None:
+    def start(self, settings: Mapping[str, Any]) -> int:
         with without_native_notices():
             from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 
-        self._event = Event
+        self._event, root_dir = Event, Path(settings["root_dir"])
+        folder, log = root_dir / TENSORBOARD, read_log(root_dir)
         folder.mkdir(exist_ok=True)
         names = filter(None, (_OUR_NAME.fullmatch(path.name) for path in folder.iterdir()))
         earlier = {int(name[1]): folder / name[0] for name in names}
@@ -38,10 +40,9 @@ class EventFile:
         self._file = (folder / f"events.out.tfevents.{second}").open("xb")
         self._write(Event(wall_time=time.time(), file_version="brain.Event:2"))
         # This makes a TensorBoard that is running forget what was just cut.
-        start, step = SessionLog(status=SessionLog.START), steps[held - 1] + 1 if held else 0
-        self._write(Event(wall_time=time.time(), step=step, session_log=start))
-        for line in log[held:]:
-            self.add(line)
+        start, last = SessionLog(status=SessionLog.START), int(steps[held - 1] if held else -1)
+        self._write(Event(wall_time=time.time(), step=last + 1, session_log=start))
+        return last
 
     def _truncate_to_match(self, path: Path, steps: Sequence[int]) -> int:
         """Cuts a file where it is damaged or departs from `steps`. Counts the steps kept."""
@@ -58,11 +59,11 @@ class EventFile:
             file.truncate(size)
         return held
 
-    def add(self, metrics: Mapping[str, float | None]) -> None:
+    def write(self, metrics: Mapping[str, float]) -> None:
         """Writes the finite metrics of a log line, at its `env_steps`."""
         event = self._event(wall_time=time.time(), step=metrics["env_steps"], summary={})
         for name, value in metrics.items():
-            if name != "env_steps" and value is not None and math.isfinite(value):
+            if name != "env_steps" and math.isfinite(value):
                 event.summary.value.add(tag=name, simple_value=value)
         self._write(event)
 
