@@ -78,9 +78,10 @@ class PixelNormalization(RunningNormalization):
 
 
 def _standardized(features: tf.Tensor, mean: tf.Tensor, variance: tf.Tensor) -> tf.Tensor:
-    has_varied = tf.cast(variance > _LEAST_VARIANCE, tf.float32)
-    scale = has_varied * tf.math.rsqrt(tf.maximum(variance, _LEAST_VARIANCE))
-    return tf.clip_by_value((features - mean) * scale, -_CLIP, _CLIP)
+    # It clips to 0, as LiteRT's converter would fold a product with zeros to an empty batch.
+    limit = _CLIP * tf.cast(variance > _LEAST_VARIANCE, tf.float32)
+    standard = (features - mean) * tf.math.rsqrt(tf.maximum(variance, _LEAST_VARIANCE))
+    return tf.maximum(tf.minimum(standard, limit), -limit)
 
 
 def _pixels(images: tf.Tensor, scale: int) -> tf.Tensor:

@@ -215,7 +215,7 @@ def test_curves_are_interpolated_and_a_run_that_stopped_keeps_its_last_value():
 
 
 def test_a_wide_table_is_turned_on_its_side():
-    runs = [groups.FinishedRun(Path("runs", name), {}, None, 0, 1000, 2.5, []) for name in "ab"]
+    runs = [groups.FinishedRun(Path("runs", name), {}, None, 0, 1000, 2.5, [{}]) for name in "ab"]
     names = [f"agent.setting_{number}" for number in range(12)]
     table = report.as_table([groups.Group([x], dict.fromkeys(names, x.path.name)) for x in runs])
     lines = [line.split() for line in table.splitlines()]

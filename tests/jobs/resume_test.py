@@ -15,6 +15,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from benchmarks import kills
 from drivetrain.jobs._commands import cli
+from drivetrain.jobs._logging.job_log import JobLog
 from drivetrain.jobs._run_folder import checkpoints
 from drivetrain.jobs._run_folder.run_folder import RunFolder
 from drivetrain.recordings.recording import Recording
@@ -138,7 +139,7 @@ def test_files_without_a_checkpoint_are_not_overwritten(copy, capsys):
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_saves_and_exits(whole, tmp_path, number, monkeypatch, capsys):
-    log = RunFolder.log
+    log = JobLog.write
 
     def log_and_signal(folder, metrics):
         log(folder, metrics)
@@ -146,7 +147,7 @@ def test_a_signal_saves_and_exits(whole, tmp_path, number, monkeypatch, capsys):
             signal.raise_signal(number)
 
     with monkeypatch.context() as patch:
-        patch.setattr(RunFolder, "log", log_and_signal)
+        patch.setattr(JobLog, "write", log_and_signal)
         assert train(tmp_path, "--gin_param=train.checkpoint_seconds = 999") == 128 + number
     assert f"on {number.name}" in capsys.readouterr().err
     assert 100 < checkpoints.load_newest(tmp_path)["env_steps"] < 140
