@@ -84,7 +84,7 @@ class ParallelPyEnvironment(FixedBatch):
         self._lost = LostRows(self._size)
         self._step_all = np.full(self._size, STEP, np.int8)
         self._closed_by: str | None = None
-        self._final_info_keys: list[str] = []  # They tell whether it is worth asking for the infos.
+        self._final_keys: list[set[str] | None] = []
         self._pool = WorkerPool(constructors, min(num_workers, self._size))
         self._finalizer = weakref.finalize(self, self._pool.close, _CLOSE_SECONDS)
         try:
@@ -123,6 +123,10 @@ class ParallelPyEnvironment(FixedBatch):
         """The rows' infos as one dict of arrays, fetched on request; see `stack_infos`."""
         replies = self._ask(lambda _: request("get_info"), self._timeout)
         return self._lost.stack_infos([info for reply in replies for info in pickle.loads(reply)])
+
+    def _ended_with(self, key: str) -> bool:
+        """Whether a row that has just ended has this key in its info. It asks no worker."""
+        return any(key in keys for keys in self._final_keys if keys)
 
     @property
     def has_action_masks(self) -> bool:
@@ -189,8 +193,7 @@ class ParallelPyEnvironment(FixedBatch):
 
         shared.orders.write(orders)
         try:
-            replies = self._exchange(give_orders, self._timeout, replace_on_raise=True)
-            self._final_info_keys = [key for keys in replies if keys for key in keys]
+            self._final_keys = self._exchange(give_orders, self._timeout, replace_on_raise=True)
             time_step: TimeStep = shared.time_step.read()
             if lost.active:
                 time_step = lost.patch(orders, previous, time_step)

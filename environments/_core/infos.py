@@ -68,7 +68,7 @@ Outer = tuple[int, ...]
 
 def as_mapping(info: Nest) -> Mapping[Any, Any]:
     """Any info as a dict, under the keys that a batch would give it."""
-    return info if isinstance(info, Mapping) else row_info(stack_infos([info]), 0, 1)
+    return info if isinstance(info, (dict, Mapping)) else row_info(stack_infos([info]), 0, 1)
 
 
 def entries(info: Mapping[Any, Any], outer: Outer) -> Iterator[tuple[Any, Any, Leaf]]:

@@ -25,6 +25,7 @@ MODES = "sum", "mean", "last"
 _FIRST, _LAST = int(StepType.FIRST), int(StepType.LAST)
 _MAX_SEEN = 200
 _ABSENT = object()
+Info = Mapping[Any, Any]
 
 
 class EpisodeFigures:
@@ -52,43 +53,49 @@ class EpisodeFigures:
     def observe(self, env: PyEnvironment, step_type: Array) -> dict[int, list[float]]:
         """Takes in the latest reset or step of `env`. Returns each ended row's figures."""
         self._time += 1
-        if not self.keys and _LAST not in step_type.tobytes():
-            return {}
-        types, ended = np.ravel(step_type).tolist(), {}
-        rows = [row for row, kind in enumerate(types) if kind == _LAST or self.keys]
-        is_searching = not self.seen.issuperset(self.keys)
-        for row, info in zip(rows, self._infos(env, rows, is_searching), strict=True):
+        if self.keys:
+            return self._observe_keys(env, np.ravel(step_type).tolist())
+        ended = {}
+        if _LAST in step_type.tobytes():
+            rows = (step_type.ravel() == _LAST).nonzero()[0].tolist()
+            for row, info in zip(rows, self._infos(env, rows, whole=False), strict=True):
+                ended[row] = [success := self._success(info, row) if info else 0.0]
+                self._latest.append([self._time, success])
+        return ended
+
+    def _observe_keys(self, env: PyEnvironment, types: list[int]) -> dict[int, list[float]]:
+        is_searching, ended = not self.seen.issuperset(self.keys), {}
+        for row, info in enumerate(self._infos(env, range(len(types)), whole=is_searching)):
             if is_searching and len(self.seen) < _MAX_SEEN:
                 self.seen.update(_names(info))
-            if self.keys:
-                self._add(row, info, types[row] == _FIRST)
+            self._add(row, info, types[row] == _FIRST)
             if types[row] == _LAST:
-                success = self._number(info, SUCCESS, row) if SUCCESS in info else None
-                ended[row] = [*self._figures(row), float(bool(success))]
+                ended[row] = [*self._figures(row), self._success(info, row)]
                 if self._is_whole[row]:
                     self._latest.append([self._time, *ended[row]])
         return ended
 
-    def _infos(self, env: PyEnvironment, rows: list[int], whole: bool) -> list[Mapping[Any, Any]]:
-        nothing: list[Mapping[Any, Any]] = [{}] * len(rows)
-        if type(env) is ParallelPyEnvironment and not (
-            self.keys or SUCCESS in env._final_info_keys
-        ):
-            return nothing
-        with contextlib.suppress(NotImplementedError):
+    def _success(self, info: Info, row: int) -> float:
+        return float(SUCCESS in info and bool(self._number(info, SUCCESS, row)))
+
+    def _infos(self, env: PyEnvironment, rows: Sequence[int], *, whole: bool) -> list[Info]:
+        """The infos of these rows; unless `whole`, perhaps with only the keys that are needed."""
+        info: Info = {}
+        try:
             if type(env) is BatchedPyEnvironment:
                 return [as_mapping(env.envs[row].get_info()) for row in rows]
-            info = as_mapping(env.get_info())
-            if not env.batched:
-                return [info]
-            if not whole:
-                wanted = [x for key in self._outermost for x in (key, f"_{key}")]
-                info = {key: info[key] for key in wanted if key in info}
-            if info:
-                return [row_info(info, row, len(self._totals)) for row in rows]
-        return nothing
+            if self.keys or type(env) is not ParallelPyEnvironment or env._ended_with(SUCCESS):
+                info = as_mapping(env.get_info())
+        except NotImplementedError:
+            pass
+        if info and not whole:
+            wanted = [x for key in self._outermost for x in (key, f"_{key}")]
+            info = {key: info[key] for key in wanted if key in info}
+        return [
+            row_info(info, row, len(self._totals)) if info and env.batched else info for row in rows
+        ]
 
-    def _add(self, row: int, info: Mapping[Any, Any], is_first: bool) -> None:
+    def _add(self, row: int, info: Info, is_first: bool) -> None:
         totals = self._totals[row]
         if is_first:
             totals[:], self._is_whole[row] = 0, True
@@ -103,7 +110,7 @@ class EpisodeFigures:
             total, count = self._totals[row, index].tolist()
             yield total if mode == "sum" else total / count if count else math.nan
 
-    def _number(self, info: Mapping[Any, Any], key: str, row: int) -> float | None:
+    def _number(self, info: Info, key: str, row: int) -> float | None:
         if (value := info.get(key, _ABSENT)) is _ABSENT:
             value = info
             for part in key.split("/"):
@@ -136,14 +143,14 @@ class EpisodeFigures:
         """Restores a state. With `None` or other keys, the episodes in progress get no figures."""
         self._latest.clear()
         if state is None or dict(state["keys"]) != self.keys:
-            self._is_whole[:] = not self.keys
+            self._is_whole[:] = False
             return
         self._totals, self._is_whole = np.array(state["totals"]), np.array(state["is_whole"])
         self.seen, self._time = set(state["seen"]), state["time"]
         self._latest.extend(state["latest"].tolist())
 
 
-def _names(info: Mapping[Any, Any]) -> Iterator[str]:
+def _names(info: Info) -> Iterator[str]:
     for key, value in info.items():
         if isinstance(value, Mapping):
             yield from (f"{key}/{name}" for name in _names(value))

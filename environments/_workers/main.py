@@ -91,12 +91,13 @@ class Rows:
             if STEP in orders:
                 self._batch.step_rows(self._action, self._orders == STEP)
         self._shared.time_step.write(time_step := self._batch.current_time_step())
-        keys: set[str] = set()
-        for env, step_type in zip(self._envs, time_step.step_type.tolist(), strict=True):
-            if step_type == _LAST:
-                with contextlib.suppress(Exception):  # A request for the infos would report it.
-                    keys.update(map(str, as_mapping(env.get_info())))
-        return keys or None
+        if _LAST not in time_step.step_type.tobytes():
+            return None
+        ended = (time_step.step_type == _LAST).nonzero()[0].tolist()
+        try:
+            return {str(x) for row in ended for x in as_mapping(self._envs[row].get_info())} or None
+        except Exception:  # A request for the infos would report it.
+            return None
 
     def start_afresh(self, seed: int) -> None:
         """Leaves behind any seed that the constructors gave, and resets."""
