@@ -92,6 +92,7 @@ py_library(
     srcs = glob(["recordings/**/*.py"]),
     deps = [
         ":_runtime",
+        ":environments",
         ":root",
         ":specs",
         ":trajectories",

@@ -1,8 +1,10 @@
 # The names of `drivetrain`. Editors and mypy read this file, and `__init__.py` loads each lazily.
 
+from .agents.bc import BCAgent as BCAgent
 from .agents.classic import ClassicAgent as ClassicAgent
 from .agents.dqn import DQNAgent as DQNAgent
 from .agents.inputs import network_rules as network_rules
+from .agents.iql import IQLAgent as IQLAgent
 from .agents.networks import Cnn as Cnn, Mlp as Mlp, Recurrent as Recurrent
 from .agents.ppo import PPOAgent as PPOAgent
 from .agents.sac import SACAgent as SACAgent
@@ -15,6 +17,7 @@ from .drivers.ray_driver import RayBatch as RayBatch, RayDriver as RayDriver
 from .drivers.tf_driver import TFDriver as TFDriver
 from .environments.batched_py_environment import BatchedPyEnvironment as BatchedPyEnvironment
 from .environments.built_in import (
+    BitFlip as BitFlip,
     ClassificationBandit as ClassificationBandit,
     ConnectFour as ConnectFour,
     CueRecall as CueRecall,
@@ -103,6 +106,7 @@ from .policies.tf_keras_policy import TFKerasPolicy as TFKerasPolicy
 from .policies.tf_policy import TFPolicy as TFPolicy
 from .recordings.recorder import Recorder as Recorder
 from .recordings.recording import Recording as Recording
+from .replay_buffers.hindsight import Hindsight as Hindsight
 from .replay_buffers.py_uniform_replay_buffer import PyUniformReplayBuffer as PyUniformReplayBuffer
 from .replay_buffers.replay_buffer import ReplayBuffer as ReplayBuffer
 from .replay_buffers.tf_uniform_replay_buffer import TFUniformReplayBuffer as TFUniformReplayBuffer

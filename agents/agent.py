@@ -1,17 +1,21 @@
 """What a training job needs from a learning algorithm, and what more an agent may offer it."""
 
 from collections.abc import Callable, Mapping
-from typing import Protocol, runtime_checkable
+from typing import Any, Protocol, runtime_checkable
 
 from ..policies.py_policy import PyPolicy
+from ..replay_buffers.replay_buffer import ReplayBuffer
 from ..specs import Nest
 from ..trajectories import TimeStep, Unroll
 
 __all__ = [
     "Agent",
+    "DataAgent",
+    "GoalAgent",
     "GraphAgent",
     "LaggingAgent",
     "MaskingAgent",
+    "OfflineLearner",
     "ReplayAgent",
     "ScheduledAgent",
     "WarmStartAgent",
@@ -124,6 +128,46 @@ class ReplayAgent(Protocol):
     """
 
     replay_is_optional: bool
+
+
+@runtime_checkable
+class DataAgent(Protocol):
+    """An agent that can learn from a job's `data`."""
+
+    def use_data(self, data: ReplayBuffer) -> None:
+        """Takes the recorded steps, after any `init_from` and before any `set_state`.
+
+        Checkpoints hold neither the buffer nor its random stream. So sample it with a `generator`
+        that is part of the agent's state.
+        """
+
+
+@runtime_checkable
+class OfflineLearner(DataAgent, Protocol):
+    """An agent that learns from the data alone. A job never calls its `train`."""
+
+    def train_offline(self, steps: int, progress: float) -> Mapping[str, float]:
+        """Takes so many gradient steps, and returns metrics to log."""
+
+    def held_out_losses(self, data: ReplayBuffer) -> Mapping[str, float]:
+        """Metrics of other data, for a job without an environment. A low "loss" marks the best."""
+
+
+@runtime_checkable
+class GoalAgent(Protocol):
+    """An agent that relabels goals.
+
+    Attributes:
+        wants_goal_functions: Whether it lacks any, which the environment may have.
+    """
+
+    wants_goal_functions: bool
+
+    def use_goal_functions(self, find: Callable[..., tuple[Any, Any]]) -> None:
+        """`find(is_needed=...)` gives the environment's `compute_reward` and `compute_terminated`.
+
+        Either may be `None`. With `is_needed`, it raises if the first would be.
+        """
 
 
 class AgentFactory(Protocol):

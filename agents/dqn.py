@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from ..policies.distributions import EpsilonGreedy
 from ..policies.py_policy import Splitter
+from ..replay_buffers.hindsight import Hindsight
 from ..specs import Nest
 from ..trajectories import TimeStep, Unroll
 from . import losses
@@ -51,7 +52,7 @@ class DQNAgent(OffPolicyAgent):
         n_steps: How many rewards a target sums before it bootstraps.
         clip_rewards: Whether to learn from rewards clipped to ±1. Logged returns are not clipped.
         normalize_rewards: Whether to scale rewards by the running deviation of the return; by
-            default yes, unless they are clipped.
+            default yes, unless they are clipped or relabelled.
         normalize_observations: Whether to standardise quantities by their running statistics; by
             default yes, except before an encoder of your own, for which it means vectors of floats.
         double: Whether the online network, not the target network, picks the next action.
@@ -71,6 +72,7 @@ class DQNAgent(OffPolicyAgent):
         use_action_mask: Whether to keep to an action mask that the environment offers. It limits
             exploration, greedy actions and targets alike.
         observation_and_action_constraint_splitter: Finds any other mask in an observation.
+        hindsight: A `Hindsight`, which gives samples the goals that their episodes achieved.
         jit_compile: Whether XLA compiles the update, unless it has convolutions; or "always".
 
     Attributes:
@@ -109,6 +111,7 @@ class DQNAgent(OffPolicyAgent):
         exploration_steps: int = 10_000,
         use_action_mask: bool = True,
         observation_and_action_constraint_splitter: Splitter | None = None,
+        hindsight: Hindsight | None = None,
         jit_compile: JitCompile = True,
     ) -> None:
         network_seed, policy_seed, replay_seed, encoder_seed = spawn_seeds(seed, 4)
@@ -128,6 +131,7 @@ class DQNAgent(OffPolicyAgent):
             replay_capacity=replay_capacity,
             priority_exponent=priority_exponent,
             learning_starts=learning_starts,
+            hindsight=hindsight,
             jit_compile=jit_compile,
         )
         check_flags(anneal=anneal, double=double)

@@ -1,7 +1,9 @@
 """The base of agents whose networks, optimisers and normalisers are registered by name."""
 
 import abc
+import hashlib
 import math
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
@@ -13,7 +15,7 @@ from .._runtime.keras_backend import require_tensorflow_backend
 from .._runtime.randomness import get_generator_state, set_generator_state
 from .._runtime.registration import RemembersArguments
 from .._runtime.xla import compiled
-from ..policies._keras.layers import Substitution, adaptable_layers, constants_of
+from ..policies._keras.layers import Substitution, adaptable_layers, all_layers, constants_of
 from ..policies.action_masks import mask_columns, splitter_for
 from ..policies.distributions import Distribution
 from ..policies.keras_policy import KerasPolicy
@@ -21,7 +23,7 @@ from ..policies.py_policy import Splitter
 from ..specs import Array, Nest, as_array_specs
 from ..specs._checkpointable import Checkpointable
 from ..trajectories import TimeStep, Unroll
-from ._parts import flat_state
+from ._parts import flat_state, offline_policy
 from ._parts.gradient_step import (
     GradientStep,
     JitCompile,
@@ -32,12 +34,24 @@ from ._parts.gradient_step import (
 )
 from ._parts.models import PolicyModel
 from ._parts.named_variables import NamedVariables, Network, weights_of
+from ._parts.offline_policy import OfflinePolicy
 from ._parts.own_copy import TargetNetwork
-from .normalization import RewardScaler
+from ._parts.variables import get_values
+from .normalization import RewardScaler, RunningNormalization
 from .schedules import Schedule
 from .settings import check_flags, scheduled
 
-__all__ = ["GradientStep", "JitCompile", "KerasAgent", "Optimizer", "penalty", "stacked_metrics"]
+__all__ = [
+    "GradientStep",
+    "JitCompile",
+    "KerasAgent",
+    "OfflinePolicy",
+    "Optimizer",
+    "penalty",
+    "stacked_metrics",
+]
+
+_TAKEOVER = "steps_since_takeover"
 
 N = TypeVar("N", bound=Network)
 L = TypeVar("L", bound=keras.Layer)
@@ -64,8 +78,10 @@ class KerasAgent(RemembersArguments, Checkpointable, abc.ABC):
         training_arguments: The constructor's arguments that the greedy policy does not depend on.
         wants_action_mask: See `MaskingAgent`. `find_splitter` sets it.
         returns_so_far: Each row's discounted return, for the scaler of `add_reward_scaler`.
+        warmup_steps: See `warm_up`.
     """
 
+    warmup_steps = 0
     wants_action_mask = False
     optional_parts: tuple[str, ...] = ("rewards",)
     training_arguments: tuple[str, ...] = ("optimizer", "learning_rate")
@@ -87,6 +103,9 @@ class KerasAgent(RemembersArguments, Checkpointable, abc.ABC):
         self._normalization_layers: list[keras.Layer] = []
         self._statistics_at_first_update: list[bytes] | None = None
         self.returns_so_far = np.zeros(0, np.float32)
+        self._first_kernels: list[bytes] | None = None
+        self._steps_since_takeover: int | None = None
+        self._held_back: tuple[float, list[Array]] | None = None
 
     def find_splitter(self, given: Splitter | None, use_action_mask: bool) -> Splitter | None:
         """The splitter that was given, or else one for an "action_mask" in the observation."""
@@ -199,6 +218,7 @@ class KerasAgent(RemembersArguments, Checkpointable, abc.ABC):
         )
         self.collect_policy.may_adapt = False  # `begin_update` raises if a layer was adapted.
         self._variables.require_registered(model.weights, "The policy")
+        self._first_kernels = self._kernels()
         if exploration is not None:
             self._variables.add("other_variables", "exploration", exploration.variables)
 
@@ -236,6 +256,8 @@ class KerasAgent(RemembersArguments, Checkpointable, abc.ABC):
 
     def begin_update(self, progress: float) -> None:
         """Sets each optimiser's learning rate for this progress."""
+        self._keep_scale_of_fitted_policy()
+        self._first_kernels = None
         # Compiling makes these part of the graph.
         constants = constants_of(self._normalization_layers)
         if self._statistics_at_first_update not in (None, constants):
@@ -247,8 +269,50 @@ class KerasAgent(RemembersArguments, Checkpointable, abc.ABC):
         for step, rate in self._rates:
             step.optimizer.learning_rate = rate(progress)
 
+    def _kernels(self) -> list[bytes] | None:
+        """The policy's matrices, as long as one of its normalisers has seen no data."""
+        if not self._unused_normalizers():
+            return None
+        weights = self.policy.actor.model.trainable_weights
+        return [hashlib.sha1(x.numpy()).digest() for x in weights if len(x.shape) > 1]
+
+    def _unused_normalizers(self) -> list[RunningNormalization]:
+        layers = all_layers(self.policy.actor.model)
+        return [x for x in layers if isinstance(x, RunningNormalization) and not x.count.numpy()]
+
+    def _keep_scale_of_fitted_policy(self) -> None:
+        """A policy that was fitted by hand, to unscaled observations, must go on getting those."""
+        if self._first_kernels is not None and self._kernels() not in (None, self._first_kernels):
+            for layer in self._unused_normalizers():
+                layer.switch_off()
+            warnings.warn(
+                "The policy's weights were changed before it had any statistics of observations, "
+                "so those stay unscaled. To clone with scaling, use BCAgent and init_from.",
+                stacklevel=1,
+            )
+
+    def warm_up(self, steps: int) -> float:
+        """The share of its updates that the policy should take, before `steps` more are counted.
+
+        It is 1, except after `init_from` an offline agent, whose policy a new critic would mislead.
+        Then it is 0 for `warmup_steps`, and rises to 1 over as many again.
+        """
+        if (done := self._steps_since_takeover) is None or not self.warmup_steps:
+            return 1.0
+        self._steps_since_takeover = done + steps
+        return min(1.0, max(0.0, done / self.warmup_steps - 1))
+
+    def hold_policy_back(self, share: float) -> None:
+        """Has the next `end_update` keep only this share of the change in the policy's weights."""
+        if share < 1:
+            self._held_back = share, get_values(self.policy.actor.model.trainable_weights)
+
     def end_update(self) -> None:
         """Has both policies act on the new weights, even in the middle of a driver's run."""
+        if self._held_back is not None:
+            (share, before), self._held_back = self._held_back, None
+            for weight, old in zip(self.policy.actor.model.trainable_weights, before, strict=True):
+                weight.assign(old + share * (weight.numpy() - old))
         self.policy.mark_stale()
         self.collect_policy.mark_stale()
 
@@ -259,11 +323,19 @@ class KerasAgent(RemembersArguments, Checkpointable, abc.ABC):
         from a part's name to a list of arrays. "generators" and "collect_policy" hold the random
         streams, and "returns_so_far" is that attribute.
         """
-        return self._variables.get_state() | {
-            "generators": {name: get_generator_state(x) for name, x in self._generators.items()},
-            "collect_policy": self.collect_policy.get_state(),
-            "returns_so_far": self.returns_so_far.copy(),
-        }
+        self._keep_scale_of_fitted_policy()
+        done = self._steps_since_takeover
+        return (
+            self._variables.get_state()
+            | ({} if done is None else {_TAKEOVER: done})
+            | {
+                "generators": {
+                    name: get_generator_state(x) for name, x in self._generators.items()
+                },
+                "collect_policy": self.collect_policy.get_state(),
+                "returns_so_far": self.returns_so_far.copy(),
+            }
+        )
 
     def set_state(self, state: Nest) -> None:
         """Continues from a result of `get_state`. If its variables do not fit, nothing changes."""
@@ -273,15 +345,42 @@ class KerasAgent(RemembersArguments, Checkpointable, abc.ABC):
             set_generator_state(generator, state["generators"][name])
         self.collect_policy.set_state(state["collect_policy"])
         self.returns_so_far = np.array(state["returns_so_far"])
+        self._steps_since_takeover = state.get(_TAKEOVER)
         self._after_assigning()
 
     def init_from(self, state: Nest) -> None:
-        """Takes the networks and normalisers of a `get_state`. All else stays as it is."""
+        """Takes the networks and normalisers of a `get_state`. All else stays as it is.
+
+        From another kind of offline agent it takes the policy, and its normalisers of observations.
+        """
         state = flat_state.migrated_weights(state, self._variables)
+        own = self._variables.registered["networks"]
+        if offline_policy.KEY in state and state["networks"].keys() != own.keys():
+            self._take_over(OfflinePolicy(state))
+            return
         self._variables.set_state(state, ("networks", "normalizers"), self.optional_parts)
         self._after_assigning()
 
+    def networks_for(self, policy: OfflinePolicy) -> dict[str, Sequence[Array]]:
+        """The weights with which this agent's policy acts as an offline agent's, by network."""
+        raise ValueError(f"{type(self).__name__} cannot start from an offline agent's policy.")
+
+    def _take_over(self, policy: OfflinePolicy) -> None:
+        before = self._variables.get_state()
+        taken = {"networks": self.networks_for(policy), "normalizers": policy.normalizers}
+        optional = [*before["networks"].keys() - taken["networks"].keys(), "rewards"]
+        try:
+            self._variables.set_state(taken, ("networks", "normalizers"), optional)
+            self._after_assigning()
+            policy.require_same_actions(self.policy)
+        except ValueError as error:
+            self._variables.set_state(before)
+            self._after_assigning()
+            raise ValueError(f"{error} {policy.advice}") from None
+        self._steps_since_takeover = 0
+
     def _after_assigning(self) -> None:
+        self._first_kernels = self._kernels()
         for layer in self._normalization_layers:
             layer.finalize_state()  # A Normalization layer computes with copies of its weights.
         self.collect_policy.refresh()

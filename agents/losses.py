@@ -8,6 +8,7 @@ All share these conventions:
 * A target carries no gradient. Its `discount` is the whole factor on the next value, γ included.
 """
 
+import math
 from typing import NamedTuple, Protocol
 
 import tensorflow as tf
@@ -19,8 +20,10 @@ from ..trajectories.masks import masked_mean
 __all__ = [
     "PPOBatch",
     "PPOLoss",
+    "advantage_weight",
     "approx_kl",
     "clipped_surrogate_loss",
+    "expectile_loss",
     "huber_loss",
     "ppo_loss",
     "q_learning_target",
@@ -166,6 +169,22 @@ def temperature_loss(
 ) -> tf.Tensor:
     """L = log α (H − H_target), of scalars (Haarnoja et al., 2018, equation 18, in log α)."""
     return log_temperature * (tf.stop_gradient(entropy) - target_entropy)
+
+
+def expectile_loss(error: tf.Tensor, weight: tf.Tensor, expectile: float) -> tf.Tensor:
+    """L = w |τ − 1(u < 0)| u², for u = Q − V (Kostrikov et al., 2022, equation 5)."""
+    _check_shapes(error=error, weight=weight)
+    return tf.reduce_mean(weight * tf.where(error < 0, 1 - expectile, expectile) * tf.square(error))
+
+
+def advantage_weight(advantage: tf.Tensor, beta: float, most: float = 100.0) -> tf.Tensor:
+    """w = min(exp(β A / σ), 100), without a gradient (Kostrikov et al., 2022, equation 7).
+
+    σ is the root mean square of the N advantages, so that β does not depend on the rewards' units.
+    """
+    advantage = tf.stop_gradient(advantage)
+    standard = tf.math.divide_no_nan(advantage, tf.sqrt(tf.reduce_mean(tf.square(advantage))))
+    return tf.exp(tf.minimum(beta * standard, math.log(most)))
 
 
 def _check_shapes(**tensors: tf.Tensor) -> None:

@@ -49,6 +49,9 @@ class Mlp(RemembersArguments):
     Args:
         hidden_sizes: The width of each layer.
         activation: The name of a Keras activation.
+
+    Attributes:
+        description: Both as plain data; `None` if the activation was given as a function.
     """
 
     def __init__(self, hidden_sizes: Sequence[int] = (64, 64), activation: str = "tanh") -> None:
@@ -61,6 +64,8 @@ class Mlp(RemembersArguments):
             raise ValueError(
                 f"activation must be one of Keras's, such as 'relu', got {activation!r}."
             ) from None
+        plain = {"hidden_sizes": self._hidden_sizes, "activation": activation}
+        self.description = plain if isinstance(activation, str) else None
 
     def __call__(self, features: Leaf, *, seed: int) -> tuple[Leaf, list[Leaf], list[Leaf]]:
         seeds = spawn_seeds(seed, len(self._hidden_sizes))

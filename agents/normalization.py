@@ -13,6 +13,7 @@ from ..trajectories import StepType, Trajectory
 __all__ = ["PixelNormalization", "RewardScaler", "RunningNormalization"]
 
 _CLIP = 10.0
+_OFF = 2.0**100
 _LEAST_VARIANCE = 1e-20
 _PIXEL_EPSILON = 1e-8
 _MAX_MEAN_RETURN = 10.0
@@ -28,7 +29,12 @@ class RunningNormalization(keras.layers.Layer):  # type: ignore[misc]
 
     Args:
         epsilon: What is added to the variance.
+
+    Attributes:
+        starts_unclipped: Whether features pass through as they are until it has seen data.
     """
+
+    starts_unclipped = False
 
     def __init__(self, *, epsilon: float = 0.0, **settings: Any) -> None:
         super().__init__(**settings)
@@ -41,7 +47,14 @@ class RunningNormalization(keras.layers.Layer):  # type: ignore[misc]
         self.variance = self.add_weight(features, "ones", trainable=False, name="variance")
 
     def call(self, features: tf.Tensor) -> tf.Tensor:
-        return _standardized(features, self.mean, self.variance + self._epsilon)
+        # The count of a layer that has been switched off is so large that no data moves it.
+        is_unclipped = (self.count >= _OFF) | ((self.count <= 0) & self.starts_unclipped)
+        clip = _CLIP + _OFF * tf.cast(is_unclipped, tf.float32)
+        return _standardized(features, self.mean, self.variance + self._epsilon, clip)
+
+    def switch_off(self) -> None:
+        """Makes a layer that has seen no data go on as it does now, whatever it is given."""
+        self.count.assign(_OFF if self.starts_unclipped else _OFF / 2)
 
     def update(self, features: tf.Tensor, mask: tf.Tensor) -> None:
         """Merges in the rows of `features` where the float `[B]` mask is 1 (Chan et al., 1979)."""
@@ -77,9 +90,11 @@ class PixelNormalization(RunningNormalization):
         super().update(_pixels(images[::stride], self._scale), mask[::stride])
 
 
-def _standardized(features: tf.Tensor, mean: tf.Tensor, variance: tf.Tensor) -> tf.Tensor:
+def _standardized(
+    features: tf.Tensor, mean: tf.Tensor, variance: tf.Tensor, clip: Any = _CLIP
+) -> tf.Tensor:
     # It clips to 0, as LiteRT's converter would fold a product with zeros to an empty batch.
-    limit = _CLIP * tf.cast(variance > _LEAST_VARIANCE, tf.float32)
+    limit = clip * tf.cast(variance > _LEAST_VARIANCE, tf.float32)
     standard = (features - mean) * tf.math.rsqrt(tf.maximum(variance, _LEAST_VARIANCE))
     return tf.maximum(tf.minimum(standard, limit), -limit)
 

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import keras
@@ -16,7 +17,7 @@ from ..trajectories.masks import make_timestep_mask, masked_normalize
 from ..trajectories.policy_step import LOG_PROBABILITY, UNSQUASHED_ACTION
 from ..trajectories.returns import generalized_advantages, vtrace
 from .inputs import network_rules
-from .keras_agent import JitCompile, KerasAgent, Optimizer, penalty, stacked_metrics
+from .keras_agent import JitCompile, KerasAgent, OfflinePolicy, Optimizer, penalty, stacked_metrics
 from .losses import PPOBatch, PPOLoss, approx_kl, ppo_loss
 from .networks import ActorCritic, Encoder, Mlp, Torso, merge_axes, seeded_layers
 from .schedules import Schedule
@@ -90,6 +91,8 @@ class PPOAgent(KerasAgent):
         clip_rewards: Whether to learn from rewards clipped to ±1. Logged returns are not clipped.
         normalize_rewards: Whether to scale rewards by the running deviation of the return; by
             default yes, unless they are clipped.
+        warmup_steps: After `init_from` an offline agent, the steps in which only the critic learns.
+            The actor's updates then grow to their full size over as many again.
         use_action_mask: Whether to keep to an action mask that the environment offers.
         observation_and_action_constraint_splitter: Finds any other mask in an observation.
         jit_compile: Whether XLA compiles the update, unless it has convolutions; or "always".
@@ -134,6 +137,7 @@ class PPOAgent(KerasAgent):
         normalize_images: bool = False,
         clip_rewards: bool = False,
         normalize_rewards: bool | None = None,
+        warmup_steps: int = 10_000,
         use_action_mask: bool = True,
         observation_and_action_constraint_splitter: Splitter | None = None,
         jit_compile: JitCompile = True,
@@ -141,6 +145,7 @@ class PPOAgent(KerasAgent):
         super().__init__(time_step_spec, action_spec)
         check_flags(anneal=anneal, share_encoder=share_encoder)
         self._clip_rewards = clip_rewards
+        self.warmup_steps = checked_count("warmup_steps", warmup_steps, 0)
         self.schedules["clip_range"] = scheduled("clip_range", clip_range, anneal)
         self.schedules["entropy_coefficient"] = scheduled(
             "entropy_coefficient", entropy_coefficient
@@ -215,6 +220,9 @@ class PPOAgent(KerasAgent):
         if loss is not ppo_loss:
             self.check_loss(lambda: trial()[0]["loss"])
 
+    def networks_for(self, policy: OfflinePolicy) -> dict[str, Sequence[Array]]:
+        return {"encoder": policy.encoder, "actor": policy.exploring_actor}
+
     def train(self, unroll: Unroll, progress: float = 0.0) -> dict[str, float]:
         """Runs all epochs on an unroll of `collect_policy`, and returns the mean metrics."""
         rows, length = unroll.trajectory.step_type.shape
@@ -229,6 +237,7 @@ class PPOAgent(KerasAgent):
             used: How many steps of each row come before padding, which then adds no gradient step.
         """
         self.begin_update(progress)
+        self.hold_policy_back(self.warm_up(rows * (used or length)))
         span = self.sequence_length or length
         if length % span:
             raise ValueError(f"sequence_length {span} must divide the unroll's length, {length}.")

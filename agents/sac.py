@@ -8,14 +8,15 @@ import numpy as np
 import tensorflow as tf
 
 from ..policies.distributions import SquashedGaussian
-from ..specs import BoundedArraySpec, Nest
+from ..replay_buffers.hindsight import Hindsight
+from ..specs import Array, BoundedArraySpec, Nest
 from ..trajectories import TimeStep
 from . import losses
-from .keras_agent import JitCompile, Optimizer, penalty
+from .keras_agent import JitCompile, OfflinePolicy, Optimizer, penalty
 from .networks import Critics, Encoder, Mlp, Torso, feed_forward_model
 from .off_policy import Minibatch, OffPolicyAgent
 from .schedules import Schedule
-from .settings import bounded_action, checked_number, configurable, spawn_seeds
+from .settings import bounded_action, checked_count, checked_number, configurable, spawn_seeds
 
 __all__ = ["SACAgent"]
 
@@ -42,6 +43,8 @@ class SACAgent(OffPolicyAgent):
         tau: The share by which the target critics follow the critics in each gradient step.
         target_entropy: What the temperature steers to; by default minus the action's size.
         initial_temperature: The first weight of entropy against reward.
+        warmup_steps: After `init_from` an offline agent, the steps in which only the critics learn.
+            The actor's rate then rises to its own over as many again.
 
     Attributes:
         replay: The `ReplayBuffer`.
@@ -72,6 +75,8 @@ class SACAgent(OffPolicyAgent):
         replay_capacity: int = 1_000_000,
         priority_exponent: float = 0.0,
         learning_starts: int = 100,
+        hindsight: Hindsight | None = None,
+        warmup_steps: int = 10_000,
         jit_compile: JitCompile = True,
     ) -> None:
         actor_seed, policy_seed, replay_seed, noise_seed, *seeds = spawn_seeds(seed, 7)
@@ -91,9 +96,11 @@ class SACAgent(OffPolicyAgent):
             replay_capacity=replay_capacity,
             priority_exponent=priority_exponent,
             learning_starts=learning_starts,
+            hindsight=hindsight,
             jit_compile=jit_compile,
         )
         size = math.prod(spec.shape)
+        self.warmup_steps = checked_count("warmup_steps", warmup_steps, 0)
         self._tau = checked_number("tau", tau, 0, 1)
         entropy = -size if target_entropy is None else target_entropy
         self._target_entropy = checked_number("target_entropy", entropy)
@@ -116,6 +123,17 @@ class SACAgent(OffPolicyAgent):
             "actor", [actor, self._log_alpha], learning_rate, optimizer
         )
         self.set_policy(actor, policy_seed)
+
+    def networks_for(self, policy: OfflinePolicy) -> dict[str, Sequence[Array]]:
+        """The offline actor, with its deviation as outputs that ignore the observation at first."""
+        *torso, kernel, bias, log_std, _ = policy.exploring_actor
+        head = np.hstack([kernel, np.zeros_like(kernel)]), np.hstack([bias, log_std])
+        return {"actor": [*policy.encoder, *torso, *head]}
+
+    def follow_schedules(self, progress: float | None, steps: int) -> None:
+        super().follow_schedules(progress, steps)
+        if (share := self.warm_up(steps)) < 1:
+            self._actor_step.optimizer.learning_rate *= share
 
     def draw_noise(self, outer_shape: tuple[int, int]) -> Nest:
         """Two draws for each transition: for the next action, and for the actor's own."""

@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 
 from ..recordings._format.layout import Layout, Steps
+from ..recordings._format.new_folder import new_folder
 from ..recordings.recording import Recording
 from ..specs import ArraySpec, Nest, nest
 from ..trajectories import Trajectory
 from ._datasets.minari_hdf5 import write_episodes
 from ._datasets.minari_spaces import import_minari, spaces_for
-from ._datasets.new_folder import new_folder
 
 __all__ = ["export_to_minari"]
 

@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from ..recordings._format.layout import Layout, Steps
+from ..recordings._format.new_folder import new_folder
 from ..recordings._format.shard_writer import SHARD_BYTES
 from ..recordings.recording import Recording
 from ._datasets import rlds_features
 from ._datasets.dropped_fields import DroppedFields
 from ._datasets.importing import Episode, keeps_last_action, write_recording
-from ._datasets.new_folder import new_folder
 from ._datasets.rlds_fields import INVALID, ForeignFields, to_episode
 from ._datasets.rlds_folder import RldsFolder, import_tfds
 

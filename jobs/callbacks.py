@@ -9,6 +9,8 @@ from collections.abc import Mapping
 
 from .._runtime import checked_count, checked_number, configurable
 from .._runtime.registration import RemembersArguments
+from ._run_folder.run_folder import score_of
+from .errors import JobError
 
 __all__ = ["StopAtReturn", "StopWithoutImprovement"]
 
@@ -21,12 +23,14 @@ class StopAtReturn(RemembersArguments):
         self._threshold = checked_number("threshold", threshold)
 
     def __call__(self, metrics: Mapping[str, float]) -> bool:
+        if "eval_mean_return" not in metrics:
+            raise JobError("StopAtReturn needs an environment to evaluate in.", "callbacks")
         return metrics["eval_mean_return"] >= self._threshold
 
 
 @configurable
 class StopWithoutImprovement(RemembersArguments):
-    """Ends the job once this many `evaluations` in a row have not beaten the best mean return."""
+    """Ends the job once this many `evaluations` in a row have not beaten the best."""
 
     def __init__(self, evaluations: int) -> None:
         self._evaluations = checked_count("evaluations", evaluations)
@@ -37,7 +41,7 @@ class StopWithoutImprovement(RemembersArguments):
         self.set_state((-math.inf, 0))
 
     def __call__(self, metrics: Mapping[str, float]) -> bool:
-        score = metrics["eval_mean_return"]
+        score = score_of(metrics)
         self.set_state((score, 0) if score > self._best else (self._best, self._since_best + 1))
         return self._since_best >= self._evaluations
 

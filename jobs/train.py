@@ -4,40 +4,35 @@ import contextlib
 import dataclasses
 import functools
 import sys
-import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from .._runtime import configurable, spawn_seeds, tf_randomness
+from .._runtime import configurable, spawn_seeds
 from .._runtime.output import printable
 from .._runtime.registration import given_by_gin
 from ..agents._parts import replay_part
-from ..agents.agent import Agent, AgentFactory, MaskingAgent
+from ..agents.agent import Agent, AgentFactory
 from ..specs import Array, Nest
 from ._gin import config_files, python_settings, run_settings
 from ._identity.exactness import Exactness
-from ._identity.identity import Identity, summary_of
+from ._identity.identity import summary_of
 from ._identity.stored_specs import StoredSpecs
-from ._identity.wrapper_roles import require_same_learners
 from ._logging.job_log import JobLog, checked_loggers
-from ._loop import assembly, sizes
-from ._loop.config import TRAIN, JobConfig, Role
+from ._loop.config import TRAIN, JobConfig
 from ._loop.environment_names import Maker, title_of
-from ._loop.evaluator import Evaluator
 from ._loop.first_weights import FirstWeights
 from ._loop.job import Job
-from ._loop.job_batches import JobLoader, Wrapper, with_mask
+from ._loop.job_batches import Wrapper
 from ._loop.job_callbacks import Callback, JobCallbacks
 from ._loop.job_observers import JobObservers, Source, refuse_return_metrics, resolve
+from ._loop.parts import Parts
 from ._loop.plan import Plan
 from ._loop.stop_signals import Stopped
-from ._loop.trainer import Trainer
 from ._run_folder import checkpoints
 from ._run_folder.kept_defaults import DefaultsInForce
 from ._run_folder.run_folder import RunFolder, read_result
-from .collector import PyCollector
-from .errors import JobError, blamed_on, require_members
+from .errors import JobError
 from .experience_source import ExperienceSource, Loader
 from .loggers import Logger
 
@@ -48,7 +43,7 @@ __all__ = ["train"]
 def train(
     root_dir: str | Path,
     *,
-    env: Maker = "CartPole-v1",
+    env: Maker | None = None,
     agent: AgentFactory | None = None,
     steps: int = 100_000,
     seed: int = 0,
@@ -74,15 +69,18 @@ def train(
     eval_env: Maker | None = None,
     info_keys: Sequence[str] | Mapping[str, str] = (),
     loggers: Sequence[Logger] = (),
+    data: str | Path | None = None,
 ) -> dict[str, Any]:
     """Trains an agent, writes the run's files, and returns the contents of `result.json`.
 
     Args:
         root_dir: The run's folder. If it holds a run with the same settings, that run continues.
-        env: The environment's name, as `--env` takes it, or a callable that builds one.
+        env: The environment's name, as `--env` takes it, or a callable that builds one. By default
+            it is CartPole-v1; but a job with `data` then has none.
         agent: Builds the agent; its class, a `functools.partial` of that, or any callable that
             takes the time step spec, the action spec and `seed=`.
-        steps: Training stops after the unroll that reaches this many environment steps.
+        steps: Training stops after the unroll that reaches this many environment steps. For an
+            offline agent, this and the intervals count gradient steps.
         seed: Fixes the whole run.
         num_envs: B, the environments stepped together.
         num_workers: The processes that step them; 0 steps them in this one.
@@ -115,6 +113,8 @@ def train(
         info_keys: Keys of the environment's info to log, each with "sum", "mean" or "last" for how
             an episode's steps give one figure. A list means "last". "is_success" needs no entry.
         loggers: Each gets the settings and every line of the log; see `loggers.Logger`.
+        data: A recording's folder. `BCAgent` and `IQLAgent` learn from it alone, and DQN and SAC
+            sample it beside their own experience.
     """
     config = JobConfig(
         env=env,
@@ -143,6 +143,7 @@ def train(
         eval_env=eval_env,
         info_keys=info_keys,
         loggers=loggers,
+        data=data,
     )
     if sys.platform == "win32":
         raise JobError("Jobs need Linux or macOS, to lock a run's folder. On Windows, use WSL.")
@@ -154,57 +155,23 @@ def _run(
     path: Path, config: JobConfig, from_gin: Collection[str], stack: contextlib.ExitStack
 ) -> dict[str, Any]:
     """Builds the parts, so that a mistake shows before any file is made, and then runs the job."""
-    title, callbacks = title_of(config.env), JobCallbacks(config.callbacks)
-    loggers = checked_loggers(config.loggers)
+    callbacks, loggers = JobCallbacks(config.callbacks), checked_loggers(config.loggers)
     named = config.observers, config.transition_observers, config.info_observers
     observers = [resolve(some) for some in named]
     env_seed, agent_seed, global_seed, observer_seed = spawn_seeds(config.seed, 4)
     is_new = (stored := checkpoints.peek(path)) is None
     first = FirstWeights(config.init_from) if is_new and config.init_from is not None else None
-    kept, adds_mask = first.kept_defaults if first else {}, False
+    kept, adds_mask = first.kept_defaults if first else {}, None
     if stored is not None:
         kept, adds_mask = stored["kept_defaults"], stored["adds_mask"]
     del stored
     defaults = stack.enter_context(DefaultsInForce(kept))
-    load = JobLoader(
-        config.env, config.env_wrappers, config.num_workers, first.statistics if first else None
-    )
-    if is_new and callable(config.agent):
-        assembly.require_seed(config.agent)
-    tf_randomness.seed_libraries(global_seed)
-    examined, graph_draws = load.examine(), tf_randomness.GraphDraws()
-    _refuse_faults(examined, is_new)
-    if config.eval_env is not None:
-        title_of(config.eval_env, "eval_env")
-        held_out = dataclasses.replace(load, name=config.eval_env).examine()
-        _refuse_faults(held_out, is_new)
-        require_same_learners(examined, held_out)
-        examined["held_out"] = dataclasses.asdict(Identity.of(held_out, [config.eval_env]))
-    if is_new and (unscored := examined.get("training_only")):
+    parts = Parts(config, (env_seed, agent_seed, global_seed), first, adds_mask, stack)
+    if is_new and (unscored := parts.examined.get("training_only")):
         refuse_return_metrics(observers[0], unscored[0])
-
-    start = time.perf_counter()
-    masked = dataclasses.replace(load, wrappers=with_mask(config.env_wrappers))
-    load = masked if adds_mask else load
-    with contextlib.ExitStack() as built:
-        source, agent = _source_and_agent(config, load, env_seed, agent_seed, built)
-        wants_mask = isinstance(agent, MaskingAgent) and agent.wants_action_mask
-        if is_new and wants_mask and examined.get("offers_mask"):
-            built.close()
-            load, adds_mask = masked, True
-            tf_randomness.seed_libraries(global_seed)  # As for the job that will continue this one.
-            source, agent = _source_and_agent(config, load, env_seed, agent_seed, built)
-        stack.push(built.pop_all())
-    build_agent = functools.partial(assembly.build_agent, config.agent, source.env, agent_seed)
     defaults.drop_unused()
-    seconds = time.perf_counter() - start
-    parts = [*config.with_role(Role.FIXED), *python_settings.arguments_of(agent).values()]
-    identity = Identity.of(examined, parts, agent, replay_part.state_without_replay(agent))
-    specs = StoredSpecs.of(source.env)
-    if first:
-        first.give_to(agent, specs.without_mask() if adds_mask else specs, examined)
-    evaluator = Evaluator.of(config, load.wrappers, env_seed + (source.env.batch_size or 1))
-    evaluator.check(specs)
+    agent, specs, identity, title = parts.agent, parts.specs, parts.identity(), parts.title
+    parts.prepare(first)
     if is_new:
         config_files.refuse_namesake_bindings()
     passed, further = python_settings.of_job(config, from_gin, agent)
@@ -222,7 +189,9 @@ def _run(
         if saved["specs"] is not None:
             StoredSpecs.from_data(saved["specs"]).require_in(specs, f"For {path}, the environment")
         with checkpoints.restoring(path):
-            exactness.check_task(saved, functools.partial(_rebuilt, agent, saved, build_agent))
+            exactness.check_task(
+                saved, functools.partial(_rebuilt, agent, saved, parts.build_agent)
+            )
         folder.require_log(saved["log_bytes"])
         before = Plan(**saved["plan"])
         plan = before.continued(config.steps, config.schedule_steps, saved["env_steps"], agent)
@@ -237,10 +206,7 @@ def _run(
 
     policy, resumes = agent.collect_policy, saved is not None
     with JobObservers(observers, policy, path, observer_seed, resumes=resumes) as watching:
-        with blamed_on("Cannot start collecting"):
-            overlap_with = build_agent if config.overlap else None
-            length, keys = config.unroll_length, config.info_keys
-            trainer = Trainer(source, agent, watching, length, seconds, keys, overlap_with)
+        trainer = parts.trainer(watching)
         config_files.warn_of_idle_bindings()
         header = {
             "env_name": title,
@@ -250,7 +216,7 @@ def _run(
             "specs": specs.as_data(),
             "policy_config": run_settings.as_gin_file([*passed, *further]) if further else None,
             "kept_defaults": dict(kept),
-            "adds_mask": adds_mask,
+            "adds_mask": parts.adds_mask,
             "module_folders": _module_folders(),
         }
         job = Job(
@@ -259,12 +225,12 @@ def _run(
             plan=plan,
             folder=folder,
             log=log,
-            evaluator=evaluator,
+            evaluator=parts.evaluator,
             callbacks=callbacks,
             header=header,
             exactness=exactness,
-            foresee=functools.partial(exactness.foresee, load=load, seed=env_seed),
-            graph_draws=graph_draws,
+            foresee=functools.partial(exactness.foresee, load=parts.load, seed=env_seed),
+            graph_draws=parts.graph_draws,
             stopped_by=stopped_by,
         )
         if saved is None:
@@ -276,31 +242,17 @@ def _run(
         log.start_loggers()
         del saved, first
         stop = job.run(title)
-    about = {"env": title, "seed": config.seed, "eval_episodes": config.eval_episodes}
+    about = {
+        "env": config.env and title,
+        "seed": config.seed,
+        "eval_episodes": config.eval_episodes,
+    }
     about |= {} if config.eval_env is None else {"eval_env": title_of(config.eval_env)}
     about |= {"exact": not job.inexact_because, "inexact_because": job.inexact_because}
-    fresh = evaluator.with_fresh_episodes(source.env.batch_size or 1)
-    result = folder.finish(about, job.measure_best(fresh), job.stopped_by)
+    result = folder.finish(title, about, job.measure_best(parts.fresh_evaluator), job.stopped_by)
     if stop:  # Raise although the run has finished, or a script would start its next run.
         raise Stopped(f"Stopped on {stop.name}, after {path} had finished.", stop)
     return result
-
-
-def _refuse_faults(examined: dict[str, Nest], is_new: bool) -> None:
-    if fault := examined.get("fault") or (is_new and examined.get("doubt")):
-        raise JobError(fault)
-
-
-def _source_and_agent(
-    config: JobConfig, load: JobLoader, env_seed: int, agent_seed: int, stack: contextlib.ExitStack
-) -> tuple[ExperienceSource, Agent]:
-    """Builds both. The stack closes the source's environments."""
-    collector = config.collector or PyCollector
-    source = collector(title_of(config.env), load, config.num_envs, env_seed)
-    stack.callback(source.env.close)
-    require_members(source, "an ExperienceSource", "prepare collect get_state set_state")
-    sizes.check_unroll(config.unroll_length, source.env)
-    return source, assembly.build_agent(config.agent, source.env, agent_seed)
 
 
 def _rebuilt(agent: Agent, saved: Nest, build: Callable[[], Agent]) -> tuple[Array, Array]:

@@ -32,6 +32,7 @@ NO_BOUND = 1e10
 """A continuous action's bound from this size on stands for none, as it does in MuJoCo."""
 
 _MAX_LOG_STD, _MAX_SQUASHED_LOG_STD = 20.0, 2.0
+_LEAST_CLONED_VARIANCE = 1e-4  # Or an element that the data never varies would outweigh the rest.
 _HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
 
 
@@ -67,6 +68,10 @@ class Distribution(abc.ABC):
     @abc.abstractmethod
     def log_probability(self, parameters: tf.Tensor, sample: Nest) -> tf.Tensor:
         """The log of the probability, or density, of the action for each row's sample: `[B]`."""
+
+    def log_likelihood(self, parameters: tf.Tensor, action: Nest) -> tf.Tensor:
+        """What cloning maximises for recorded actions, `[B]`: by default, their log-probability."""
+        return self.log_probability(parameters, action)
 
     @abc.abstractmethod
     def entropy(self, parameters: tf.Tensor) -> tf.Tensor:
@@ -240,6 +245,18 @@ class SquashedGaussian(Distribution):
         log_density = -0.5 * tf.square((free - mean) / tf.exp(log_std)) - log_std - _HALF_LOG_TWO_PI
         return tf.reduce_sum(log_density - log_slope, axis=1)
 
+    def log_likelihood(self, parameters: tf.Tensor, action: Nest) -> tf.Tensor:
+        """That of a Gaussian around the greedy action, in units of `radius`.
+
+        Recorded actions often lie on a bound, where the squashed density has no finite logarithm.
+        """
+        mean, log_std = self._split(parameters)
+        distance = tf.cast(self.squash(mean), tf.float32) - tf.cast(action, tf.float32)
+        error = tf.reshape(distance, [-1, self.noise_size]) / np.maximum(self.radius, 1e-6)
+        variance = tf.exp(2 * log_std) + _LEAST_CLONED_VARIANCE
+        terms = -0.5 * (tf.square(error) / variance + tf.math.log(variance)) - _HALF_LOG_TWO_PI
+        return tf.reduce_sum(terms, axis=1)
+
     def entropy(self, parameters: tf.Tensor) -> tf.Tensor:
         """The entropy before squashing, since that after has no closed form."""
         return tf.reduce_sum(self._split(parameters)[1] + (0.5 + _HALF_LOG_TWO_PI), axis=1)
@@ -288,6 +305,10 @@ class Joint(Distribution):
     def log_probability(self, parameters: tf.Tensor, sample: Nest) -> tf.Tensor:
         pairs = zip(self._each(parameters), self._structure.flatten_up_to(sample), strict=True)
         return tf.add_n([part.log_probability(own, leaf) for (part, own), leaf in pairs])
+
+    def log_likelihood(self, parameters: tf.Tensor, action: Nest) -> tf.Tensor:
+        pairs = zip(self._each(parameters), self._structure.flatten_up_to(action), strict=True)
+        return tf.add_n([part.log_likelihood(own, leaf) for (part, own), leaf in pairs])
 
     def entropy(self, parameters: tf.Tensor) -> tf.Tensor:
         return tf.add_n([part.entropy(own) for part, own in self._each(parameters)])

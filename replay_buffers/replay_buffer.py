@@ -1,6 +1,7 @@
 """A replay buffer in this process's memory."""
 
 import threading
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -8,12 +9,13 @@ import numpy.typing as npt
 
 from .._runtime import checked_count, checked_number, configurable, randomness
 from .._runtime.read_only import read_only
-from ..specs import Array, Nest
+from ..specs import Array, Nest, nest
 from ..specs._checkpointable import Checkpointable
 from ..trajectories import Trajectory, Transition, Unroll
 from ._storage import memory, sum_tree
 from ._storage.intake import Intake, Steps, steps_spec
 from ._storage.ring import (
+    Revise,
     Ring,
     Stackings,
     deepest_stackings,
@@ -23,6 +25,7 @@ from ._storage.ring import (
 )
 from ._storage.samplers import PrioritizedSampler, UniformSampler
 from ._storage.stacks import Stacking
+from .hindsight import Hindsight
 
 __all__ = ["ReplayBuffer", "Sample"]
 
@@ -101,8 +104,8 @@ class ReplayBuffer(Checkpointable):
             self._check_fits(stackings)
         ring = Ring(self._spec, self._capacity, rows, stackings)
         if self._exponent:
-            return ring, PrioritizedSampler(ring, self._generator, self._exponent)
-        return ring, UniformSampler(ring, self._generator)
+            return ring, PrioritizedSampler(ring, self._exponent)
+        return ring, UniformSampler(ring)
 
     @property
     def data_spec(self) -> Trajectory:
@@ -174,18 +177,41 @@ class ReplayBuffer(Checkpointable):
         self._ring, self._sampler, self._still = ring, sampler, None
 
     def sample_transitions(
-        self, count: int, *, n_steps: int = 1, gamma: float = 1.0, importance_exponent: float = 1.0
+        self,
+        count: int,
+        *,
+        n_steps: int = 1,
+        gamma: float = 1.0,
+        importance_exponent: float = 1.0,
+        clip_rewards: bool = False,
+        hindsight: Hindsight | None = None,
+        generator: np.random.Generator | None = None,
     ) -> Sample:
         """Draws `[count]` transitions, each folded as by `to_n_step_transition`.
 
         One spans `n_steps`, or fewer where its episode or the row's data ends first. Either way a
         learner's target is `reward + gamma * discount * value(next observation)`.
+
+        Args:
+            clip_rewards: Whether each step's reward is clipped to ±1, before they are summed.
+            hindsight: Gives some of the transitions another goal.
+            generator: What to draw from, in place of the buffer's own stream.
         """
         count, n_steps = checked_count("count", count), checked_count("n_steps", n_steps)
         checked_number("gamma", gamma, 0, 1)
         with self._lock:
-            starts, keys, weights = self._draw(count, 1, importance_exponent)
-            return Sample(self._ring.read(starts, n_steps, gamma), keys, weights)
+            generator = generator or self._generator
+            starts, keys, weights = self._draw(count, 1, importance_exponent, generator)
+
+            def read(revise: Revise | None) -> Transition:
+                return self._ring.read(
+                    starts, n_steps, gamma, _clipping(revise) if clip_rewards else revise
+                )
+
+            if hindsight is None:
+                return Sample(read(None), keys, weights)
+            hindsight.check_spec(self._spec.observation)
+            return Sample(hindsight._read(self._ring, starts, generator, read), keys, weights)
 
     def sample_sequences(
         self, count: int, length: int, *, importance_exponent: float = 1.0
@@ -196,18 +222,20 @@ class ReplayBuffer(Checkpointable):
         """
         count, length = checked_count("count", count), checked_count("length", length)
         with self._lock:
-            starts, keys, weights = self._draw(count, length, importance_exponent)
+            starts, keys, weights = self._draw(count, length, importance_exponent, self._generator)
             indices = starts[:, None] + self._ring.rows * np.arange(length)
             return Sample(self._ring.read(indices), keys, weights)
 
-    def _draw(self, count: int, length: int, exponent: float) -> tuple[Array, Array, Array]:
+    def _draw(
+        self, count: int, length: int, exponent: float, generator: np.random.Generator
+    ) -> tuple[Array, Array, Array]:
         checked_number("importance_exponent", exponent, 0)
         self._flush()
-        before = self._generator.bit_generator.state
+        before = generator.bit_generator.state
         try:
-            starts = self._sampler.draw(count, length)
+            starts = self._sampler.draw(count, length, generator)
         except ValueError:
-            self._generator.bit_generator.state = before
+            generator.bit_generator.state = before
             raise
         return starts, self._ring.keys(starts), self._sampler.weights(starts, exponent)
 
@@ -239,6 +267,14 @@ class ReplayBuffer(Checkpointable):
         with self._lock:
             self._flush()
             return self._ring.read(self._ring.in_order())
+
+    def in_batches(self, size: int) -> Iterator[Transition]:
+        """The steps of `gather_all`, at most `size` at a time. Add none until it ends."""
+        with self._lock:
+            self._flush()
+            order = self._ring.in_order()
+        for start in range(0, len(order), checked_count("size", size)):
+            yield self._ring.read(order[start : start + size])
 
     def as_dataset(
         self,
@@ -299,3 +335,12 @@ class ReplayBuffer(Checkpointable):
             randomness.set_generator_state(self._generator, state["generator"])
             self._ring, self._sampler, self._intake.waiting = ring, sampler, []
             self._still = None
+
+
+def _clipping(revise: Revise | None) -> Revise:
+    def clipped(samples: Array, steps: Array, reward: Nest, discount: Array) -> tuple[Nest, Array]:
+        if revise:
+            reward, discount = revise(samples, steps, reward, discount)
+        return nest.map_structure(lambda x: np.clip(x, -1, 1), reward), discount
+
+    return clipped

@@ -14,6 +14,7 @@ from ...policies.py_policy import Splitter
 from ...specs import Nest, nest
 from ...specs._tf_rows import swap_axes
 from ...trajectories import Unroll
+from ..inputs import network_rules
 from .encoding import Encoder, encoding_for
 from .flat_encoder import ObservationEncoder
 from .gradient_step import penalty
@@ -79,6 +80,8 @@ class ActorCritic:
             normalize=normalize_observations,
             normalize_images=normalize_images,
         )
+        if (vectors := encoding.normalizers().get("observations")) and network_rules() > 1:
+            vectors.starts_unclipped = True  # So that a policy can be fitted before any update.
         self._has_model = not isinstance(encoding, ObservationEncoder)
         self._encodings = {"encoder": encoding}
         if not share_encoder and (copy := encoding.own_copy()) is not encoding:

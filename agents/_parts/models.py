@@ -45,7 +45,7 @@ def output_layer(size: int, gain: float, seed: int) -> keras.Layer:
     return dense(size, gain, seed, dtype="float32")
 
 
-class _FreeLogStd(keras.layers.Layer):  # type: ignore[misc]
+class FreeLogStd(keras.layers.Layer):  # type: ignore[misc]
     """Appends to `[B, D]` means D learned log standard deviations that ignore the observation.
 
     Both are learned in units of `spread`, so that a narrow Gaussian also moves in small steps.
@@ -82,7 +82,7 @@ def policy_head(
     parts = getattr(distribution, "parts", [distribution])
     spreads = iter(_spreads([x for x in parts if isinstance(x, SquashedGaussian)], initial_std))
     heads = [
-        _FreeLogStd(next(spreads))(output_layer(part.noise_size, 0.01, part_seed)(hidden))
+        FreeLogStd(next(spreads))(output_layer(part.noise_size, 0.01, part_seed)(hidden))
         if isinstance(part, SquashedGaussian)
         else output_layer(part.num_parameters, 0.01, part_seed)(hidden)
         for part, part_seed in zip(parts, spawn_seeds(seed, len(parts)), strict=True)

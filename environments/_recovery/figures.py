@@ -67,7 +67,7 @@ class EpisodeFigures:
         is_searching, ended = not self.seen.issuperset(self.keys), {}
         for row, info in enumerate(self._infos(env, range(len(types)), whole=is_searching)):
             if is_searching and len(self.seen) < _MAX_SEEN:
-                self.seen.update(_names(info))
+                self.seen.update(set(_names(info)) - {SUCCESS})
             self._add(row, info, types[row] == _FIRST)
             if types[row] == _LAST:
                 ended[row] = [*self._figures(row), self._success(info, row)]
@@ -76,7 +76,10 @@ class EpisodeFigures:
         return ended
 
     def _success(self, info: Info, row: int) -> float:
-        return float(SUCCESS in info and bool(self._number(info, SUCCESS, row)))
+        try:
+            return float(SUCCESS in info and bool(self._number(info, SUCCESS, row)))
+        except SpecError:  # Nobody has asked for it, so what is no number is no figure.
+            return 0.0
 
     def _infos(self, env: PyEnvironment, rows: Sequence[int], *, whole: bool) -> list[Info]:
         """The infos of these rows; unless `whole`, perhaps with only the keys that are needed."""
@@ -117,14 +120,12 @@ class EpisodeFigures:
                 value = value.get(part, _ABSENT) if isinstance(value, Mapping) else _ABSENT
             if value is _ABSENT:
                 return None
-        self.seen.add(key)
-        if value is None:
-            return None
-        if isinstance(value, numbers.Real | decimal.Decimal):
-            return float(value)
-        with contextlib.suppress(ValueError):  # A ragged list.
-            if (array := np.asarray(value)).size == 1 and array.dtype.kind in "biuf":
-                return float(array.item())
+        with contextlib.suppress(ValueError):  # It has no single item.
+            is_plain = value is None or isinstance(value, numbers.Real)
+            number = value if is_plain else np.asarray(value).item()
+            if number is None or isinstance(number, numbers.Real | decimal.Decimal):
+                self.seen.add(key)
+                return None if number is None else float(number)
         got = f"a dict of {list(value)}" if isinstance(value, Mapping) else type(value).__name__
         raise SpecError(f"info[{key!r}]", "one number", got, row)
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from ..py_environment import PyEnvironment
+from .bit_flip import BitFlip
 from .classification_bandit import ClassificationBandit
 from .connect_four import ConnectFour
 from .cue_recall import CueRecall
@@ -12,6 +13,7 @@ from .scripted_environment import ScriptedEnvironment
 
 __all__ = [
     "BUILT_IN",
+    "BitFlip",
     "ClassificationBandit",
     "ConnectFour",
     "CueRecall",
@@ -26,6 +28,7 @@ BUILT_IN: dict[str, Callable[..., PyEnvironment]] = {
     "connect_four": ConnectFour,
     "firefighting": Firefighting,
     "classification_bandit": ClassificationBandit,
+    "bit_flip": BitFlip,
     "scripted": ScriptedEnvironment,
 }
 """Constructors that need no argument but `seed=n`. Gin can bind the others."""

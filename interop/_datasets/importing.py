@@ -9,12 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ...recordings._format.layout import Layout
+from ...recordings._format.new_folder import new_folder
 from ...recordings._format.shard_writer import SHARD_BYTES, ShardWriter
 from ...recordings.audit import audit
 from ...recordings.recording import Recording
 from ...specs import Array, Nest, nest
 from ...trajectories import Trajectory
-from .new_folder import new_folder
 
 PER_EPISODE = "per_episode"
 """The key of the policy info under which every step repeats what is known of its episode."""

@@ -30,6 +30,7 @@ def define_flags(flags: FlagValues) -> None:
     DEFINE_string("root_dir", None, "The run's folder; by default one in runs/.", flags)
     DEFINE_string("env", None, "The environment's name, or module:callable.", flags)
     DEFINE_string("eval_env", None, "Another one for evaluation, named likewise.", flags)
+    DEFINE_string("data", None, "A recording to learn from.", flags)
     console.define_info_keys(flags, "Figures to log.")
     console.define_count(flags, "seed", None, "Fixes the whole run.")
     console.define_counts(flags, "seeds", "Several, as in 0,1,2: each runs in ROOT_DIR/seed_N.")
@@ -53,7 +54,7 @@ def run(arguments: list[str], flags: FlagValues) -> None:
     config = config_files.find_config(arguments[0])
     console.announce(f"Preparing to train {arguments[0]}", flags)
     names = "env", "seed", "steps", "num_workers", "init_from", "overlap", "allow_inexact_resume"
-    more = "eval_env", "info_keys"
+    more = "eval_env", "info_keys", "data"
     given = {name: flags[name].value for name in (*names, *more) if flags[name].present}
     overrides = [f"drivetrain.train.{name} = {value!r}" for name, value in given.items()]
     config_files.parse_flags(flags, [config], overrides)

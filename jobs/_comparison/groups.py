@@ -21,7 +21,7 @@ _SEED = f"{TRAIN}.seed"
 
 
 class FinishedRun(NamedTuple):
-    """What a comparison needs of a run. Its `score` is the last evaluation's mean return."""
+    """What a comparison needs of a run. Its `score` is the last mean return, or NaN."""
 
     path: Path
     settings: Nest
@@ -56,11 +56,11 @@ def read_runs(folders: Sequence[Path]) -> tuple[list[FinishedRun], dict[Path, st
         raise JobError(f"There is no folder {missing[0]}.")
     runs, left_out = [], {}
     seen: set[Path] = set()
-    by_results: dict[tuple[int, int, float], list[FinishedRun]] = {}
+    by_results: dict[tuple[int, int, str], list[FinishedRun]] = {}
     for path in itertools.chain.from_iterable(_run_folders(folder, seen) for folder in folders):
         try:
             run = _read(path)
-            twins = by_results.setdefault((run.seed, run.env_steps, run.score), [])
+            twins = by_results.setdefault((run.seed, run.env_steps, repr(run.score)), [])
             if original := next((other for other in twins if _is_copy(run, other)), None):
                 raise JobError(f"it has the settings, the seed and the results of {original.path}.")
             twins.append(run)
@@ -95,7 +95,8 @@ def _read(path: Path) -> FinishedRun:
     if (result := run_folder.read_result(path)) is None:
         raise JobError("it has not finished.")
     score, seed = result.get("eval_mean_return"), result.get("seed")
-    if not (isinstance(score, int | float) and math.isfinite(score) and isinstance(seed, int)):
+    is_scored = isinstance(score, int | float) and math.isfinite(score)
+    if not ((is_scored or result.get("env", "") is None) and isinstance(seed, int)):
         raise JobError(f"its {run_folder.RESULT} lacks a seed or a finite eval_mean_return.")
     if (checkpoint := _readable_checkpoint(path)) is None:
         raise JobError("it has no checkpoint, which would hold its settings.")
@@ -109,7 +110,7 @@ def _read(path: Path) -> FinishedRun:
         identity=identity,
         seed=seed,
         env_steps=result["env_steps"],
-        score=score,
+        score=score if is_scored else math.nan,  # type: ignore[arg-type]
         log=log,
         was_stopped=was_stopped,
     )
@@ -158,7 +159,8 @@ def _differing(one: FinishedRun, other: FinishedRun, *, callbacks_count: bool) -
     if names := {name for name in found if found[name].role in roles} - {_SEED}:
         return names
     before, now = one.identity, other.identity
-    if before.changed_episode(now) or before.changed_tables(now) or before.changed_schedules(now):
+    changes = before.changed_episode, before.changed_tables, before.changed_schedules
+    if before.data != now.data or any(changed(now) for changed in changes):
         return {"behaviour"}
     if before.changed_code(now):
         return {"code"}
@@ -169,7 +171,13 @@ def _labels(identity: Identity) -> dict[str, str]:
     """Checksums of behaviour and code, shown to tell apart groups with equal settings."""
     held_out = [identity.held_out[x] for x in ("episode", "tables", "code") if identity.held_out]
     parts = {
-        "behaviour": (identity.episode, identity.tables, identity.schedules, *held_out),
+        "behaviour": (
+            identity.episode,
+            identity.tables,
+            identity.schedules,
+            *held_out,
+            identity.data,
+        ),
         "code": identity.code,
     }
     return {name: f"#{checksum(part, {}):08x}" for name, part in parts.items()}

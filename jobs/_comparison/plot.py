@@ -1,6 +1,7 @@
 """Plots the learning curves of a comparison."""
 
 import itertools
+import math
 import textwrap
 from collections.abc import Sequence
 from pathlib import Path
@@ -65,14 +66,19 @@ def draw(groups: Sequence[Group], path: Path) -> None:
         dict(zip(("linestyle", "color"), next(looks), strict=True)) for _ in groups
     ]
     panels = figure.subplots(1, 2, sharex=True, sharey=True)
-    for axes, (metric, title) in zip(panels, _PANELS.items(), strict=True):
+    has_returns = any(math.isfinite(run.score) for group in groups for run in group.runs)
+    shown = _PANELS if has_returns else {"loss": "training", "eval_loss": "held-out episodes"}
+    for axes, (metric, title) in zip(panels, shown.items(), strict=True):
         for group, style in zip(groups, styles, strict=True):
             _draw_curve(axes, *aligned(group.runs, metric), style)
-        axes.set(title=title, xlabel="environment steps")
+        axes.set(title=title, xlabel="steps")
         axes.xaxis.set_major_formatter(ticker.EngFormatter(sep=""))
         axes.spines[["top", "right"]].set_visible(False)
         axes.grid(alpha=0.25)
-    panels[0].set(xlim=(0, None), ylabel="return: interquartile mean, 95% interval")
+    panels[0].set(
+        xlim=(0, None),
+        ylabel=f"{'return' if has_returns else 'loss'}: interquartile mean, 95% interval",
+    )
     handles = [Line2D([], [], **style) for style in styles]
     legend = figure.legend(
         handles, labels, loc="outside lower center", ncols=columns, frameon=False

@@ -29,15 +29,26 @@ def as_dict(groups: Sequence[Group], left_out: Mapping[Path, str]) -> dict[str, 
 
 def _summary(group: Group) -> dict[str, Any]:
     scores = np.array([run.score for run in group.runs], np.float64)
-    ends = interval(scores, interquartile_mean).tolist()
-    low, high = (end if math.isfinite(end) else None for end in ends)
+    ends = [math.nan] * 3  # Runs without an environment have no returns.
+    if np.isfinite(scores).all():
+        ends = [float(interquartile_mean(scores)), *interval(scores, interquartile_mean).tolist()]
+    iqm, low, high = map(_or_none, ends)
     runs = [
-        {"path": str(x.path), "seed": x.seed, "env_steps": x.env_steps, "eval_mean_return": x.score}
+        {
+            "path": str(x.path),
+            "seed": x.seed,
+            "env_steps": x.env_steps,
+            "eval_mean_return": _or_none(x.score),
+        }
         for x in sorted(group.runs, key=lambda run: run.seed)
     ]
-    estimate = {"iqm": float(interquartile_mean(scores)), "ci95_low": low, "ci95_high": high}
+    estimate = {"iqm": iqm, "ci95_low": low, "ci95_high": high}
     figures = {"figures": found} if (found := _figures(group)) else {}
     return {"settings": group.settings, **estimate, **figures, "runs": runs}
+
+
+def _or_none(value: float) -> float | None:
+    return value if math.isfinite(value) else None
 
 
 def _figures(group: Group) -> dict[str, float | None]:
@@ -57,7 +68,7 @@ def as_table(groups: Sequence[Group]) -> str:
         summary = _summary(group)
         low, high = summary["ci95_low"], summary["ci95_high"]
         steps = np.mean([run.env_steps for run in group.runs])
-        figures = [str(len(group.runs)), f"{steps:,.0f}", f"{summary['iqm']:,.5g}"]
+        figures = [str(len(group.runs)), f"{steps:,.0f}", figure_text(summary["iqm"])]
         figures.append("-" if low is None else f"{low:,.5g} to {high:,.5g}")
         figures += [figure_text(_figures(group).get(name)) for name in names]
         rows.append([*(text or "-" for text in texts.values()), *figures, _folder(group)])

@@ -61,6 +61,7 @@ class Exactness:
         if difference := before.changed_episode(now):
             changes.append(f"The environment behaves differently, first in {difference}.")
         changes += [f"{x} holds other data." for x in before.changed_tables(now)]
+        changes += ["The data is not that of the run."] * (before.data != now.data)
         changes += [x for x in before.changed_held_out(now) if x not in changes]
         changes += [f"The agent's {name} has changed." for name in before.changed_schedules(now)]
         versions = before.changed_versions(now)

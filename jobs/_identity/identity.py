@@ -38,6 +38,7 @@ class Identity:
         first_weights: A summary of each array of floats in the new agent's state.
         versions: Those of Python and the packages, and the kind of processor.
         held_out: The fields of the identity of a job's `eval_env`, if it has one.
+        data: A checksum of the job's `data`, if it has any.
     """
 
     code: dict[str, list[int]] = dataclasses.field(default_factory=dict)
@@ -52,6 +53,7 @@ class Identity:
     first_weights: Array | None = None
     versions: dict[str, str] = dataclasses.field(default_factory=dict)
     held_out: dict[str, Any] | None = None
+    data: int | None = None
 
     @classmethod
     def of(

@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from ...policies.action_masks import observation_without_mask
+from ...recordings._flat_logs import INFERRED
 from ...specs import ArraySpec, BoundedArraySpec, Nest, as_array_specs, nest
 from ...trajectories import TimeStep
 from ..errors import JobError
@@ -42,6 +43,22 @@ class StoredSpecs:
                 *settings,
             )
 
+    def misfit_as_data_for(self, env: "StoredSpecs") -> str:
+        """How these specs of recorded data differ from an environment's; empty if they can serve.
+
+        The data's values are cast and checked, so its dtypes and its observations' bounds are free.
+        """
+        data, own = _by_path(self), _by_path(env)
+        if data.keys() != own.keys():
+            return f"it has {', '.join(data)}, and the environment {', '.join(own)}"
+        for path, spec in data.items():
+            if spec.shape != own[path].shape:
+                shapes = f"{list(spec.shape)} in the data and {list(own[path].shape)} here"
+                return f"{path} has the shape {shapes}"
+            if path.startswith("action") and (text := _other_bounds(path, spec, own[path])):
+                return text
+        return ""
+
     def as_data(self) -> Nest:
         """The containers with `None` for each spec, and the specs' fields in the same order."""
         containers = nest.map_structure(lambda _: None, self.specs)
@@ -53,14 +70,13 @@ class StoredSpecs:
         return cls(nest.pack_as(data["containers"], map(_spec, data["leaves"])))
 
 
+def _by_path(specs: StoredSpecs) -> dict[str, ArraySpec]:
+    observations = nest.named_leaves(specs.time_step_spec().observation, "observation")
+    return dict(observations + nest.named_leaves(specs.action_spec(), "action"))
+
+
 def _differences(trained: StoredSpecs, given: StoredSpecs) -> list[str]:
-    old, new = (
-        dict(
-            nest.named_leaves(x.time_step_spec().observation, "observation")
-            + nest.named_leaves(x.action_spec(), "action")
-        )
-        for x in (trained, given)
-    )
+    old, new = _by_path(trained), _by_path(given)
     if lacking := [path for path in old if path not in new]:
         added = "".join(f", and has {path}" for path in new if path not in old)
         return [f"it lacks {', '.join(lacking)}{added}"]
@@ -70,11 +86,24 @@ def _differences(trained: StoredSpecs, given: StoredSpecs) -> list[str]:
 
 
 def _difference(path: str, old: ArraySpec, new: ArraySpec) -> str:
+    if (
+        old.name == INFERRED
+        and old.shape == new.shape
+        and np.can_cast(new.dtype, old.dtype, "same_kind")
+    ):
+        return ""
     if (old.shape, old.dtype) != (new.shape, new.dtype):
         return f"{path} was {old.dtype} {list(old.shape)} and is {new.dtype} {list(new.shape)}"
+    return _other_bounds(path, old, new)
+
+
+def _other_bounds(path: str, old: ArraySpec, new: ArraySpec) -> str:
     specs = [BoundedArraySpec.from_spec(x) for x in (old, new) if x.dtype.kind in "iuf"]
-    for side in ("minimum", "maximum") if specs else ():
+    for side in ("minimum", "maximum") if len(specs) == 2 else ():
         was, now = (np.broadcast_to(getattr(x, side), x.shape) for x in specs)
+        if old.dtype != new.dtype:
+            with np.errstate(over="ignore"):
+                was, now = (np.nan_to_num(x.astype(np.float32)) for x in (was, now))
         for index in map(tuple, np.argwhere(was != now)[:1]):
             place = path + "".join(f"[{i}]" for i in index)
             return f"the {side} of {place} was {was[index]:g} and is {now[index]:g}"

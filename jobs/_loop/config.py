@@ -75,6 +75,7 @@ class JobConfig:
     eval_env: Any
     info_keys: Annotated[Any, Role.FREE]
     loggers: Annotated[Sequence[Any], Role.FREE]
+    data: Annotated[Any, Role.ENDS]  # It may move. A run records a checksum of its contents.
 
     def __post_init__(self) -> None:
         with blamed_on(TRAIN):
@@ -88,12 +89,20 @@ class JobConfig:
             check_flags(allow_inexact_resume=self.allow_inexact_resume)
             checked_number("checkpoint_seconds", self.checkpoint_seconds, 0, math.inf)
             object.__setattr__(self, "info_keys", checked_info_keys(self.info_keys))
-        if isinstance(self.init_from, str | os.PathLike):
-            object.__setattr__(self, "init_from", os.path.normpath(self.init_from))
+        for name in "init_from", "data":
+            if isinstance(path := getattr(self, name), str | os.PathLike):
+                object.__setattr__(self, name, os.path.normpath(path))
+        if self.env is None:
+            object.__setattr__(self, "env", default_env(self.data, self.eval_env))
 
     def with_role(self, role: Role) -> list[Any]:
         """The values of the arguments that have this role."""
         return [getattr(self, name) for name in ROLES if ROLES[name] is role]
+
+
+def default_env(data: object, eval_env: object) -> Any:
+    """What `env=None` stands for."""
+    return "CartPole-v1" if data is None else eval_env
 
 
 def checked_info_keys(given: object) -> dict[str, str]:

@@ -21,7 +21,7 @@ class FirstWeights:
 
     Attributes:
         statistics: What the wrappers that are part of its policy had learned.
-        kept_defaults: The older defaults that its weights depend on.
+        kept_defaults: The defaults that its weights depend on.
     """
 
     def __init__(self, source: str | Path) -> None:
@@ -32,6 +32,9 @@ class FirstWeights:
         self._checkpoint = self._load(replay=False)
         self.statistics = checkpoints.statistics_in(self._checkpoint)
         self.kept_defaults = kept_defaults.for_warm_start(self._checkpoint["kept_defaults"])
+        state = self._checkpoint["agent"]
+        if isinstance(state, dict) and (layers := state.get("offline_policy", {}).get("layers")):
+            self.kept_defaults = kept_defaults.for_offline_policy(layers)
 
     def _load(self, *, replay: bool) -> Any:
         if self._path.is_file():
@@ -74,6 +77,7 @@ class FirstWeights:
         except (LookupError, TypeError, ValueError) as error:
             raise JobError(
                 f"The agent in {self._path} does not fit this one. init_from needs the same kind "
-                f"of agent, networks, observations and actions: {one_line(error)}",
+                f"of agent or an offline one, and the same networks, observations and actions: "
+                f"{one_line(error)}",
                 "init_from",
             ) from error

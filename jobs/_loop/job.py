@@ -14,13 +14,13 @@ from ..._runtime.output import forgiving_output
 from ..._runtime.tf_randomness import GraphDraws
 from ...agents._parts import replay_part
 from ...environments._recovery.figures import SUCCESS
-from ...environments._recovery.job_rows import Statistics
 from ...replay_buffers._storage.lending import lending
 from ...specs import Nest
+from .._data.offline_trainer import HeldOutLosses
 from .._identity.exactness import Exactness
 from .._logging.job_log import JobLog
 from .._run_folder import checkpoints
-from .._run_folder.run_folder import RunFolder, read_log
+from .._run_folder.run_folder import RunFolder, read_log, score_of
 from ..errors import JobError
 from .config import JobConfig
 from .evaluator import Evaluator, missing_key
@@ -28,7 +28,7 @@ from .job_callbacks import JobCallbacks
 from .plan import Plan
 from .progress import Progress
 from .stop_signals import Stopped, StopSignals
-from .trainer import Trainer
+from .trainer import BaseTrainer
 
 _WITHOUT_REPLAY = "The run goes on with empty replay, so not exactly: checkpoint_replay was False."
 _DRAWS_IN_GRAPH = (
@@ -49,11 +49,11 @@ class Job:
     """
 
     config: JobConfig
-    trainer: Trainer
+    trainer: BaseTrainer
     plan: Plan
     folder: RunFolder
     log: JobLog
-    evaluator: Evaluator
+    evaluator: Evaluator | HeldOutLosses
     callbacks: JobCallbacks
     header: dict[str, Nest]
     exactness: Exactness
@@ -98,7 +98,7 @@ class Job:
                 if plan.evaluates(before, now):
                     metrics = self._evaluate(best)
                     self._require_info_keys()
-                    best = max(best, metrics["eval_mean_return"])
+                    best = max(best, score_of(metrics))
                 elif plan.logs(before, now):
                     self.log.write(metrics := trainer.metrics())
                 progress.update(now, metrics)
@@ -126,10 +126,10 @@ class Job:
         """Logs an evaluation, keeps the agent if it is as good as `best`, and calls back."""
         trainer = self.trainer
         metrics = trainer.metrics()
-        statistics = Statistics.found_in(trainer.source.get_state())
+        statistics = trainer.statistics()
         self.evaluator.seen_keys |= trainer.seen_keys
         metrics |= self.evaluator.score(trainer.agent.policy, self.config.eval_episodes, statistics)
-        if math.isfinite(score := metrics["eval_mean_return"]) and score >= best:
+        if math.isfinite(score := score_of(metrics)) and score >= best:
             agent = replay_part.state_without_replay(trainer.agent)
             state = {"env_steps": trainer.env_steps, "agent": agent}
             state["seen_keys"] = sorted(
@@ -152,14 +152,14 @@ class Job:
                 "info_keys",
             )
 
-    def measure_best(self, fresh: Evaluator) -> Mapping[str, float] | None:
+    def measure_best(self, fresh: Evaluator | None) -> Mapping[str, float] | None:
         """The log's line of the best agent, with its score on `fresh` episodes.
 
         The maximum of several noisy scores is biased upwards, so the agent is scored again.
         """
         path, agent = self.folder.path, self.trainer.agent
         line = checkpoints.best_line(path, log := read_log(path))
-        if line is None or sum("eval_mean_return" in x for x in log) == 1:
+        if line is None or fresh is None or sum("eval_mean_return" in x for x in log) == 1:
             return line
         best = checkpoints.load(path, line["env_steps"], replay=False)
         last = copy.deepcopy(replay_part.state_without_replay(agent))

@@ -13,14 +13,13 @@ from ...environments._recovery.job_rows import Statistics
 from ...specs import Nest
 from ..errors import JobError, blamed_on, one_line
 from . import migrations, nest_file
-from .run_folder import read_log
+from .run_folder import read_log, score_of
 
 FOLDER = "checkpoints"
 BEST = "best"
 KEPT = 3
 
 _STEM = "step-" + "[0-9]" * 15  # Files of any other name are the user's.
-_SCORE = "eval_mean_return"
 _IN_BEST = (
     *("agent", "env_steps", "env_name", "settings", "plan"),
     *("identity", "specs", "policy_config", "module_folders", "kept_defaults", "adds_mask"),
@@ -86,8 +85,8 @@ def _drop_beaten(root_dir: Path) -> None:
 def best_line(root_dir: Path, log: Log) -> Mapping[str, Any] | None:
     """The log's line of the best evaluated agent that is kept; of equals, the latest."""
     kept = _all_files(root_dir)
-    lines = [line for line in log if line.get(_SCORE) is not None and line["env_steps"] in kept]
-    return max(reversed(lines), key=lambda line: line[_SCORE], default=None)
+    lines = [line for line in log if math.isfinite(score_of(line)) and line["env_steps"] in kept]
+    return max(reversed(lines), key=score_of, default=None)
 
 
 def resume_best(root_dir: Path, env_steps: int, log: Log) -> float:
@@ -101,7 +100,7 @@ def resume_best(root_dir: Path, env_steps: int, log: Log) -> float:
         with contextlib.suppress(JobError):
             saved = load(root_dir, line["env_steps"])
             save_best(root_dir, saved, statistics_in(saved))
-    return float(line[_SCORE])
+    return score_of(line)
 
 
 def load_newest(root_dir: Path, *, replay: bool = True) -> Nest | None:
@@ -158,7 +157,7 @@ def _best_steps(root_dir: Path) -> int:
     log = read_log(root_dir)
     if (best := best_line(root_dir, log)) is None:
         raise JobError(f"{root_dir} has kept no evaluated agent yet, so it has no best one.")
-    if better := [x for x in log if x.get(_SCORE) is not None and x[_SCORE] > best[_SCORE]]:
+    if better := [x for x in log if score_of(x) > score_of(best)]:
         warnings.warn(
             f"The agent of step {better[-1]['env_steps']:,} scored more, but was not kept. "
             f"This is that of step {best['env_steps']:,}.",

@@ -202,7 +202,7 @@ def _settings(old: Nest) -> Nest:
             texts[name] = repr(os.path.normpath(path))
     if new["used"].get(cap := f"{TRAIN}.eval_max_episode_steps") == "10000":  # It was the default.
         del new["used"][cap]
-    new["used"][f"{TRAIN}.eval_env"] = "None"
+    new["used"][f"{TRAIN}.eval_env"] = new["used"][f"{TRAIN}.data"] = "None"
     names = [name for texts in new.values() for name in texts]
     new["owners"] = {x: y for y, rule in _OWNERS.items() for x in names if re.fullmatch(rule, x)}
     if "passed" not in old:  # Format 1 left out what `train` was given from Python.

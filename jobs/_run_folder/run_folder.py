@@ -78,13 +78,17 @@ class RunFolder:
         draw_learning_curve(read_log(self.path), title, self.path / CURVE)
 
     def finish(
-        self, about: Mapping[str, Any], best: Mapping[str, Any] | None, stopped_by: str | None
+        self,
+        title: str,
+        about: Mapping[str, Any],
+        best: Mapping[str, Any] | None,
+        stopped_by: str | None,
     ) -> dict[str, Any]:
         """Writes the result, from `about` and the log's last and `best` lines, and announces it."""
-        self.draw_curve(about["env"])
+        self.draw_curve(title)
         last, best = read_log(self.path)[-1], best or {}
         scores = "eval_mean_return", "eval_std_return", "eval_mean_length"
-        result = dict(about) | {x: last[x] for x in ("env_steps", "train_seconds", *scores)}
+        result = dict(about) | {x: last.get(x) for x in ("env_steps", "train_seconds", *scores)}
         result["eval_capped_episodes"] = capped = last.get(
             "eval_capped_episodes"
         )  # Old logs lack it.
@@ -95,19 +99,41 @@ class RunFolder:
         with atomic_write(self.path / RESULT) as file:
             file.write(f"{to_json(result, indent=2)}\n".encode())
         text = f"{stopped_by} ended the run. " * bool(stopped_by)
-        text += f"Mean return {result['eval_mean_return']:,.5g} over {result['eval_episodes']} "
-        text += f"episodes, after {last['env_steps']:,} steps and {last['train_seconds']:.1f} s. "
-        text += f"{capped} of them reached drivetrain.train.eval_max_episode_steps. " * bool(capped)
-        text += f"Its figures are {describe_figures(figures)}. " * bool(figures)
+        spent = f"after {last['env_steps']:,} steps and {last['train_seconds']:.1f} s. "
+        if "eval_mean_return" not in last:
+            text += f"On held-out episodes: {describe_figures(figures)}, {spent}"
+        else:
+            text += f"Mean return {result['eval_mean_return']:,.5g} over {result['eval_episodes']} "
+            text += f"episodes, {spent}"
+            text += f"{capped} of them reached drivetrain.train.eval_max_episode_steps. " * bool(
+                capped
+            )
+            text += f"Its figures are {describe_figures(figures)}. " * bool(figures)
         if best and best["env_steps"] != last["env_steps"]:
             text += f"The best policy, from step {best['env_steps']:,}, "
-            text += f"scores {best['eval_mean_return']:,.5g} on fresh episodes. "
+            if "eval_mean_return" in best:
+                text += f"scores {best['eval_mean_return']:,.5g} on fresh episodes. "
+            else:
+                text += f"has {describe_figures(figures_in(best))}. "
         print(printable(f"{text}The run is in {self.path}"))
         return result
 
 
+def score_of(line: Mapping[str, Any]) -> float:
+    """What ranks the agents of a run; NaN for a line without an evaluation.
+
+    Without an environment it is minus the held-out "loss". If there is none, all rank alike.
+    """
+    for name, sign in ("eval_mean_return", 1), ("eval_loss", -1):
+        if name in line and ("mean_return" not in line or sign > 0):
+            return math.nan if line[name] is None else sign * float(line[name])
+    return 0.0 if "mean_return" not in line and figures_in(line) else math.nan
+
+
 def figures_in(line: Mapping[str, Any], prefix: str = "eval_") -> dict[str, Any]:
-    """Those of an evaluation's metrics that come from the environment's infos."""
+    """An evaluation's metrics from the environment's infos; or without one, its held-out losses."""
+    if f"{prefix}mean_return" not in line:
+        return {name: value for name, value in line.items() if name.startswith(prefix)}
     names = (x for x in line if x.startswith(f"{prefix}info_") or x == f"{prefix}success_rate")
     return {name: line[name] for name in names}
 

@@ -27,7 +27,7 @@ from .._identity.identity import Identity
 from .._identity.stored_specs import StoredSpecs
 from .._identity.wrapper_roles import require_trained_inside
 from .._loop import assembly
-from .._loop.config import TRAIN, checked_info_keys
+from .._loop.config import TRAIN, checked_info_keys, default_env
 from .._loop.environment_names import title_of
 from .._loop.evaluator import Evaluator
 from .._loop.job_batches import JobLoader, load_one, with_mask
@@ -112,10 +112,18 @@ class SavedRun:
         if name in self._given:
             return self._given[name]
         bound = gin.get_bindings(TRAIN, resolve_references=False)
-        default = self.env_name if name == "env" else parameters_of(TRAIN)[name].default
+        is_unnamed = name == "env" and bound.get("data") is None
+        default = self.env_name if is_unnamed else parameters_of(TRAIN)[name].default
         with self._saying_what_to_pass(name):
             if (value := copy.deepcopy(bound.get(name, default))) is None and name == "agent":
                 raise NotImportableError("the run did not record it.")
+            if name == "env" and value is None:
+                value = default_env(bound.get("data"), self.setting("eval_env"))
+            if name == "env" and value is None:
+                raise MissingCodeError(
+                    f"{self._root_dir} was trained without an environment. Name one, as in "
+                    "load_run(root_dir, env=...) or with --env."
+                )
             if name in _ENVIRONMENTS and isinstance(value, str) and not self._is_trusted:
                 untrusted.require_bundled_environment(value)
         return value

@@ -29,7 +29,7 @@ class ExportCheck:
     ) -> None:
         rows = min(_MAX_ROWS, max(2, _MAX_BYTES // max(1, num_bytes(dict(specs)))))
         generator = np.random.default_rng(0)
-        self._inputs = {name: _sample(spec, rows, generator) for name, spec in specs.items()}
+        self._inputs = {name: sample_inputs(spec, rows, generator) for name, spec in specs.items()}
         self._expected, self._rows = policy(self._inputs), rows
         self._tolerance, self._is_random = tolerance, is_random
 
@@ -58,7 +58,8 @@ def _require_shapes(outputs: Arrays, expected: Arrays) -> None:
         raise ValueError(f"it gives {got}, where the policy gives {wanted}.")
 
 
-def _sample(spec: ArraySpec, rows: int, generator: np.random.Generator) -> Array:
+def sample_inputs(spec: ArraySpec, rows: int, generator: np.random.Generator) -> Array:
+    """Random values within the bounds, or of several sizes, as a model takes them."""
     shape = rows, *spec.shape
     if spec.dtype.kind == "b":
         return generator.random(shape) < 0.7

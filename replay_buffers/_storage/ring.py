@@ -17,7 +17,7 @@ The n-th frame that a row ever wrote has the *key* `n * rows + row`, and lies at
 
 import functools
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -40,6 +40,10 @@ class _Frames(NamedTuple):
     reward: Nest
     discount: Leaf
 
+
+Revise = Callable[[Array, Array, Nest, Array], tuple[Nest, Array]]
+"""Gives steps other rewards and discounts. It takes which samples they belong to, their indices,
+and copies of their own rewards and discounts."""
 
 Stackings = Mapping[int, Stacking]
 """For the leaves of the observation that are stacks of images, by their position."""
@@ -217,10 +221,33 @@ class Ring:
         held: Array = (self.keys(indices) == keys) & self._frames.is_step[indices]
         return held
 
-    def read(self, indices: Array, n_steps: int = 1, gamma: float = 1.0) -> Transition:
+    def steps_left(self, indices: Array) -> Array:
+        """How many steps in a row begin at each of these steps."""
+        rows, length = self.rows, self.size // self.rows
+        used = min(length, -(-self.filled // rows))
+        # Row by row, the frames that end a run of steps. Every row has one: its head.
+        ends = np.flatnonzero(~self._frames.is_step[: used * rows].reshape(used, rows).T)
+        times, row_starts = indices // rows, indices % rows * used
+        following = ends.take(np.searchsorted(ends, row_starts + times), mode="clip") - row_starts
+        first = ends[np.searchsorted(ends, row_starts)] - row_starts
+        goes_round = (following < times) | (following >= used)
+        left: Array = np.where(goes_round, first + length, following) - times
+        return left
+
+    def observed(self, indices: Array, key: str) -> Array:
+        """One entry of the observations at `indices`, which are dicts."""
+        if self._stacks:
+            return np.asarray(self._observations(indices)[key])
+        return np.asarray(_take(self._frames.observation[key], indices))
+
+    def read(
+        self, indices: Array, n_steps: int = 1, gamma: float = 1.0, revise: Revise | None = None
+    ) -> Transition:
         """From each step at `indices`, up to `n_steps`, folded as by `to_n_step_transition`."""
         frames = self._frames
         action, info, reward, discount = _take(frames[3:], indices)
+        if revise:
+            reward, discount = revise(np.arange(len(indices)), indices, reward, discount)
         ahead = indices + self.rows
         if n_steps > 1:  # A discounted sum of integers is no integer.
             reward = nest.map_structure(lambda x: x.astype(np.float32, copy=False), reward)
@@ -229,6 +256,8 @@ class Ring:
             if not len(going):
                 break
             next_reward, next_discount = _take((frames.reward, frames.discount), ahead[going])
+            if revise:
+                next_reward, next_discount = revise(going, ahead[going], next_reward, next_discount)
             weight = np.float32(gamma) * discount[going]
             for total, more in zip(nest.flatten(reward), nest.flatten(next_reward), strict=True):
                 total[going] += (weight * more.T).T

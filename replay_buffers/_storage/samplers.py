@@ -1,6 +1,7 @@
 """Chooses where in a ring samples start."""
 
 import numpy as np
+from numpy.random import Generator
 
 from ...specs import Array, Nest
 from .ring import Ring
@@ -16,17 +17,17 @@ class UniformSampler:
     over the others exact. If valid starts prove rare, it lists them all and draws from the list.
     """
 
-    def __init__(self, ring: Ring, generator: np.random.Generator) -> None:
-        self._ring, self._generator = ring, generator
+    def __init__(self, ring: Ring) -> None:
+        self._ring = ring
 
-    def draw(self, count: int, length: int) -> Array:
+    def draw(self, count: int, length: int, generator: Generator) -> Array:
         """`[count]` independent indices, at each of which `length` steps in a row begin."""
         ring = self._ring
         if not ring.steps:
             raise ValueError("The replay buffer is empty: add a step before sampling.")
         found = np.empty(0, np.int64)
         for attempt in range(_ROUNDS):
-            proposed = self._propose((count - len(found) + 16) << attempt)
+            proposed = self._propose((count - len(found) + 16) << attempt, generator)
             found = np.concatenate([found, ring.starts(proposed, length)])
             if len(found) >= count:
                 return found[:count]
@@ -36,16 +37,14 @@ class UniformSampler:
                 f"None of the buffer's {ring.steps:,} steps begins {length} in a row within one "
                 "episode. Collect more, or sample shorter sequences."
             )
-        return self._choose(starts, count)
+        return self._choose(starts, count, generator)
 
-    def _propose(self, wanted: int) -> Array:
+    def _propose(self, wanted: int, generator: Generator) -> Array:
         filled = self._ring.filled
-        return self._generator.integers(
-            filled, size=wanted * 33 * filled // (32 * self._ring.steps)
-        )
+        return generator.integers(filled, size=wanted * 33 * filled // (32 * self._ring.steps))
 
-    def _choose(self, starts: Array, count: int) -> Array:
-        return self._generator.choice(starts, count)
+    def _choose(self, starts: Array, count: int, generator: Generator) -> Array:
+        return generator.choice(starts, count)
 
     def weights(self, indices: Array, importance_exponent: float) -> Array:
         """What corrects for having drawn `indices` by this rule and not uniformly."""
@@ -72,20 +71,20 @@ class PrioritizedSampler(UniformSampler):
     where the minimum is over masses above 0. A new step gets the greatest mass so far, at least 1.
     """
 
-    def __init__(self, ring: Ring, generator: np.random.Generator, exponent: float) -> None:
-        super().__init__(ring, generator)
+    def __init__(self, ring: Ring, exponent: float) -> None:
+        super().__init__(ring)
         self._exponent = exponent
         self._tree = SumTree(ring.size)
         self._greatest = 1.0
 
-    def _propose(self, wanted: int) -> Array:
-        return self._tree.find(self._generator.random(wanted))
+    def _propose(self, wanted: int, generator: Generator) -> Array:
+        return self._tree.find(generator.random(wanted))
 
-    def _choose(self, starts: Array, count: int) -> Array:
+    def _choose(self, starts: Array, count: int, generator: Generator) -> Array:
         masses = self._tree.masses[starts]
         if not masses.any():
             raise ValueError("Everything that could be sampled has priority 0.")
-        return self._generator.choice(starts, count, p=masses / masses.sum())
+        return generator.choice(starts, count, p=masses / masses.sum())
 
     def weights(self, indices: Array, importance_exponent: float) -> Array:
         ratios: Array = self._tree.least() / self._tree.masses.take(indices)

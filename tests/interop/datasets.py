@@ -6,8 +6,8 @@ import shutil
 
 import numpy as np
 
-from drivetrain.interop._datasets import new_folder
 from drivetrain.jobs._commands import cli
+from drivetrain.recordings._format import new_folder
 from drivetrain.recordings.recording import Recording
 from drivetrain.specs import nest
 from drivetrain.specs.array_spec import ArraySpec, BoundedArraySpec, sample_spec_nest

@@ -54,8 +54,7 @@ def new_folder(folder: str | os.PathLike[str]) -> Iterator[Path]:
         if not causes:
             raise
         raise OSError(
-            f"Cannot write {path}: {causes[0]}. Nothing of it is kept, so make room and convert "
-            "again."
+            f"Cannot write {path}: {causes[0]}. Nothing of it is kept, so make room and try again."
         ) from error
 
 

@@ -1,0 +1,63 @@
+"""How an offline agent describes its policy, so that another kind of agent can take it over."""
+
+import math
+
+import numpy as np
+import tensorflow as tf
+
+from ...policies._keras.export_check import sample_inputs
+from ...policies._keras.layers import Substitution
+from ...policies.keras_policy import KerasPolicy
+from ...specs import Array, Nest, nest
+
+KEY = "offline_policy"
+"""The part of an agent's state that holds the description."""
+
+_ROWS = 8
+_LEAST_LOG_STD = np.float32(math.log(0.1))
+
+
+def probe(policy: KerasPolicy) -> Array:
+    """The logits and means that the model gives for some fixed, random observations."""
+    actor, generator = policy.actor, np.random.default_rng(0)
+    spec = actor.visible(policy.time_step_spec.observation)
+    inputs = nest.map_structure(lambda x: tf.constant(sample_inputs(x, _ROWS, generator)), spec)
+    with Substitution():  # Random layers keep their seeds.
+        parameters = np.asarray(actor.model(inputs, training=False))
+    parts = getattr(actor.distribution, "parts", [actor.distribution])
+    is_location = np.concatenate([np.arange(x.num_parameters) < x.noise_size for x in parts])
+    locations: Array = parameters[:, is_location]
+    return locations
+
+
+class OfflinePolicy:
+    """The policy in an offline agent's state.
+
+    Attributes:
+        encoder: The weights of its encoding.
+        actor: Those of its torso and head. A continuous head ends with a kernel and a bias for the
+            means, the log standard deviations, and the units of both.
+        exploring_actor: The same, with the deviations raised to one at which an agent can learn.
+        normalizers: The statistics of observations, by name.
+        advice: Says which layers an agent needs to take it over.
+    """
+
+    def __init__(self, state: Nest) -> None:
+        description = state[KEY]
+        self.encoder, self.actor = state["networks"]["encoder"], state["networks"]["actor"]
+        self.exploring_actor = [
+            np.maximum(x, _LEAST_LOG_STD) if place in description["log_stds"] else x
+            for place, x in enumerate(self.actor)
+        ]
+        self.normalizers = {x: y for x, y in state["normalizers"].items() if x != "rewards"}
+        layers, self._expected = description["layers"], description["probe"]
+        self.advice = "Give it the offline agent's encoder, normalisation and actor_torso."
+        if layers:
+            torso = f"Mlp({tuple(layers['hidden_sizes'])}, {layers['activation']!r})"
+            self.advice += f" That is {torso}, which a job uses if you name none."
+
+    def require_same_actions(self, other: KerasPolicy) -> None:
+        """Refuses a policy whose layers have the right shapes, but compute something else."""
+        allowed = 1e-3 * abs(self._expected).max()
+        if not np.allclose(probe(other), self._expected, rtol=0, atol=allowed):
+            raise ValueError("With the same weights, this agent acts differently.")

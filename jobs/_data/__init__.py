@@ -1,0 +1,1 @@
+"""A job's `data`: reading it, and training on it alone."""
