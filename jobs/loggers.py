@@ -81,15 +81,14 @@ class MLflowLogger:
         return int(run.data.metrics.get("env_steps", 0))
 
     def _stored_run(self, failure: type[Exception]) -> Any:
-        """`None` if there is none, or if this store lacks it or has deleted it."""
-        if run_id := _read(self._root_dir / "mlflow.json").get("run_id"):
+        """The run's own in this store, unless it was deleted. A run has an id for each store."""
+        for run_id in _read(self._root_dir, "mlflow").get("ids", ()):
             try:
-                run = self._client.get_run(run_id)
+                if (run := self._client.get_run(run_id)).info.lifecycle_stage == "active":
+                    return run
             except failure as error:
                 if getattr(error, "error_code", None) != "RESOURCE_DOES_NOT_EXIST":
                     raise
-            else:
-                return run if run.info.lifecycle_stage == "active" else None
         return None
 
     def _new_run(self) -> Any:
@@ -98,7 +97,8 @@ class MLflowLogger:
         found = client.get_experiment_by_name(name)
         experiment = found.experiment_id if found else client.create_experiment(name)
         run = client.create_run(experiment, run_name=self._root_dir.name)
-        _write(self._root_dir / "mlflow.json", {"run_id": run.info.run_id})
+        others = _read(self._root_dir, "mlflow").get("ids", ())
+        _write(self._root_dir, "mlflow", {"ids": [run.info.run_id, *others]})
         return run
 
     def write(self, line: Mapping[str, float]) -> None:
@@ -134,9 +134,9 @@ class WandbLogger:
         wandb = importlib.import_module("wandb")
 
         self._root_dir = root_dir = Path(settings["root_dir"])
-        stored = _read(root_dir / "wandb.json")
-        run_id = self._arguments.get("id") or stored.get("id") or secrets.token_hex(8)
-        held = stored.get("offline_steps", 0) if stored.get("id") == run_id else 0
+        stored = _read(root_dir, "wandb") or {"ids": [secrets.token_hex(8)], "offline_steps": 0}
+        run_id = self._arguments.get("id") or stored["ids"][0]
+        held = stored["offline_steps"] if run_id in stored["ids"] else 0
         self._note(run_id, held)
         arguments = {"name": root_dir.name, "dir": str(root_dir), "resume": "allow"}
         arguments |= self._arguments | {"id": run_id}
@@ -150,7 +150,7 @@ class WandbLogger:
             self._note(self._run.id, int(line["env_steps"]))
 
     def _note(self, run_id: str, offline_steps: int) -> None:
-        _write(self._root_dir / "wandb.json", {"id": run_id, "offline_steps": offline_steps})
+        _write(self._root_dir, "wandb", {"ids": [run_id], "offline_steps": offline_steps})
 
     def close(self) -> None:
         self._run.finish(0 if (self._root_dir / RESULT).exists() else 1)
@@ -172,12 +172,22 @@ def _mlflow_name(name: str) -> str:
     return re.sub(r"[^\w.\- :/]|(?<![\w\- :])[./]|/$", "_", name[:_MAX_NAME])
 
 
-def _read(path: Path) -> dict[str, Any]:
-    with contextlib.suppress(FileNotFoundError):
-        return dict(json.loads(path.read_bytes()))
+def _read(root_dir: Path, tracker: str) -> dict[str, Any]:
+    """What `_write` kept. A run that has moved keeps that, but a copy of a run starts anew."""
+    fields = _fields_in(root_dir, tracker)
+    if fields and (origin := Path(fields["root_dir"])).resolve() != root_dir.resolve():
+        if set(fields["ids"]) & set(_fields_in(origin, tracker).get("ids", ())):
+            return {}
+        _write(root_dir, tracker, fields)
+    return fields
+
+
+def _fields_in(root_dir: Path, tracker: str) -> dict[str, Any]:
+    with contextlib.suppress(OSError):
+        return dict(json.loads((root_dir / f"{tracker}.json").read_bytes()))
     return {}
 
 
-def _write(path: Path, fields: Mapping[str, Any]) -> None:
-    with atomic_write(path) as file:
-        file.write(json.dumps(fields).encode())
+def _write(root_dir: Path, tracker: str, fields: Mapping[str, Any]) -> None:
+    with atomic_write(root_dir / f"{tracker}.json") as file:
+        file.write(json.dumps({**fields, "root_dir": str(root_dir)}).encode())

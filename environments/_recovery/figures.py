@@ -77,7 +77,7 @@ class EpisodeFigures:
 
     def _success(self, info: Info, row: int) -> float:
         try:
-            return float(SUCCESS in info and bool(self._number(info, SUCCESS, row)))
+            return float(SUCCESS in info and (self._number(info, SUCCESS, row) or 0) > 0)
         except SpecError:  # Nobody has asked for it, so what is no number is no figure.
             return 0.0
 

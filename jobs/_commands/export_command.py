@@ -50,7 +50,10 @@ def run(arguments: list[str], flags: FlagValues) -> None:
     paths = [directory / FORMATS[name].file for name in FORMATS if name in flags.format]
     # A folder keeps to one export, or its files could be of different weights.
     if taken := [x for x in (directory / y.file for y in FORMATS.values()) if x.exists()]:
-        raise JobError(f"{taken[0]} exists already. Choose another --output_dir.")
+        raise JobError(
+            f"{taken[0]} exists already. Choose another --output_dir, or remove it and list "
+            "every --format in one command."
+        )
     with blamed_on("Cannot export"):
         export_policy(
             policy,

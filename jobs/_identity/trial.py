@@ -21,6 +21,7 @@ from ...environments._recovery.built_objects import BuiltObjects
 from ...environments._recovery.job_rows import hidden_row_maker, stacks_of
 from ...environments._recovery.single_row import GuestRow
 from ...environments.py_environment import PyEnvironment
+from ...environments.wrappers import ActionRepeat
 from ...specs import Array, Nest, nest
 from ...trajectories import TimeStep
 from . import source_code
@@ -49,6 +50,7 @@ def examine(build: Builder) -> dict[str, Nest]:
     repeats         whether both played it alike
     draws_globally  whether they draw from `np.random` or `random`
     offers_mask     whether they give an action mask
+    skips_infos     whether a wrapper takes several steps, and passes on only the last one's info
     code            the checksums of the source of their layers, and of what those call
     versions        the versions of their layers' packages
     tables          a checksum of each table that both are built with, and that playing leaves alone
@@ -62,6 +64,7 @@ def examine(build: Builder) -> dict[str, Nest]:
             layers = [layer for stack in stacks_of(env) for layer in stack]
             reached = [x for built in _built(env) for x in built.known.values() if _is_code(x)]
             found["code"] = source_code.checksums_of(layers + reached)
+            found["skips_infos"] = any(isinstance(layer, ActionRepeat) for layer in layers)
             found["versions"] = _versions(layers)
             tables = _tables(env)
             with (generators := OwnGlobalGenerators(SEED)):

@@ -2,13 +2,15 @@
 
 import contextlib
 import math
+import numbers
+import re
 import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 from ..._runtime import blame
-from .._run_folder.run_folder import read_log
+from .._run_folder.run_folder import read_log, read_result
 from ..loggers import Logger
 
 _RETRY_SECONDS = 10
@@ -49,13 +51,13 @@ class Feed:
             if not self._is_started:
                 held = self._logger.start(dict(self._settings))
                 self._is_started, line = True, None
-                self._held = held if type(held) is int else self._held
+                self._held = int(held) if isinstance(held, numbers.Real) else self._held
             for each in [line] if line else lines_after(self._root_dir, self._held):
                 if each["env_steps"] > self._held:
                     self._logger.write(dict(each))
                     self._held = int(each["env_steps"])
         except Exception as error:
-            cause = blame.on_one_line(f"{type(error).__name__}: {error}").removesuffix(".")[:300]
+            cause = _described(error)
             if not self._cause:
                 self._warn(f"{self._name} failed, and will be tried again: {cause}.")
             self._cause, self._retry_at = cause, time.monotonic() + _RETRY_SECONDS
@@ -71,7 +73,19 @@ class Feed:
         if not self._is_started:
             self._warn(f"{self._name} lacks some of the log, which is whole in {self._root_dir}.")
             return
+        log = read_log(self._root_dir)
+        if read_result(self._root_dir) and self._held > log[-1]["env_steps"]:
+            self._warn(
+                f"{self._name} has lines up to step {self._held:,} from an earlier job, and so "
+                "did not get those with which the run has ended sooner."
+            )
         try:
             self._logger.close()
         except Exception as error:
-            self._warn(blame.on_one_line(f"{self._name} failed to close: {error}"))
+            self._warn(f"{self._name} failed to close: {_described(error)}.")
+
+
+def _described(error: Exception) -> str:
+    """One line, without any name and password in an address."""
+    text = blame.on_one_line(f"{type(error).__name__}: {error}")
+    return re.sub(r"(?<=://)[^/\s]*@", "", text).removesuffix(".")[:300]

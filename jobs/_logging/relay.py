@@ -13,6 +13,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 import warnings
 from collections.abc import Mapping
 from pathlib import Path
@@ -76,9 +77,13 @@ def main() -> None:
     lock = os.open(Path(settings["root_dir"], f".{type(logger).__name__}.lock"), os.O_CREAT)
     fcntl.flock(lock, fcntl.LOCK_EX)
     feed = Feed(logger, settings, env_steps, _warn)
-    feed.update()
-    while not has_ended.wait(_POLL_SECONDS):
+    pause = 0.0
+    while not has_ended.wait(pause):
+        start = time.process_time()
         feed.update()
+        pause = min(
+            _POLL_SECONDS + 20 * (time.process_time() - start), 30
+        )  # A long log reads slowly.
     feed.close()
 
 

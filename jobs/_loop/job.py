@@ -127,7 +127,8 @@ class Job:
         trainer = self.trainer
         metrics = trainer.metrics()
         statistics = trainer.statistics()
-        self.evaluator.seen_keys |= trainer.seen_keys
+        if self.config.eval_env is None:  # In the same task, a key's absence is a true 0.
+            self.evaluator.seen_keys |= trainer.seen_keys
         metrics |= self.evaluator.score(trainer.agent.policy, self.config.eval_episodes, statistics)
         if math.isfinite(score := score_of(metrics)) and score >= best:
             agent = replay_part.state_without_replay(trainer.agent)
@@ -143,7 +144,7 @@ class Job:
 
     def _require_info_keys(self) -> None:
         """Stops, after a checkpoint, if neither training nor evaluation has met one of the keys."""
-        seen = self.evaluator.seen_keys
+        seen = self.evaluator.seen_keys | self.trainer.seen_keys
         for key in sorted(self.config.info_keys.keys() - seen):
             self.save()
             raise JobError(

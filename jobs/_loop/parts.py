@@ -87,6 +87,12 @@ class Parts:
     def _without_faults(self, examined: dict[str, Nest]) -> dict[str, Nest]:
         if fault := examined.get("fault") or (self._is_new and examined.get("doubt")):
             raise JobError(fault)
+        if examined.get("skips_infos") and "sum" in self._config.info_keys.values():
+            raise JobError(
+                "ActionRepeat passes on only the last of its steps' infos, so a sum would be too "
+                "small. Keep a running total in the info, and log that as 'last'.",
+                "info_keys",
+            )
         return examined
 
     def _build_source_and_agent(self) -> None:

@@ -6,6 +6,7 @@ from ...environments._core import masks
 from ...policies.action_masks import observation_with_mask, observation_without_mask
 from ...policies.py_policy import PyPolicy
 from ...specs import Leaf, Nest, SpecError, conformer, nest
+from ...specs._faults import ChoiceCheck
 from ...specs.array_spec import zeros_nest
 from ...trajectories import StepType, TimeStep
 
@@ -21,13 +22,16 @@ class Predictor:
         self._policy, spec = policy, policy.time_step_spec.observation
         specs: Nest = observation_without_mask(spec) if takes_mask else (spec, None)
         self._spec, self._mask_spec = specs
+        self._check_choices = ChoiceCheck(self._spec)
 
     def __call__(self, observation: Nest, state: Nest, mask: Nest) -> tuple[Nest, Nest]:
+        observation = _with_tuples(self._spec, observation)
         policy, rows = self._policy, self._rows(observation)
         outer = () if rows is None else (rows,)
         observation = conformer(self._spec, "observation", batch_size=rows, finite=True)(
             observation
         )
+        self._check_choices(observation)
         if self._mask_spec is not None:
             allowed = self._allowed(mask, outer)
             observation = observation_with_mask(
@@ -70,3 +74,12 @@ class Predictor:
         if outer and len(mask) != outer[0]:
             raise SpecError("action_mask", f"one for each of {outer[0]} rows", str(len(mask)))
         return masks.stacked(list(mask) if outer else [mask], self._mask_spec.shape[0], outer)
+
+
+def _with_tuples(spec: Nest, value: Nest) -> Nest:
+    """Where the spec has a tuple, a list serves too, since JSON has no tuples."""
+    if isinstance(spec, tuple) and isinstance(value, list | tuple) and len(spec) == len(value):
+        return nest.like(spec, map(_with_tuples, spec, value))
+    if isinstance(spec, dict) and isinstance(value, dict):
+        return {key: _with_tuples(spec.get(key), item) for key, item in value.items()}
+    return value

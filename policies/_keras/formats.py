@@ -1,5 +1,6 @@
 """The formats of an export: how each is written, and how its own runtime runs it."""
 
+import copy
 import logging
 import os
 from collections.abc import Callable, Mapping
@@ -16,6 +17,12 @@ Arrays = Mapping[str, Array]
 Runtime = Callable[[Arrays], Arrays]
 
 _OPSET = 18
+_IN_OTHER_OPS = {
+    "Erfc": [("Erf", "x", "t"), ("Sub", "1t", "y")],  # GELU uses it.
+    "Expm1": [("Exp", "x", "t"), ("Sub", "t1", "y")],
+    "Log1p": [("Add", "x1", "t"), ("Log", "t", "y")],
+}
+"""Each step is an op, its inputs and its output, on the way from x to y."""
 
 
 class Format(NamedTuple):
@@ -74,9 +81,30 @@ def _write_onnx(module: Any, path: Path) -> None:
         model, _ = import_onnx()[0].convert.from_function(module.act, signature, opset=_OPSET)
     finally:
         log.setLevel(level)
+    _rewrite_missing_ops(model.graph)
     for value in (*model.graph.input, *model.graph.output):
         value.type.tensor_type.shape.dim[0].dim_param = "batch"
     path.write_bytes(model.SerializeToString())
+
+
+def _rewrite_missing_ops(graph: Any) -> None:
+    """Spells out the ops of `_IN_OTHER_OPS`, which tf2onnx leaves alone. Refuses any other."""
+    onnx = import_optional("onnx", "drivetrain[onnx]")
+    make, nodes = onnx.helper.make_node, []
+    for node in graph.node:
+        if node.op_type in _IN_OTHER_OPS:
+            (x,), (y,) = node.input, node.output
+            names = {"x": x, "y": y, "1": f"{y}/one", "t": f"{y}/step"}
+            nodes.append(make("Constant", [], [f"{y}/float_one"], value_float=1.0))
+            nodes.append(make("CastLike", [f"{y}/float_one", x], [names["1"]]))
+            for op, inputs, output in _IN_OTHER_OPS[node.op_type]:
+                nodes.append(make(op, [names[letter] for letter in inputs], [names[output]]))
+        elif node.domain or onnx.defs.has(node.op_type):
+            nodes.append(copy.deepcopy(node))
+        else:
+            raise ValueError(f"ONNX has no op for TensorFlow's {node.op_type}, in {node.name}")
+    graph.ClearField("node")
+    graph.node.extend(nodes)
 
 
 def _load_onnx(path: Path) -> Runtime:

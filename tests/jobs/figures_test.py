@@ -9,7 +9,7 @@ import gymnasium
 import numpy as np
 import pytest
 
-from drivetrain import load_run, train
+from drivetrain import ActionRepeat, load_run, train
 from drivetrain.jobs._commands import cli
 from drivetrain.jobs.errors import JobError
 from drivetrain.specs import SpecError
@@ -107,6 +107,36 @@ def test_a_key_that_never_appears_stops_the_job_and_loses_nothing(tmp_path):
 def test_keys_that_give_no_figure_are_refused(tmp_path, keys, error, cause):
     with pytest.raises(error, match=cause):
         train(tmp_path, env=Ledger, info_keys=keys, **JOB)
+
+
+def test_a_sum_is_refused_where_infos_are_skipped(tmp_path):
+    with pytest.raises(JobError, match="ActionRepeat passes on only"):
+        train(
+            tmp_path,
+            env=Ledger,
+            env_wrappers=[partial(ActionRepeat, times=2)],
+            info_keys=KEYS,
+            **JOB,
+        )
+
+
+class Claiming(gymnasium.Wrapper):
+    def __init__(self, success):
+        super().__init__(Ledger())
+        self.success = success
+
+    def step(self, action):
+        return *self.env.step(action)[:4], {"is_success": self.success}
+
+
+@pytest.mark.parametrize(("success", "rate"), [(np.nan, 0), ([True, False], None), ([1.0], 1)])
+def test_only_a_true_number_is_a_success(tmp_path, success, rate):
+    assert train(tmp_path, env=lambda: Claiming(success), **JOB).get("eval_success_rate") == rate
+
+
+def test_a_held_out_environment_without_the_keys_has_no_figures(tmp_path):
+    job = JOB | {"eval_max_episode_steps": 2, "info_keys": KEYS}
+    assert figures(train(tmp_path, env=Ledger, eval_env=Paid, **job), "eval_") == {}
 
 
 class Reporting(Timetable):

@@ -1,14 +1,16 @@
 """Users' loggers. The real trackers run in `tracked/`, under the guard."""
 
 import math
+import shutil
 
 import gin
+import numpy as np
 import pytest
 
 from drivetrain import load_run, train
 from drivetrain.jobs._logging import feed
 from drivetrain.jobs.errors import JobError
-from drivetrain.jobs.loggers import _mlflow_name
+from drivetrain.jobs.loggers import _mlflow_name, _read, _write
 from tests import guard
 from tests.jobs.scripted import Digest, Paid
 
@@ -28,7 +30,7 @@ class Kept:
     def write(self, line):
         if line["env_steps"] in self.fails_at:
             self.fails_at.remove(line["env_steps"])
-            raise ConnectionError("no route")
+            raise ConnectionError("no route to http://me:hunter2@host")
         self.lines.append(line)
 
     def close(self):
@@ -37,7 +39,7 @@ class Kept:
 
 class Resuming(Kept):
     def start(self, settings):
-        return self.lines[-1]["env_steps"] if self.lines else 0
+        return np.int64(self.lines[-1]["env_steps"] if self.lines else 0)
 
 
 def steps_of(logger):
@@ -65,7 +67,9 @@ def test_a_logger_that_says_what_it_holds_gets_the_rest(tmp_path):
 @pytest.mark.parametrize("pause", [0, 1000])
 def test_a_logger_that_fails_is_caught_up_and_costs_no_training(tmp_path, monkeypatch, pause):
     monkeypatch.setattr(feed, "_RETRY_SECONDS", pause)
-    with pytest.warns(UserWarning, match="Kept failed, .*: ConnectionError: no route") as warned:
+    with pytest.warns(
+        UserWarning, match="Kept failed, .*: ConnectionError: no route to http://host"
+    ) as warned:
         train(tmp_path, steps=50, loggers=[logger := Kept(fails_at=[20])], **JOB)
     assert len(warned) == 1
     assert steps_of(logger) == [10, 20, 30, 40, 50]
@@ -85,6 +89,14 @@ def test_what_is_no_list_of_loggers_is_refused(tmp_path, loggers, cause):
     with pytest.raises(JobError, match=cause):
         train(tmp_path / "run", loggers=loggers, **JOB)
     assert not (tmp_path / "run").exists()
+
+
+def test_a_run_that_moves_keeps_its_tracked_run_and_a_copy_does_not(tmp_path):
+    (first := tmp_path / "first").mkdir()
+    _write(first, "mlflow", {"ids": ["a"]})
+    assert _read(shutil.copytree(first, tmp_path / "copy"), "mlflow") == {}
+    assert _read(moved := first.rename(tmp_path / "moved"), "mlflow")["ids"] == ["a"]
+    assert _read(shutil.copytree(moved, tmp_path / "later"), "mlflow") == {}
 
 
 def test_names_become_ones_that_mlflow_takes():

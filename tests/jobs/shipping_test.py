@@ -18,12 +18,14 @@ from drivetrain import (
     DQNAgent,
     KerasPolicy,
     PPOAgent,
+    RandomPyPolicy,
     Recurrent,
     SACAgent,
     load_run,
     train,
 )
 from drivetrain.jobs._commands import cli
+from drivetrain.jobs._run_folder.predictor import Predictor
 from drivetrain.policies.export import export_policy
 from drivetrain.specs import SpecError, nest
 from drivetrain.specs.array_spec import sample_spec_nest
@@ -35,7 +37,15 @@ pytest.importorskip("tf2onnx")
 VECTOR, CHOICE = BoundedArraySpec((3,), np.float32, -9, 9), BoundedArraySpec((), np.int64, 1, 4)
 TORQUE = BoundedArraySpec((2,), np.float32, -2, [1, 3])
 PICTURE = {"image": BoundedArraySpec((36, 36, 3), np.uint8, 0, 255), "gear": CHOICE}
+
+
+def symlog_and_gelu(observation):
+    features = keras.ops.sign(observation) * keras.ops.log1p(keras.ops.abs(observation))
+    return keras.ops.expm1(keras.layers.Dense(8, "gelu")(features))
+
+
 AGENTS = {
+    "own_encoder": (partial(PPOAgent, encoder=symlog_and_gelu), VECTOR, TORQUE),
     "plain": (PPOAgent, VECTOR, {"torque": TORQUE, "gear": CHOICE}),
     "gru": (partial(PPOAgent, actor_torso=Recurrent("gru", 8)), VECTOR, TORQUE),
     "lstm": (partial(PPOAgent, actor_torso=Recurrent("lstm", 8)), VECTOR, CHOICE),
@@ -107,7 +117,7 @@ class NotInOnnx(keras.Layer):
     ("layer", "cause", "written"),
     [
         (DiffersInAGraph, "its action differs", []),
-        (NotInOnnx, "Wrote saved_model", ["saved_model"]),
+        (NotInOnnx, "no op for TensorFlow's BesselI0e.*Wrote saved_model", ["saved_model"]),
     ],
 )
 def test_an_export_that_does_not_act_as_the_policy_is_not_written(tmp_path, layer, cause, written):
@@ -160,6 +170,14 @@ def test_a_copied_run_predicts_for_one_observation_or_a_batch(copied):
 def test_predict_names_what_is_wrong_with_its_input(copied, observation, mask, cause):
     with pytest.raises((ValueError, SpecError), match=cause):
         load_run(copied).predict(observation, action_mask=mask)
+
+
+def test_predict_takes_lists_for_tuples_and_refuses_an_impossible_category():
+    spec = time_step_spec((VECTOR, CHOICE))
+    predict = Predictor(RandomPyPolicy(spec, CHOICE, seed=0), takes_mask=False)
+    assert predict([[0, 0, 0], 4], None, None)[1] is None
+    with pytest.raises(SpecError, match="from 1 to 4"):
+        predict([[0, 0, 0], 5], None, None)
 
 
 def test_a_copied_run_exports_with_its_mask_as_an_input(copied, capsys):
