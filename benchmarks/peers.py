@@ -41,6 +41,7 @@ class Peer:
         return python
 
 
+D3RLPY = Peer("d3rlpy")
 GYMNAX = Peer("gymnax")
 RSL_RL = Peer("rsl-rl")
 SB3 = Peer("sb3")
