@@ -201,7 +201,7 @@ def _require_fit(
     if (bad := ~_each_row(fits, np.all) & rows).any():
         row = int(bad.argmax())
         value = np.ravel(column[row])[~np.ravel(fits[row])][0]
-        count = f" {np.count_nonzero(bad):,} rows have such a value." * (bad.sum() > 1)
+        count = f" {np.count_nonzero(bad):,} rows have such a value." * bool(bad.sum() > 1)
         raise ValueError(f"{path} has {value} in row {row:,}, where it needs {wanted}.{count}")
 
 

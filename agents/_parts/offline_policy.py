@@ -5,6 +5,7 @@ import math
 import numpy as np
 import tensorflow as tf
 
+from ...policies._keras.actor import input_dtype
 from ...policies._keras.export_check import sample_inputs
 from ...policies._keras.layers import Substitution
 from ...policies.keras_policy import KerasPolicy
@@ -17,11 +18,20 @@ _ROWS = 8
 _LEAST_LOG_STD = np.float32(math.log(0.1))
 
 
-def probe(policy: KerasPolicy) -> Array:
-    """The logits and means that the model gives for some fixed, random observations."""
-    actor, generator = policy.actor, np.random.default_rng(0)
+def probe(policy: KerasPolicy) -> tuple[list[Array], Array]:
+    """The leaves of some random observations, which hold no data, and the model's results."""
+    specs = nest.flatten(policy.actor.visible(policy.time_step_spec.observation))
+    generator = np.random.default_rng(0)
+    leaves = [sample_inputs(spec, _ROWS, generator) for spec in specs]
+    return leaves, _locations(policy, leaves)
+
+
+def _locations(policy: KerasPolicy, leaves: list[Array]) -> Array:
+    """The logits and means, without any deviations."""
+    actor = policy.actor
     spec = actor.visible(policy.time_step_spec.observation)
-    inputs = nest.map_structure(lambda x: tf.constant(sample_inputs(x, _ROWS, generator)), spec)
+    pairs = zip(leaves, nest.flatten(spec), strict=True)
+    inputs = nest.pack_as(spec, [tf.constant(x.astype(input_dtype(own))) for x, own in pairs])
     with Substitution():  # Random layers keep their seeds.
         parameters = np.asarray(actor.model(inputs, training=False))
     parts = getattr(actor.distribution, "parts", [actor.distribution])
@@ -50,7 +60,7 @@ class OfflinePolicy:
             for place, x in enumerate(self.actor)
         ]
         self.normalizers = {x: y for x, y in state["normalizers"].items() if x != "rewards"}
-        layers, self._expected = description["layers"], description["probe"]
+        layers, (self._leaves, self._expected) = description["layers"], description["probe"]
         self.advice = "Give it the offline agent's encoder, normalisation and actor_torso."
         if layers:
             torso = f"Mlp({tuple(layers['hidden_sizes'])}, {layers['activation']!r})"
@@ -59,5 +69,5 @@ class OfflinePolicy:
     def require_same_actions(self, other: KerasPolicy) -> None:
         """Refuses a policy whose layers have the right shapes, but compute something else."""
         allowed = 1e-3 * abs(self._expected).max()
-        if not np.allclose(probe(other), self._expected, rtol=0, atol=allowed):
+        if not np.allclose(_locations(other, self._leaves), self._expected, rtol=0, atol=allowed):
             raise ValueError("With the same weights, this agent acts differently.")

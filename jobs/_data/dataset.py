@@ -36,6 +36,8 @@ class Dataset:
             raise JobError(
                 f"data must be a recording's folder, got {type(folder).__name__}. {advice}", "data"
             )
+        if (inner := Path(folder, "recording")).is_dir():
+            raise JobError(f"{folder} is a run. Its recording is {inner}.", "data")
         self._path, self._recording = Path(folder), Recording(folder, named_tuples=())
         if not self._recording.num_steps:
             raise JobError(f"The recording in {self._path} has no steps.", "data")
