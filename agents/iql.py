@@ -6,7 +6,7 @@ import numpy as np
 import tensorflow as tf
 
 from ..policies.py_policy import Splitter
-from ..specs import BoundedArraySpec, Nest, array_spec
+from ..specs import BoundedArraySpec, Nest, as_array_specs
 from ..trajectories import TimeStep
 from . import losses
 from .keras_agent import JitCompile, Optimizer, penalty
@@ -70,7 +70,8 @@ class IQLAgent(OfflineAgent):
         jit_compile: JitCompile = True,
     ) -> None:
         data_seed, encoder_seed, actor_seed, value_seed, *critic_seeds = spawn_seeds(seed, 6)
-        self._is_discrete = hasattr(action_spec, "dtype") and array_spec.is_discrete(action_spec)
+        dtype = getattr(as_array_specs(action_spec), "dtype", float)
+        self._is_discrete = np.issubdtype(dtype, np.integer)
         spec = (discrete_action if self._is_discrete else bounded_action)("IQL", action_spec)
         super().__init__(
             time_step_spec,
