@@ -277,14 +277,17 @@ class KerasAgent(RemembersArguments, Checkpointable, abc.ABC):
         return [hashlib.sha1(x.numpy()).digest() for x in weights if len(x.shape) > 1]
 
     def _unused_normalizers(self) -> list[RunningNormalization]:
+        return [layer for layer in self._policy_normalizers() if not layer.count.numpy()]
+
+    def _policy_normalizers(self) -> list[RunningNormalization]:
         layers = all_layers(self.policy.actor.model)
-        return [x for x in layers if isinstance(x, RunningNormalization) and not x.count.numpy()]
+        return [layer for layer in layers if isinstance(layer, RunningNormalization)]
 
     def _keep_scale_of_fitted_policy(self) -> None:
         """A policy that was fitted by hand, to unscaled observations, must go on getting those."""
         if self._first_kernels is not None and self._kernels() not in (None, self._first_kernels):
             for layer in self._unused_normalizers():
-                layer.switch_off()
+                layer.freeze()
             warnings.warn(
                 "The policy's weights were changed before it had any statistics of observations, "
                 "so those stay unscaled. To clone with scaling, use BCAgent and init_from.",
@@ -351,14 +354,17 @@ class KerasAgent(RemembersArguments, Checkpointable, abc.ABC):
     def init_from(self, state: Nest) -> None:
         """Takes the networks and normalisers of a `get_state`. All else stays as it is.
 
-        From another kind of offline agent it takes the policy, and its normalisers of observations.
+        From another kind of offline agent it takes only the policy. An offline policy's statistics
+        of observations are frozen, since other ones would make it another policy.
         """
         state = flat_state.migrated_weights(state, self._variables)
         own = self._variables.registered["networks"]
         if offline_policy.KEY in state and state["networks"].keys() != own.keys():
             self._take_over(OfflinePolicy(state))
-            return
-        self._variables.set_state(state, ("networks", "normalizers"), self.optional_parts)
+        else:
+            self._variables.set_state(state, ("networks", "normalizers"), self.optional_parts)
+        for layer in self._policy_normalizers() if offline_policy.KEY in state else ():
+            layer.freeze()
         self._after_assigning()
 
     def networks_for(self, policy: OfflinePolicy) -> dict[str, Sequence[Array]]:

@@ -13,7 +13,9 @@ from ..trajectories import StepType, Trajectory
 __all__ = ["PixelNormalization", "RewardScaler", "RunningNormalization"]
 
 _CLIP = 10.0
-_OFF = 2.0**100
+_NO_CLIP = 1e30
+_FROZEN, _FROZEN_WITHOUT_DATA = 2.0**99, 2.0**100
+"""Counts so large that no data moves the statistics."""
 _LEAST_VARIANCE = 1e-20
 _PIXEL_EPSILON = 1e-8
 _MAX_MEAN_RETURN = 10.0
@@ -47,14 +49,14 @@ class RunningNormalization(keras.layers.Layer):  # type: ignore[misc]
         self.variance = self.add_weight(features, "ones", trainable=False, name="variance")
 
     def call(self, features: tf.Tensor) -> tf.Tensor:
-        # The count of a layer that has been switched off is so large that no data moves it.
-        is_unclipped = (self.count >= _OFF) | ((self.count <= 0) & self.starts_unclipped)
-        clip = _CLIP + _OFF * tf.cast(is_unclipped, tf.float32)
+        has_no_data = (self.count <= 0) | (self.count >= _FROZEN_WITHOUT_DATA)
+        clip = _CLIP + _NO_CLIP * tf.cast(has_no_data & self.starts_unclipped, tf.float32)
         return _standardized(features, self.mean, self.variance + self._epsilon, clip)
 
-    def switch_off(self) -> None:
-        """Makes a layer that has seen no data go on as it does now, whatever it is given."""
-        self.count.assign(_OFF if self.starts_unclipped else _OFF / 2)
+    def freeze(self) -> None:
+        """Makes it go on as it does now, whatever it is given. That is saved with its weights."""
+        count = float(self.count.numpy())
+        self.count.assign(max(count, _FROZEN) if count else _FROZEN_WITHOUT_DATA)
 
     def update(self, features: tf.Tensor, mask: tf.Tensor) -> None:
         """Merges in the rows of `features` where the float `[B]` mask is 1 (Chan et al., 1979)."""

@@ -211,9 +211,10 @@ class OffPolicyAgent(KerasAgent):
     def use_data(self, data: ReplayBuffer) -> None:
         """From now on, half of each minibatch comes from `data`, which nothing overwrites.
 
-        The normalisers take it in now, and learning starts at once.
+        The normalisers take it in now, learning starts at once, and `updates_per_step` doubles.
         """
-        self._experience.data, returns = data, np.zeros(1, np.float32)
+        self._experience.use_data(data)
+        returns = np.zeros(1, np.float32)
         size = min(len(data), max(1, _STATISTICS_BYTES // num_bytes(self.replay.data_spec)))
         for transitions in data.in_batches(size):
             steps = from_transition(*transitions)
@@ -253,7 +254,9 @@ class OffPolicyAgent(KerasAgent):
 
     def _count_updates(self, collected: int, frames: int) -> tuple[int, int]:
         """How many gradient steps are due after this unroll, and the most that one call takes."""
-        before, rate = self._steps_collected, self._updates_per_step
+        # With data, new steps fill half of a minibatch, and are to be sampled as often as without.
+        rate = self._updates_per_step * (1 if self._experience.data is None else 2)
+        before = self._steps_collected
         self._steps_collected += collected
         if (due := self._gradient_steps) is None:
             due = math.floor(self._steps_collected * rate) - math.floor(before * rate)

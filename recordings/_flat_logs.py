@@ -78,7 +78,9 @@ def from_arrays(
             nest.flatten(observation_spec), led_to.items(), strict=True
         ):
             _require_fit(column, spec, path, is_known, within_bounds=not is_continuous(spec))
-        ends |= _jumps(seen, led_to, is_known & ~ends)
+        follows = _follows(seen, led_to)
+        _question_ends(follows, ends, is_terminal)
+        ends |= _unflagged_ends(is_known & ~follows & ~ends)
     is_dropped = ends & ~is_known & ~is_terminal
     if is_dropped.any() and not drop_last_action:
         raise ValueError(
@@ -205,15 +207,33 @@ def _require_fit(
         raise ValueError(f"{path} has {value} in row {row:,}, where it needs {wanted}.{count}")
 
 
-def _jumps(seen: Mapping[str, Array], led_to: Mapping[str, Array], going_on: Array) -> Array:
-    """The rows whose next observation is not the next row's, although no end is flagged."""
-    jumps = np.zeros_like(going_on)
-    for now, then in zip(seen.values(), led_to.values(), strict=True):
-        if len(now) > 1:
-            jumps[:-1] |= _each_row(
-                now[1:].astype(np.float32) != then[:-1].astype(np.float32), np.any
-            )
-    if (jumps := jumps & going_on).any():
+def _follows(seen: Mapping[str, Array], led_to: Mapping[str, Array]) -> Array:
+    """For each row, whether its next observation is the next row's."""
+    pairs = zip(seen.values(), led_to.values(), strict=True)
+    same = [_each_row(np.roll(x, -1, 0).astype("f") == y.astype("f"), np.all) for x, y in pairs]
+    follows: Array = np.all(same, axis=0)
+    follows[-1] = False
+    return follows
+
+
+def _question_ends(follows: Array, ends: Array, is_terminal: Array) -> None:
+    """Looks for two common mistakes, after which flagged ends lead straight on to the next row."""
+    if np.mean(is_terminal & follows) > 0.5 and not is_terminal.all():
+        raise ValueError(
+            "terminated is true in most rows, although their episodes go on. If it is a mask or a "
+            "discount, pass its opposite."
+        )
+    if (cut := (ends & ~is_terminal)[:-1]).any() and follows[:-1][cut].all():
+        warnings.warn(
+            "Each truncated episode ends on the next one's first observation. That is right only "
+            "for one process that was cut into pieces. If next_observations is the column shifted "
+            "by a row, leave it out and pass drop_last_action=True.",
+            stacklevel=3,
+        )
+
+
+def _unflagged_ends(jumps: Array) -> Array:
+    if jumps.any():
         warnings.warn(
             f"In {np.count_nonzero(jumps):,} rows, first in row {jumps.argmax():,}, the next "
             "observation is not that of the next row. An episode is truncated after each.",

@@ -5,11 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._runtime.randomness import get_generator_state, set_generator_state
-from ...replay_buffers.hindsight import Hindsight
+from ...replay_buffers.hindsight import ACHIEVED, Hindsight
 from ...replay_buffers.replay_buffer import ReplayBuffer, Sample
 from ...specs import Array, Nest, nest
 
 _MIN_PRIORITY = 1e-6
+_CHECKED_STEPS = 1024
 
 
 class Minibatch(NamedTuple):
@@ -56,6 +57,20 @@ class Experience:
         self._n_steps, self._gamma, self._clip_rewards = n_steps, gamma, clip_rewards
         self._learning_starts, self._generator = learning_starts, np.random.default_rng(seed)
         self._keys = np.zeros((0, 0), np.int64)
+
+    def use_data(self, data: ReplayBuffer) -> None:
+        """Refuses data for hindsight that does not say what its terminated episodes achieved."""
+        repeats: list[bool] = []
+        for start, _, end in data.in_batches(_CHECKED_STEPS) if self.hindsight else ():
+            before, after = (x.observation[ACHIEVED][end.discount == 0] for x in (start, end))
+            repeats += [np.array_equal(*pair) for pair in zip(before, after, strict=True)]
+        if repeats and all(repeats):
+            raise ValueError(
+                "Every terminated episode of the data ends on a repeated achieved_goal, as if its "
+                "final observation were missing. Hindsight needs that: give from_arrays the "
+                "next_observations."
+            )
+        self.data = data
 
     @property
     def is_enough(self) -> bool:

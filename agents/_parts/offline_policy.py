@@ -64,7 +64,7 @@ class OfflinePolicy:
         self.advice = "Give it the offline agent's encoder, normalisation and actor_torso."
         if layers:
             torso = f"Mlp({tuple(layers['hidden_sizes'])}, {layers['activation']!r})"
-            self.advice += f" That is {torso}, which a job uses if you name none."
+            self.advice += f" That is {torso}, which a job uses where actor_torso is None."
 
     def require_same_actions(self, other: KerasPolicy) -> None:
         """Refuses a policy whose layers have the right shapes, but compute something else."""

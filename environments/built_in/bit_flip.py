@@ -39,7 +39,7 @@ class BitFlip(SeededEnvironment):
         return self.compute_terminated(achieved_goal, desired_goal, info) - np.float32(1)
 
     def _observe(self) -> Nest:
-        return {"achieved_goal": self._bits, "desired_goal": self._goal}
+        return {"achieved_goal": self._bits.copy(), "desired_goal": self._goal.copy()}
 
     def _reset(self) -> ts.TimeStep:
         self._goal, self._time = self._bits, 0

@@ -6,7 +6,7 @@ import math
 import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from typing import Annotated, Any, TypeVar, get_args
+from typing import Annotated, Any, ClassVar, TypeVar, get_args
 
 from ..._runtime import check_flags, checked_count, checked_number
 from ...environments._recovery.figures import MODES
@@ -77,6 +77,9 @@ class JobConfig:
     loggers: Annotated[Sequence[Any], Role.FREE]
     data: Annotated[Any, Role.ENDS]  # It may move. A run records a checksum of its contents.
 
+    has_training_env: ClassVar[bool] = True
+    """False with `data` and no `env`. Any `eval_env` then stands in `env`, to give the specs."""
+
     def __post_init__(self) -> None:
         with blamed_on(TRAIN):
             for field in dataclasses.fields(self):
@@ -93,6 +96,7 @@ class JobConfig:
             if isinstance(path := getattr(self, name), str | os.PathLike):
                 object.__setattr__(self, name, os.path.normpath(path))
         if self.env is None:
+            object.__setattr__(self, "has_training_env", self.data is None)
             object.__setattr__(self, "env", default_env(self.data, self.eval_env))
 
     def with_role(self, role: Role) -> list[Any]:

@@ -135,7 +135,7 @@ class Parts:
         if self._dataset is not None and not isinstance(self.agent, DataAgent):
             advice = "Train a BCAgent or an IQLAgent on it, and start from that run with init_from."
             raise JobError(f"{name} cannot learn from data. {advice}", "data")
-        if config.env is None and not self.is_offline:
+        if not (config.has_training_env or self.is_offline):
             advice = "Name one as env, or use BCAgent or IQLAgent, which learn from data alone."
             raise JobError(f"{name} needs an environment. {advice}", "data")
         unused = [*_NEED_COLLECTING, *("env_wrappers", "info_keys") * (config.env is None)]
@@ -190,7 +190,8 @@ class Parts:
         if misfit and not lacks_mask:
             raise JobError(f"The data does not fit the environment: {misfit}.", "data")
         data, held_out = dataset.load(self.specs, holds_out=not self.source, adds_mask=lacks_mask)
-        agent.use_data(data)
+        with blamed_on("Cannot learn from the data", "data"):
+            agent.use_data(data)
         return held_out
 
     def trainer(self, observers: JobObservers) -> BaseTrainer:

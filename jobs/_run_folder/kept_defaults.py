@@ -53,8 +53,9 @@ def bind(kept: KeptDefaults) -> Bound:
         selector, _, argument = path.rpartition(".")
         module = _MODULES[selector.removeprefix("drivetrain.")]
         importlib.import_module(f"drivetrain.agents.{module}")  # This registers the configurable.
-        if argument not in (arguments := BINDINGS.setdefault((scope, selector), {})):
-            is_torso = text == _OFFLINE_TORSO  # No other reference is taken from a run's files.
+        arguments = BINDINGS.setdefault((scope, selector), {})
+        is_torso = text == _OFFLINE_TORSO  # No other reference is taken from a run's files.
+        if argument not in arguments or (is_torso and arguments[argument] is None):
             arguments[argument] = (
                 gin.config.parse_value(text) if is_torso else ast.literal_eval(text)
             )

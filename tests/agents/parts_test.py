@@ -226,7 +226,9 @@ def test_weights_that_would_not_be_saved_are_refused():
             call()
 
 
-@pytest.mark.parametrize("path", [*(f"agents/{x}.py" for x in ("ppo", "dqn", "sac", "bc", "iql")), TD3])
+@pytest.mark.parametrize(
+    "path", [*(f"agents/{x}.py" for x in ("ppo", "dqn", "sac", "bc", "iql")), TD3]
+)
 def test_agents_import_only_public_names(path):
     imports = [x for x in ast.walk(ast.parse((ROOT / path).read_text())) if hasattr(x, "level")]
     ours = [x for x in imports if x.level or x.module.startswith("drivetrain")]

@@ -27,6 +27,7 @@ from drivetrain import (
     train,
 )
 from drivetrain.environments import suite_gymnasium
+from drivetrain.environments.wrappers import PyEnvironmentBaseWrapper
 from drivetrain.jobs._commands import cli
 from drivetrain.jobs._data.dataset import Dataset
 from drivetrain.jobs._run_folder import checkpoints
@@ -52,6 +53,10 @@ class Dosing(gymnasium.Env):
 
     def step(self, action):
         return self.weight, -abs(float(action[0] - self.weight[0] / 10)), True, False, {}
+
+
+def heavier():
+    return gymnasium.wrappers.TransformObservation(Dosing(), lambda x: x + 500, None)
 
 
 def logged(folder, doses, size=400, **spaces_given):
@@ -161,12 +166,12 @@ def test_a_clone_is_taken_over_and_stands_still_until_the_critic_has_warmed_up(
     clone, tmp_path, agent
 ):
     job = partial(
-        train, tmp_path, env=Dosing, agent=partial(agent, warmup_steps=150), init_from=clone, **JOB
+        train, tmp_path, env=heavier, agent=partial(agent, warmup_steps=150), init_from=clone, **JOB
     )
     weights = np.float32([[600], [1400]])
     expected = load_run(clone).predict(weights)[0]
     job(steps=60)
-    assert load_run(tmp_path).predict(weights)[0] == pytest.approx(expected, rel=0.02)
+    assert load_run(tmp_path).predict(weights)[0] == pytest.approx(expected, rel=1e-5)
     before = agent_in(tmp_path)["networks"]["actor"]
     np.testing.assert_equal(before[0], agent_in(clone)["networks"]["actor"][0])
     assert job(steps=300)["exact"]
@@ -186,6 +191,13 @@ def test_a_clone_is_taken_over_and_stands_still_until_the_critic_has_warmed_up(
 def test_other_layers_cannot_take_a_clone_over(clone, tmp_path, agent, cause):
     with pytest.raises(JobError, match=cause):
         train(tmp_path, env=Dosing, agent=agent, init_from=clone)
+
+
+def test_a_bundled_config_takes_a_clone_over_once_it_names_no_torso(clone, tmp_path):
+    flags = [f"--init_from={clone}", f"--env={__name__}:Dosing", f"--root_dir={tmp_path}"]
+    flags += ["--gin_param=SACAgent.actor_torso = None", "--steps=10"]
+    assert cli.run(["train", "sac_pendulum", *flags]) == 0
+    assert load_run(tmp_path).result["eval_mean_return"] > -3
 
 
 def test_a_policy_that_was_cloned_by_hand_outlasts_ppo_s_first_update():
@@ -245,6 +257,7 @@ def normalised():
         ({"data": np.zeros(3)}, "see recordings.from_arrays"),
         ({"agent": PPOAgent, "env": Dosing}, "PPOAgent cannot learn from data"),
         ({"agent": SACAgent}, "SACAgent needs an environment"),
+        ({"agent": SACAgent, "eval_env": Dosing}, "SACAgent needs an environment"),
         ({"env": "CartPole-v1"}, r"observation has the shape \[1\] in the data and \[4\] here"),
         ({"env": lambda: gymnasium.wrappers.RescaleAction(Dosing(), -1, 1)}, "minimum of action"),
         ({"env": normalised}, "NormalizeObservation would change"),
@@ -276,6 +289,30 @@ def test_hindsight_takes_the_environments_reward_and_resumes_exactly(tmp_path):
     assert nest.equal(*(agent_in(tmp_path / x)["networks"] for x in ("whole", "parts")))
 
 
+def test_hindsight_refuses_data_without_final_observations(tmp_path):
+    env, seen = (
+        BitFlip(2),
+        {"achieved_goal": np.zeros((3, 2)), "desired_goal": np.eye(2)[[0, 0, 1]]},
+    )
+    specs = {"action_spec": env.action_spec(), "observation_spec": env.observation_spec()}
+    recordings.from_arrays(tmp_path / "data", seen, [0, 0, 1], [0, 0, 0], [1, 1, 1], None, **specs)
+    agent = partial(DQNAgent, hindsight=Hindsight())
+    with pytest.raises(JobError, match="give from_arrays the next_observations"):
+        train(tmp_path / "run", env=partial(BitFlip, 2), agent=agent, data=tmp_path / "data")
+
+
+class Cheaper(PyEnvironmentBaseWrapper):
+    def _step(self, action):
+        time_step = self._env.step(action)
+        return time_step._replace(reward=time_step.reward / 10)
+
+
+class Inverted(PyEnvironmentBaseWrapper):
+    def _step(self, action):
+        time_step = self._env.step(action)
+        return time_step._replace(observation={x: 1 - y for x, y in time_step.observation.items()})
+
+
 class Unrewarded(BitFlip):
     compute_reward = None
 
@@ -285,6 +322,8 @@ class Unrewarded(BitFlip):
     [
         ({"env": "CartPole-v1"}, "Hindsight needs observations that are dicts"),
         ({"env": Unrewarded}, "has no compute_reward"),
+        ({"env": BitFlip, "env_wrappers": [Cheaper]}, "A wrapper may change the rewards"),
+        ({"env": BitFlip, "env_wrappers": [Inverted]}, "A wrapper may change the goals"),
         (
             {"env": BitFlip, "env_wrappers": [partial(ActionRepeat, times=2)]},
             "ActionRepeat may change",

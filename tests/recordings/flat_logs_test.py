@@ -56,6 +56,16 @@ def test_a_jump_that_no_flag_marks_is_never_a_transition(tmp_path):
     assert kept == [([0, 1, 2, 3], [1, 2, 3], False), WHOLE[1]]
 
 
+def test_a_shifted_column_is_questioned(tmp_path):
+    with pytest.warns(UserWarning, match="shifted by a row"):
+        episodes(
+            tmp_path,
+            terminated=None,
+            truncated=LOG["terminated"],
+            next_observations=[1, 2, 7, 8, 9],
+        )
+
+
 def test_a_table_with_gaps_where_episodes_end(tmp_path):
     pandas = pytest.importorskip("pandas")
     table = pandas.DataFrame({"x": [0, 1, 2, 7, 8], "gear": [1, 0, 1, 0, 1], "run": list("aaabb")})
@@ -83,6 +93,7 @@ def test_a_table_with_gaps_where_episodes_end(tmp_path):
         ({"actions": [0, 1, 2, 1, 0]}, "actions has 2 in row 2.*from 0 to 1"),
         ({"actions": [0, 1, 0.5, 1, 0]}, "actions has 0.5 in row 2"),
         ({"actions": np.eye(5)}, r"shape \[5\], and its spec \[\]"),
+        ({"terminated": [1, 1, 0, 1, 0]}, "a mask or a discount"),
         ({"rewards": []}, "rewards must have numbers"),
     ],
 )
