@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import keras
 
-from .._runtime import checked_count, configurable, spawn_seeds
+from .._runtime import check_flags, checked_count, configurable, spawn_seeds
 from .._runtime.arguments import MAX_COUNT
 from .._runtime.registration import RemembersArguments
 from ..specs import Leaf
@@ -49,12 +49,22 @@ class Mlp(RemembersArguments):
     Args:
         hidden_sizes: The width of each layer.
         activation: The name of a Keras activation.
+        layer_norm: Whether each layer is normalised before its activation (Ba et al., 2016), which
+            keeps a critic's values in range where it has little data.
 
     Attributes:
-        description: Both as plain data; `None` if the activation was given as a function.
+        description: These as plain data; `None` if the activation was given as a function.
     """
 
-    def __init__(self, hidden_sizes: Sequence[int] = (64, 64), activation: str = "tanh") -> None:
+    def __init__(
+        self,
+        hidden_sizes: Sequence[int] = (64, 64),
+        activation: str = "tanh",
+        *,
+        layer_norm: bool = False,
+    ) -> None:
+        check_flags(layer_norm=layer_norm)
+        self._layer_norm = layer_norm
         self._hidden_sizes = _sizes("hidden_sizes", hidden_sizes)
         try:
             if isinstance(activation, dict):  # Keras would import the module that it names.
@@ -65,13 +75,19 @@ class Mlp(RemembersArguments):
                 f"activation must be one of Keras's, such as 'relu', got {activation!r}."
             ) from None
         plain = {"hidden_sizes": self._hidden_sizes, "activation": activation}
+        plain |= {"layer_norm": True} if layer_norm else {}
         self.description = plain if isinstance(activation, str) else None
 
     def __call__(self, features: Leaf, *, seed: int) -> tuple[Leaf, list[Leaf], list[Leaf]]:
         seeds = spawn_seeds(seed, len(self._hidden_sizes))
         for size, layer_seed in zip(self._hidden_sizes, seeds, strict=True):
             require_room("hidden_sizes", size, features.shape[-1] * size)
-            features = dense(size, math.sqrt(2), layer_seed, self._activation)(features)
+            if self._layer_norm:
+                linear = dense(size, math.sqrt(2), layer_seed)(features)
+                normal = keras.layers.LayerNormalization(epsilon=1e-5)(linear)
+                features = keras.layers.Activation(self._activation)(normal)
+            else:
+                features = dense(size, math.sqrt(2), layer_seed, self._activation)(features)
         return features, [], []
 
 

@@ -41,6 +41,7 @@ class SACAgent(OffPolicyAgent):
         optimizer: A Keras optimiser's name, or what makes one; by default Adam.
         learning_rate: Its step size, for actor, critics and temperature, or a function of progress.
         tau: The share by which the target critics follow the critics in each gradient step.
+        actor_delay: The actor and the temperature learn in one of so many gradient steps.
         target_entropy: What the temperature steers to; by default minus the action's size.
         initial_temperature: The first weight of entropy against reward.
         warmup_steps: After `init_from` an offline agent, the steps in which only the critics learn.
@@ -65,6 +66,7 @@ class SACAgent(OffPolicyAgent):
         gamma: float = 0.99,
         n_steps: int = 1,
         tau: float = 0.005,
+        actor_delay: int = 1,
         target_entropy: float | None = None,
         initial_temperature: float = 0.2,
         normalize_rewards: bool | None = None,
@@ -101,6 +103,7 @@ class SACAgent(OffPolicyAgent):
         )
         size = math.prod(spec.shape)
         self.warmup_steps = checked_count("warmup_steps", warmup_steps, 0)
+        self._actor_delay = checked_count("actor_delay", actor_delay)
         self._tau = checked_number("tau", tau, 0, 1)
         entropy = -size if target_entropy is None else target_entropy
         self._target_entropy = checked_number("target_entropy", entropy)
@@ -153,6 +156,25 @@ class SACAgent(OffPolicyAgent):
             critic_loss = tf.reduce_mean(batch.weight * tf.square(errors)) + penalty(self._critics)
         self._critic_step.minimize(tape, critic_loss)
 
+        if self._actor_delay == 1:
+            actor_loss, entropy = self._actor_gradient_step(batch, alpha)
+        else:  # A step that leaves the actor alone logs what the next observations show.
+            is_due = self._critic_step.optimizer.iterations % self._actor_delay == 0
+            actor_loss, entropy = tf.cond(
+                is_due,
+                lambda: self._actor_gradient_step(batch, alpha),
+                lambda: (-tf.reduce_mean(next_value), -tf.reduce_mean(next_log_pi)),
+            )
+
+        self._target_critics.polyak_update(self._tau)
+        metrics = {"loss": critic_loss, "actor_loss": actor_loss}
+        metrics |= {"entropy": entropy, "temperature": alpha}
+        return metrics, tf.reduce_mean(tf.abs(errors), axis=0)
+
+    def _actor_gradient_step(
+        self, batch: Minibatch, alpha: tf.Tensor
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        """Updates the actor and α. Returns the actor's loss and its entropy."""
         with tf.GradientTape() as tape:
             action, log_pi = self._sample(batch.observation, batch.noise[:, 1], training=True)
             q = self._critics((batch.observation, action), training=False)
@@ -165,11 +187,7 @@ class SACAgent(OffPolicyAgent):
         with tf.control_dependencies([alpha]):
             gradients = [tf.identity(gradient) for gradient in gradients]
         self._actor_step.apply(gradients)
-
-        self._target_critics.polyak_update(self._tau)
-        metrics = {"loss": critic_loss, "actor_loss": actor_loss}
-        metrics |= {"entropy": entropy, "temperature": alpha}
-        return metrics, tf.reduce_mean(tf.abs(errors), axis=0)
+        return actor_loss, entropy
 
     def _sample(
         self, observation: Nest, noise: tf.Tensor, training: bool = False

@@ -63,7 +63,8 @@ class OfflinePolicy:
         layers, (self._leaves, self._expected) = description["layers"], description["probe"]
         self.advice = "Give it the offline agent's encoder, normalisation and actor_torso."
         if layers:
-            torso = f"Mlp({tuple(layers['hidden_sizes'])}, {layers['activation']!r})"
+            norm = ", layer_norm=True" * ("layer_norm" in layers)
+            torso = f"Mlp({tuple(layers['hidden_sizes'])}, {layers['activation']!r}{norm})"
             self.advice += f" That is {torso}, which a job uses where actor_torso is None."
 
     def require_same_actions(self, other: KerasPolicy) -> None:

@@ -24,7 +24,7 @@ _MODULES = {
     "network_rules": "inputs",
 }
 _FOR_WEIGHTS = (
-    *("actor_torso", "activation", "hidden_sizes"),
+    *("actor_torso", "activation", "hidden_sizes", "layer_norm"),
     *("normalize_observations", "normalize_rewards", "version"),
 )
 _OFFLINE_TORSO = "@offline_policy/drivetrain.Mlp()"

@@ -105,3 +105,16 @@ def test_the_temperature_falls_while_entropy_is_above_its_target():
 def test_shapes_that_would_broadcast_are_refused(call):
     with pytest.raises(ValueError, match=r"\(3, 1\)"):
         call(tf.ones(3), tf.ones((3, 1)))
+
+
+def test_the_expectile_loss_weighs_each_side_and_at_one_half_is_half_the_square():
+    error, weight = tf.constant([2.0, -1.0]), tf.ones(2)
+    assert losses.expectile_loss(error, weight, 0.75) == (0.75 * 4 + 0.25 * 1) / 2
+    assert losses.expectile_loss(error, weight, 0.5) == losses.huber_loss(error, weight, np.inf)
+
+
+@pytest.mark.parametrize("unit", [1e-3, 1e3])
+def test_advantage_weights_ignore_the_units_and_stop_at_100(unit):
+    advantage = tf.constant([1.0, -1.0]) * unit
+    np.testing.assert_allclose(losses.advantage_weight(advantage, 2), np.exp([2, -2]), rtol=1e-5)
+    assert float(losses.advantage_weight(advantage, 1e6)[0]) == pytest.approx(100)

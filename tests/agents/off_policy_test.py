@@ -146,3 +146,27 @@ def test_an_action_that_does_not_fit_is_refused():
         dqn(Aim())
     with pytest.raises(ValueError, match="SAC needs one bounded continuous action"):
         sac(Treadmill(ts.truncation))
+
+
+@pytest.mark.parametrize("jit_compile", [False, True])
+def test_a_delayed_actor_learns_in_fewer_steps_than_its_critics(jit_compile):
+    env, torso = (
+        suite_gymnasium.load("Pendulum-v1", batch_size=2, seed=0),
+        Mlp((8,), "relu", layer_norm=True),
+    )
+    settings = {"gradient_steps": 7, "learning_starts": 4, "batch_size": 8, "seed": 0}
+    agent = SACAgent(
+        env.time_step_spec(),
+        env.action_spec(),
+        actor_delay=3,
+        critic_torso=torso,
+        jit_compile=jit_compile,
+        **settings,
+    )
+    agent.train(PyDriver(env, agent.collect_policy, []).unroll(env.reset(), (), 8)[0])
+    state = agent.get_state()
+    assert {name: int(x[0]) for name, x in state["optimizers"].items()} == {
+        "critics": 7,
+        "actor": 2,
+    }
+    assert [x.shape for x in state["networks"]["critics"][:4]] == [(4, 8), (8,), (8,), (8,)]

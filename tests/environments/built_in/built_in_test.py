@@ -19,7 +19,10 @@ def play(env, time_step, count=150):
     generator, record = np.random.default_rng(0), []
     for _ in range(count):
         action = sample_spec_nest(env.action_spec(), generator)
-        if isinstance(time_step.observation, dict) and not time_step.is_last():
+        has_mask = (
+            isinstance(time_step.observation, dict) and "action_mask" in time_step.observation
+        )
+        if has_mask and not time_step.is_last():
             action = generator.choice(np.flatnonzero(time_step.observation["action_mask"]))
         time_step = env.step(action)
         record.append((time_step, env.get_info(), env.render("ansi")))
