@@ -1,5 +1,6 @@
 """Settings shared by every test."""
 
+import ctypes
 import gc
 
 import gin
@@ -23,6 +24,7 @@ def _no_garbage():
     """Frees a file's graphs and environments, which wait long at the threshold above."""
     yield
     gc.collect()
+    getattr(ctypes.CDLL(None), "malloc_trim", int)(0)  # Or glibc keeps what was freed.
 
 
 def pytest_collection_modifyitems(items):

@@ -63,7 +63,8 @@ class BitFlip(SeededEnvironment):
         return " -> ".join("".join(map(str, row)) for row in (self._bits, self._goal))
 
     def get_state(self) -> Nest:
-        return self._bits, self._goal, self._time, randomness.get_generator_state(self._generator)
+        generator = randomness.get_generator_state(self._generator)
+        return self._bits, self._goal, np.int64(self._time), generator
 
     def set_state(self, state: Nest) -> None:
         self._bits, self._goal, self._time = np.array(state[0]), np.array(state[1]), int(state[2])

@@ -1,11 +1,13 @@
 """Training jobs switched to Ray by the gin file."""
 
 import json
+from functools import partial
 
 import gin
 import numpy as np
 import pytest
 
+from drivetrain import PPOAgent
 from drivetrain.jobs._commands import cli
 from drivetrain.jobs._run_folder import checkpoints, run_folder
 from drivetrain.jobs.ray_collector import RayCollector
@@ -40,6 +42,7 @@ def test_ppo_resumes_and_learns_what_it_would_without_ray(tmp_path):
 
 def test_figures_from_infos_come_from_every_actor(tmp_path):
     where = {"env": figures_test.Ledger, "collector": RayCollector}
+    where["agent"] = partial(PPOAgent, epochs=1, jit_compile=False)
     figures_test.test_training_and_evaluation_log_each_kind_of_figure(tmp_path, where)
 
 
