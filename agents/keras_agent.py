@@ -327,18 +327,14 @@ class KerasAgent(RemembersArguments, Checkpointable, abc.ABC):
         streams, and "returns_so_far" is that attribute.
         """
         self._keep_scale_of_fitted_policy()
-        done = self._steps_since_takeover
-        return (
-            self._variables.get_state()
-            | ({} if done is None else {_TAKEOVER: done})
-            | {
-                "generators": {
-                    name: get_generator_state(x) for name, x in self._generators.items()
-                },
-                "collect_policy": self.collect_policy.get_state(),
-                "returns_so_far": self.returns_so_far.copy(),
-            }
-        )
+        state: Nest = self._variables.get_state() | {
+            "generators": {name: get_generator_state(x) for name, x in self._generators.items()},
+            "collect_policy": self.collect_policy.get_state(),
+            "returns_so_far": self.returns_so_far.copy(),
+        }
+        if self._steps_since_takeover is not None:
+            state[_TAKEOVER] = self._steps_since_takeover
+        return state
 
     def set_state(self, state: Nest) -> None:
         """Continues from a result of `get_state`. If its variables do not fit, nothing changes."""

@@ -46,7 +46,7 @@ TARGETS = {
     "tf_agents_dqn_cartpole": Target(150, steps=30_000, seeds=5, every_seed=True),
     "tf_agents_ppo_pendulum": Target(-250, steps=100_000),
     "ppo_mujoco": Target(2400, steps=1_000_000),
-    "sac_mujoco": Target(5000, steps=100_000),
+    "sac_mujoco": Target(9000, steps=1_000_000),
     "ppo_simple_spread": Target(-19, steps=600_000),
     "ppo_minatar": Target(9, steps=1_000_000),
     "ppo_minigrid": Target(0.9, steps=100_000, every_seed=True),

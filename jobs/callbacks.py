@@ -9,7 +9,7 @@ from collections.abc import Mapping
 
 from .._runtime import checked_count, checked_number, configurable
 from .._runtime.registration import RemembersArguments
-from ._run_folder.run_folder import score_of
+from ._run_folder.log_lines import score_of
 from .errors import JobError
 
 __all__ = ["StopAtReturn", "StopWithoutImprovement"]

@@ -79,7 +79,7 @@ def from_arrays(
         ):
             _require_fit(column, spec, path, is_known, within_bounds=not is_continuous(spec))
         follows = _follows(seen, led_to)
-        _question_ends(follows, ends, is_terminal)
+        _refuse_false_ends(follows, ends, is_terminal)
         ends |= _unflagged_ends(is_known & ~follows & ~ends)
     is_dropped = ends & ~is_known & ~is_terminal
     if is_dropped.any() and not drop_last_action:
@@ -216,19 +216,18 @@ def _follows(seen: Mapping[str, Array], led_to: Mapping[str, Array]) -> Array:
     return follows
 
 
-def _question_ends(follows: Array, ends: Array, is_terminal: Array) -> None:
-    """Looks for two common mistakes, after which flagged ends lead straight on to the next row."""
+def _refuse_false_ends(follows: Array, ends: Array, is_terminal: Array) -> None:
+    """Refuses two common mistakes, after which flagged ends lead straight on to the next row."""
     if np.mean(is_terminal & follows) > 0.5 and not is_terminal.all():
         raise ValueError(
             "terminated is true in most rows, although their episodes go on. If it is a mask or a "
             "discount, pass its opposite."
         )
     if (cut := (ends & ~is_terminal)[:-1]).any() and follows[:-1][cut].all():
-        warnings.warn(
-            "Each truncated episode ends on the next one's first observation. That is right only "
-            "for one process that was cut into pieces. If next_observations is the column shifted "
-            "by a row, leave it out and pass drop_last_action=True.",
-            stacklevel=3,
+        raise ValueError(
+            "Each truncated episode ends on the next one's first observation. If next_observations "
+            "is the column shifted by a row, leave it out and pass drop_last_action=True. If the "
+            "log is of one process that was cut into pieces, pass truncated=None."
         )
 
 

@@ -110,9 +110,10 @@ CHEETAH.contender("Bare environment")(functools.partial(bare_mujoco, "HalfCheeta
 
 enter_ours(
     HOPPER,
-    "sac_mujoco",
-    *("train.env = 'Hopper-v5'", "SACAgent.learning_starts = 1000"),
-    *("SACAgent.initial_temperature = 1", *NO_SCORE),
+    "sac_pendulum",
+    *("train.env = 'Hopper-v5'", "Mlp.hidden_sizes = (256, 256)", "SACAgent.batch_size = 256"),
+    *("SACAgent.gradient_steps = 50", "SACAgent.learning_starts = 1000"),
+    *("SACAgent.initial_temperature = 1", *unnormalized("SACAgent"), *NO_SCORE),
 )
 enter_peers(HOPPER, their_hopper, at_least=2)
 HOPPER.contender("Bare environment")(functools.partial(bare_mujoco, "Hopper-v5"))

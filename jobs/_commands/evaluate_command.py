@@ -15,7 +15,8 @@ from ...specs import Array
 from .._comparison import statistics
 from .._loop.episode_statistics import summed
 from .._loop.evaluator import missing_key
-from .._run_folder.run_folder import describe_figures, figures_in, to_json
+from .._run_folder.log_lines import describe_figures, figures_in
+from .._run_folder.run_folder import to_json
 from .._run_folder.saved_run import SavedRun
 from ..errors import JobError, blamed_on
 from . import console, video

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..._runtime.output import printable
-from .._run_folder.run_folder import figure_text, figure_title, figures_in
+from .._run_folder.log_lines import figure_text, figure_title, figures_in
 from .groups import Group
 from .statistics import interquartile_mean, interval
 

@@ -20,7 +20,8 @@ from .._data.offline_trainer import HeldOutLosses
 from .._identity.exactness import Exactness
 from .._logging.job_log import JobLog
 from .._run_folder import checkpoints
-from .._run_folder.run_folder import RunFolder, read_log, score_of
+from .._run_folder.log_lines import score_of
+from .._run_folder.run_folder import RunFolder, read_log
 from ..errors import JobError
 from .config import JobConfig
 from .evaluator import Evaluator, missing_key

@@ -13,7 +13,8 @@ from ...environments._recovery.job_rows import Statistics
 from ...specs import Nest
 from ..errors import JobError, blamed_on, one_line
 from . import migrations, nest_file
-from .run_folder import read_log, score_of
+from .log_lines import score_of
+from .run_folder import read_log
 
 FOLDER = "checkpoints"
 BEST = "best"

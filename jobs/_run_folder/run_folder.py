@@ -14,6 +14,7 @@ from ..._runtime.files import atomic_write, lock_folder, sync_folder
 from ..._runtime.output import printable
 from ..errors import JobError
 from .learning_curve import draw_learning_curve
+from .log_lines import describe_figures, figures_in
 
 CONFIG = "operative_config.gin"
 METRICS = "metrics.jsonl"
@@ -87,70 +88,36 @@ class RunFolder:
         """Writes the result, from `about` and the log's last and `best` lines, and announces it."""
         self.draw_curve(title)
         last, best = read_log(self.path)[-1], best or {}
-        scores = "eval_mean_return", "eval_std_return", "eval_mean_length"
+        scores = "eval_mean_return", "eval_std_return", "eval_mean_length", "eval_capped_episodes"
         result = dict(about) | {x: last.get(x) for x in ("env_steps", "train_seconds", *scores)}
-        result["eval_capped_episodes"] = capped = last.get(
-            "eval_capped_episodes"
-        )  # Old logs lack it.
         result |= (figures := figures_in(last))
         of_best = "env_steps", "eval_mean_return", *figures
         result |= {f"best_{name}": best.get(name) for name in of_best}
         result["stopped_by"] = stopped_by
         with atomic_write(self.path / RESULT) as file:
             file.write(f"{to_json(result, indent=2)}\n".encode())
-        text = f"{stopped_by} ended the run. " * bool(stopped_by)
-        spent = f"after {last['env_steps']:,} steps and {last['train_seconds']:.1f} s. "
-        if "eval_mean_return" not in last:
-            text += f"On held-out episodes: {describe_figures(figures)}, {spent}"
-        else:
-            text += f"Mean return {result['eval_mean_return']:,.5g} over {result['eval_episodes']} "
-            text += f"episodes, {spent}"
-            text += f"{capped} of them reached drivetrain.train.eval_max_episode_steps. " * bool(
-                capped
-            )
-            text += f"Its figures are {describe_figures(figures)}. " * bool(figures)
-        if best and best["env_steps"] != last["env_steps"]:
-            text += f"The best policy, from step {best['env_steps']:,}, "
-            if "eval_mean_return" in best:
-                text += f"scores {best['eval_mean_return']:,.5g} on fresh episodes. "
-            else:
-                text += f"has {describe_figures(figures_in(best))}. "
+        text = f"{stopped_by} ended the run. " * bool(stopped_by) + _summary(result, last, best)
         print(printable(f"{text}The run is in {self.path}"))
         return result
 
 
-def score_of(line: Mapping[str, Any]) -> float:
-    """What ranks the agents of a run; NaN for a line without an evaluation.
-
-    Without an environment it is minus the held-out "loss". If there is none, all rank alike.
-    """
-    for name, sign in ("eval_mean_return", 1), ("eval_loss", -1):
-        if name in line and ("mean_return" not in line or sign > 0):
-            return math.nan if line[name] is None else sign * float(line[name])
-    return 0.0 if "mean_return" not in line and figures_in(line) else math.nan
-
-
-def figures_in(line: Mapping[str, Any], prefix: str = "eval_") -> dict[str, Any]:
-    """An evaluation's metrics from the environment's infos; or without one, its held-out losses."""
-    if f"{prefix}mean_return" not in line:
-        return {name: value for name, value in line.items() if name.startswith(prefix)}
-    names = (x for x in line if x.startswith(f"{prefix}info_") or x == f"{prefix}success_rate")
-    return {name: line[name] for name in names}
-
-
-def figure_title(name: str) -> str:
-    """What people call a figure: its key."""
-    return printable(name.removeprefix("eval_").removeprefix("info_"))
-
-
-def figure_text(value: float | None) -> str:
-    """A figure for people; a dash if no episode had it."""
-    return "-" if value is None or math.isnan(value) else f"{value:,.5g}"
-
-
-def describe_figures(figures: Mapping[str, float | None]) -> str:
-    """Such as "profit 1,200, success_rate 0.9"."""
-    return ", ".join(f"{figure_title(name)} {figure_text(x)}" for name, x in figures.items())
+def _summary(result: Mapping[str, Any], last: Mapping[str, Any], best: Mapping[str, Any]) -> str:
+    """Sentences about the last evaluation, and about the best if that is another."""
+    figures, has_returns = describe_figures(figures_in(last)), "eval_mean_return" in last
+    spent = f"after {last['env_steps']:,} steps and {last['train_seconds']:.1f} s. "
+    text = f"On held-out episodes: {figures}, {spent}"
+    if has_returns:
+        text = f"Mean return {last['eval_mean_return']:,.5g} over {result['eval_episodes']} "
+        text += f"episodes, {spent}"
+        if capped := result["eval_capped_episodes"]:
+            text += f"{capped} of them reached drivetrain.train.eval_max_episode_steps. "
+        text += f"Its figures are {figures}. " * bool(figures)
+    if best and best["env_steps"] != last["env_steps"]:
+        text += f"The best policy, from step {best['env_steps']:,}, "
+        if has_returns:
+            return f"{text}scores {best['eval_mean_return']:,.5g} on fresh episodes. "
+        return f"{text}has {describe_figures(figures_in(best))}. "
+    return text
 
 
 def read_log(root_dir: Path, size: int | None = None) -> list[dict[str, Any]]:

@@ -56,8 +56,8 @@ def test_a_jump_that_no_flag_marks_is_never_a_transition(tmp_path):
     assert kept == [([0, 1, 2, 3], [1, 2, 3], False), WHOLE[1]]
 
 
-def test_a_shifted_column_is_questioned(tmp_path):
-    with pytest.warns(UserWarning, match="shifted by a row"):
+def test_a_shifted_column_is_refused(tmp_path):
+    with pytest.raises(ValueError, match="shifted by a row"):
         episodes(
             tmp_path,
             terminated=None,
