@@ -74,7 +74,7 @@ class Mlp(RemembersArguments):
             raise ValueError(
                 f"activation must be one of Keras's, such as 'relu', got {activation!r}."
             ) from None
-        plain: dict[str, Any] = {"hidden_sizes": self._hidden_sizes, "activation": activation}
+        plain: dict[str, object] = {"hidden_sizes": self._hidden_sizes, "activation": activation}
         plain |= {"layer_norm": True} if layer_norm else {}
         self.description = plain if isinstance(activation, str) else None
 

@@ -1,11 +1,11 @@
-"""The seconds until an evaluation first reaches a score, for a bundled config or for a peer.
+"""The seconds until an evaluation first reaches a score, for a bundled config and for SBX.
 
 Times include building and compiling, and leave out imports and evaluation. A score counts once it
 is confirmed on fresh episodes. Each run has a new process. Run nothing beside it.
 """
 
 import argparse
-import importlib
+import inspect
 import json
 import math
 import statistics
@@ -28,7 +28,6 @@ SCORES = {
     "ppo_mujoco": {"Hopper-v5": 2500},
 }
 INTERVAL, EPISODES, CONFIRMING_EPISODES = 10_000, 4, 16
-PEERS = {"sbx": (peers.SBX, "sbx"), "sb3": (peers.SB3, "stable_baselines3")}
 Act = Callable[[np.ndarray], np.ndarray]
 
 
@@ -53,6 +52,7 @@ class Judge:
 
     def ends(self, act: Act, steps: int, seconds: float) -> bool:
         """Whether the run is over, as it has reached the score or used up its time."""
+        self.outcome["rate"] = steps / seconds
         self.outcome["returns"].append(round(mean := self._mean_return(act, EPISODES)))
         if mean >= self._score and self._mean_return(act, CONFIRMING_EPISODES) >= self._score:
             self.outcome |= {"seconds": seconds, "steps": steps}
@@ -85,23 +85,51 @@ def train_ours(config: str, task: str, seed: int, judge: Judge, bindings: list[s
         train(folder, env=task, agent=build, seed=seed, callbacks=[callback], **unscored)
 
 
-def train_peer(module: str, task: str, seed: int, judge: Judge) -> None:
-    """SAC with the published settings: the defaults, after 10,000 random steps."""
-    import torch
+def sbx_settings(config: str, bindings: list[str]) -> dict[str, Any]:
+    """The settings of a SAC config, under SBX's names."""
+    import gin
 
-    library = importlib.import_module(module)
-    torch.optim.Adam([torch.zeros(1)])  # The first optimiser imports much of PyTorch.
+    from drivetrain import SACAgent, configs, train
+    from drivetrain.jobs._gin import config_files
+
+    config_files.parse([configs.bundled()[config]], bindings)
+    job = gin.get_bindings(train)
+    defaults = {name: x.default for name, x in inspect.signature(SACAgent).parameters.items()}
+    sac = defaults | gin.get_bindings(SACAgent)
+    same = "learning_rate", "gamma", "n_steps", "tau", "batch_size", "learning_starts"
+    return {name: sac[name] for name in same} | {
+        "num_envs": job["num_envs"],
+        "train_freq": job["unroll_length"],
+        "gradient_steps": round(sac["updates_per_step"] * job["num_envs"] * job["unroll_length"]),
+        "policy_delay": sac["actor_delay"],
+        "ent_coef": f"auto_{sac['initial_temperature']}",
+        "policy_kwargs": {"net_arch": list(sac["hidden_sizes"])},
+    }
+
+
+def train_sbx(task: str, seed: int, judge: Judge, settings: dict[str, Any] | None) -> None:
+    """Without `settings`, SAC has the published ones: its defaults, after 10,000 random steps."""
+    import sbx
+    from stable_baselines3.common.env_util import make_vec_env
+    from stable_baselines3.common.vec_env import VecNormalize
+
     start = time.perf_counter()
-    model = library.SAC("MlpPolicy", task, learning_starts=10_000, seed=seed)
+    if settings is None:
+        model = sbx.SAC("MlpPolicy", task, learning_starts=10_000, seed=seed)
+    else:
+        env = VecNormalize(make_vec_env(task, settings.pop("num_envs")))
+        model = sbx.SAC("MlpPolicy", env, seed=seed, **settings)
+
+    def act(observations: np.ndarray) -> np.ndarray:
+        seen = observations if settings is None else env.normalize_obs(observations)
+        return model.predict(seen, deterministic=True)[0]
 
     def goes_on(*_: Any) -> bool:
         nonlocal start
         if model.num_timesteps % INTERVAL:
             return True
         seconds = time.perf_counter() - start
-        is_over = judge.ends(
-            lambda x: model.predict(x, deterministic=True)[0], model.num_timesteps, seconds
-        )
+        is_over = judge.ends(act, model.num_timesteps, seconds)
         start = time.perf_counter() - seconds
         return not is_over
 
@@ -109,18 +137,18 @@ def train_peer(module: str, task: str, seed: int, judge: Judge) -> None:
 
 
 def run_here(
-    contender: str, config: str, task: str, seed: int, most_seconds: float, bindings: list[str]
+    contender: str, config: str, task: str, seed: int, most_seconds: float, settings: Any
 ) -> None:
     judge = Judge(task, SCORES[config][task], most_seconds)
-    if contender in PEERS:
-        train_peer(PEERS[contender][1], task, seed, judge)
+    if contender == "sbx":
+        train_sbx(task, seed, judge, settings)
     else:
-        train_ours(config, task, seed, judge, bindings)
+        train_ours(config, task, seed, judge, settings)
     print(json.dumps(judge.outcome))
 
 
 def run(contender: str, *arguments: Any) -> dict[str, Any]:
-    python = PEERS[contender][0].install(peers.CACHE) if contender in PEERS else sys.executable
+    python = peers.SBX.install(peers.CACHE) if contender == "sbx" else sys.executable
     order = json.dumps([contender, *arguments])
     command = [python, "-m", __spec__.name, "--run_here", order]
     process = subprocess.run(command, cwd=Path(__file__).parents[1], capture_output=True, text=True)
@@ -136,7 +164,7 @@ def main() -> None:
     add("config", nargs="?", choices=SCORES, default="sac_mujoco")
     add("--task", action="append", help="may be repeated (default: all of the config's)")
     add("--seeds", type=int, nargs="+", default=range(5))
-    add("--peer", choices=PEERS, help="also run its SAC on one seed, for ten times our time")
+    add("--peer", action="store_true", help="also run SBX with its settings and with ours")
     add("--most_seconds", type=float, default=600, help="when to give our run up (default: 600)")
     add("--gin_param", action="append", default=[])
     add("--run_here", type=json.loads, help=argparse.SUPPRESS)
@@ -156,11 +184,21 @@ def main() -> None:
         row = {"Task": task, "Score": f"{scores[task]:,}", "Median seconds": _text(ours)}
         row["Each seed"] = "; ".join(map(_text, times))
         if args.peer:
-            theirs = run(args.peer, *job, 0, 10 * min(ours, args.most_seconds), [])["seconds"]
-            ratio = "more than 10×" if theirs > 10 * ours else f"{theirs / ours:.1f}×"
-            row[f"Sooner than {args.peer}"] = ratio if math.isfinite(ours) else ""
+            limit = 10 * min(ours, args.most_seconds)
+            published = run("sbx", *job, 0, limit, None)
+            equal = run("sbx", *job, 0, limit, sbx_settings(args.config, args.gin_param))
+            rate = statistics.median(x["rate"] for x in runs)
+            row["Sooner than SBX as published"] = _ratio(published["seconds"], ours)
+            row["Sooner than SBX with our settings"] = _ratio(equal["seconds"], ours)
+            row["Steps a second over SBX with our settings"] = f"{rate / equal['rate']:.1f}×"
         table.append(row)
     print(markdown_table(table))
+
+
+def _ratio(theirs: float, ours: float) -> str:
+    if math.isinf(ours):
+        return ""
+    return "more than 10×" if theirs > 10 * ours else f"{theirs / ours:.1f}×"
 
 
 def _text(seconds: float) -> str:
