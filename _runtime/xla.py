@@ -68,10 +68,8 @@ class FlatFunction:
         specs = [tf.TensorSpec(x.shape, x.dtype) for x in leaves if not _is_constant(x)]
         graph = tf.function(flat, autograph=False, jit_compile=self._xla or None)
         own = graph.get_concrete_function(*specs)
-        program, captured = (
-            (_first_like(own) if self._xla else own).inference_fn,
-            own.captured_inputs,
-        )
+        program = (_first_like(own) if self._xla else own).inference_fn
+        captured = own.captured_inputs
         template = _flatten(results)
 
         def call(tensors: list[tf.Tensor]) -> Any:

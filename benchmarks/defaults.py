@@ -7,9 +7,7 @@ saw. It exits with 1 if an aim is missed.
 import argparse
 import functools
 import json
-import os
 import statistics
-import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Sequence
@@ -22,7 +20,7 @@ import numpy as np
 
 from . import peers, raw_tasks
 from .report import markdown_table
-from .runner import THREAD_VARIABLES
+from .runner import last_line_of
 
 SEEDS, EPISODES, LARGE_SCALE = 3, 100, 1000.0
 RAW_TASKS = {x.__name__: x for x in (raw_tasks.Inventory, raw_tasks.Heating, raw_tasks.Servers)}
@@ -96,17 +94,8 @@ def run_here(is_peer: bool, task: str, agent: str, steps: int, seed: int, scale:
 def run(python: Path | None, row: Row, seed: int, scale: float = 1.0) -> float:
     """Trains in a process with one thread: under the peer's `python`, or else Drivetrain."""
     arguments = json.dumps([python is not None, *row[:3], seed, scale])
-    process = subprocess.run(
-        [python or sys.executable, "-m", "benchmarks.defaults", "--run_here", arguments],
-        cwd=Path(__file__).parent.parent,
-        env=os.environ | dict.fromkeys(THREAD_VARIABLES, "1"),
-        capture_output=True,
-        text=True,
-        check=False,
-    )
-    if process.returncode:
-        raise RuntimeError(f"{arguments} failed: {process.stderr[-2000:]}")
-    score = float(process.stdout.splitlines()[-1])
+    command = python or sys.executable, "benchmarks.defaults", "--run_here", arguments
+    score = float(last_line_of(*command, one_thread=True))
     print(f"{arguments}: {score:.6g}", file=sys.stderr, flush=True)
     return score
 

@@ -6,9 +6,7 @@ Each run has one thread. Finished runs in the folder are not repeated.
 import argparse
 import functools
 import json
-import os
 import statistics
-import subprocess
 import sys
 import time
 from collections.abc import Iterator
@@ -22,7 +20,7 @@ import numpy as np
 from . import peers, raw_tasks
 from .defaults import mean_return, rule_score
 from .report import markdown_table
-from .runner import THREAD_VARIABLES
+from .runner import last_line_of
 
 SEEDS, UPDATES = range(3), 50_000
 INVENTORY = "benchmarks.raw_tasks:Inventory"
@@ -31,19 +29,6 @@ PLAY = {"train.num_envs": 16, "train.unroll_length": 16, "Mlp.hidden_sizes": (12
 PLAY |= {"SACAgent.updates_per_step": 0.25, "SACAgent.n_steps": 3, "SACAgent.tau": 0.01}
 PLAY |= {"SACAgent.initial_temperature": 0.02, "SACAgent.learning_starts": 5000}
 Row = tuple[str, list[float]]
-
-
-def call(python: Any, *arguments: Any) -> str:
-    process = subprocess.run(
-        [python, "-m", *map(str, arguments)],
-        cwd=Path(__file__).parent.parent,
-        env=os.environ | dict.fromkeys(THREAD_VARIABLES, "1"),
-        capture_output=True,
-        text=True,
-    )
-    if process.returncode:
-        raise RuntimeError(f"{arguments} failed: {process.stderr[-2000:]}")
-    return process.stdout
 
 
 class Runs:
@@ -62,8 +47,8 @@ class Runs:
         texts += [f"{x}={y!r}".replace("{seed}", str(seed)) for x, y in bindings.items()]
         flags = [f"--root_dir={root_dir}", f"--seed={seed}", *(f"--gin_param={x}" for x in texts)]
         if not (root_dir / "result.json").exists():
-            last = call(sys.executable, "drivetrain", "train", config, *flags).splitlines()[-1]
-            print(last, file=sys.stderr, flush=True)
+            command = sys.executable, "drivetrain", "train", config, *flags
+            print(last_line_of(*command, one_thread=True), file=sys.stderr, flush=True)
         lines = map(json.loads, (root_dir / "metrics.jsonl").read_text().splitlines())
         return [line for line in lines if "eval_mean_return" in line]
 
@@ -109,8 +94,8 @@ def d3rlpy(runs: Runs) -> Iterator[Row]:
             terminals=np.concatenate([is_last & is_terminal for is_last, is_terminal in ends]),
             timeouts=np.concatenate([is_last & ~is_terminal for is_last, is_terminal in ends]),
         )
-        printed = call(peers.D3RLPY.install(peers.CACHE), __spec__.name, "--peer_on", arrays)
-        result.write_text(printed.splitlines()[-1])
+        command = peers.D3RLPY.install(peers.CACHE), __spec__.name, "--peer_on", arrays
+        result.write_text(last_line_of(*command, one_thread=True))
     score, rate = json.loads(result.read_text())
     yield "Hopper: d3rlpy's IQL", [score]
     yield "Hopper: d3rlpy's updates a second", [rate]
@@ -207,13 +192,8 @@ def main() -> None:
     runs, table = Runs(args.folder.resolve(), args.jobs), []
     for title, values in (row for name in args.parts or PARTS for row in PARTS[name](runs)):
         median, *each = (f"{x:,.{2 * (x <= 1)}f}" for x in (statistics.median(values), *values))
-        table.append(
-            {
-                "What": title,
-                "Median": median,
-                "Each seed": "; ".join(each[: len(each) * (len(each) > 1)]),
-            }
-        )
+        seeds = "; ".join(each) if len(each) > 1 else ""
+        table.append({"What": title, "Median": median, "Each seed": seeds})
     print(markdown_table(table))
 
 

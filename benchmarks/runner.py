@@ -24,6 +24,20 @@ THREAD_VARIABLES = (
 )
 
 
+def last_line_of(python: str | Path, *arguments: object, one_thread: bool) -> str:
+    """Runs `python -m ARGUMENTS` in the checkout, and returns the last line that it printed."""
+    process = subprocess.run(
+        [python, "-m", *map(str, arguments)],
+        cwd=Path(__file__).parent.parent,
+        env=os.environ | (dict.fromkeys(THREAD_VARIABLES, "1") if one_thread else {}),
+        capture_output=True,
+        text=True,
+    )
+    if process.returncode:
+        raise RuntimeError(f"{arguments} failed: {process.stderr[-2000:]}")
+    return process.stdout.splitlines()[-1]
+
+
 class WorkerError(Exception):
     """A worker ended early. The message holds the end of its log."""
 

@@ -9,12 +9,10 @@ import inspect
 import json
 import math
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import gymnasium
@@ -22,6 +20,7 @@ import numpy as np
 
 from . import peers
 from .report import markdown_table
+from .runner import last_line_of
 
 SCORES = {
     "sac_mujoco": {"HalfCheetah-v5": 6000, "Hopper-v5": 3000, "Walker2d-v5": 4000},
@@ -150,11 +149,8 @@ def run_here(
 def run(contender: str, *arguments: Any) -> dict[str, Any]:
     python = peers.SBX.install(peers.CACHE) if contender == "sbx" else sys.executable
     order = json.dumps([contender, *arguments])
-    command = [python, "-m", __spec__.name, "--run_here", order]
-    process = subprocess.run(command, cwd=Path(__file__).parents[1], capture_output=True, text=True)
-    if process.returncode:
-        raise RuntimeError(f"{order} failed: {process.stderr[-2000:]}")
-    print(order, last := process.stdout.splitlines()[-1], file=sys.stderr, flush=True)
+    last = last_line_of(python, __spec__.name, "--run_here", order, one_thread=False)
+    print(order, last, file=sys.stderr, flush=True)
     return json.loads(last)
 
 

@@ -17,7 +17,7 @@ from ..trajectories import Trajectory
 from ..trajectories.time_step import time_step_spec
 from ._format.layout import Layout
 from ._format.new_folder import new_folder
-from ._format.shard_writer import SHARD_BYTES, ShardWriter
+from ._format.shard_writer import writing_whole
 from .recording import Recording
 
 INFERRED = "inferred_observation"
@@ -112,15 +112,9 @@ def from_arrays(
                 cast = [x.astype(dtype) for x, dtype in zip(leaves, dtypes, strict=False)]
                 yield layout.encode(cast[: len(seen)], cast[len(seen) :]), length
 
-    with new_folder(folder) as partial:
-        writer = ShardWriter(partial, layout, SHARD_BYTES)
-        try:
-            writer.create()
-            for record in records():
-                writer.append(*record)
-            writer.commit()
-        finally:
-            writer.release()
+    with new_folder(folder) as partial, writing_whole(partial, layout) as writer:
+        for record in records():
+            writer.append(*record)
     return Recording(folder, named_tuples=())
 
 

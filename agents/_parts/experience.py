@@ -86,11 +86,11 @@ class Experience:
         if fresh:
             # The exponent rises as in Schaul et al. (2016).
             sample = self._sample(self.replay, count * fresh, None, 0.4 + 0.6 * progress)
-            parts.append(self.minibatch(sample, (count, fresh)))
+            parts.append(self._minibatch(sample, (count, fresh)))
             self._keys = sample.keys.reshape(count, fresh)
         if self.data is not None:
             sample = self._sample(self.data, count * (size - fresh), self._generator, 1.0)
-            parts.append(self.minibatch(sample, (count, size - fresh)))
+            parts.append(self._minibatch(sample, (count, size - fresh)))
         joined: Minibatch = nest.map_structure(_side_by_side, *parts)
         return joined
 
@@ -98,7 +98,7 @@ class Experience:
         self, other: ReplayBuffer, size: int, generator: np.random.Generator
     ) -> Minibatch:
         """`[size]` transitions of another buffer, which leave all streams here as they are."""
-        return self.minibatch(self._sample(other, size, generator, 1.0), (size,))
+        return self._minibatch(self._sample(other, size, generator, 1.0), (size,))
 
     def _sample(
         self,
@@ -117,7 +117,7 @@ class Experience:
             generator=generator,
         )
 
-    def minibatch(self, sample: Sample, outer: tuple[int, ...]) -> Minibatch:
+    def _minibatch(self, sample: Sample, outer: tuple[int, ...]) -> Minibatch:
         """A sample's transitions, with these outer axes."""
         start, step, end = sample.data
         flat = Minibatch(

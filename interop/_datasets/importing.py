@@ -10,7 +10,7 @@ import numpy as np
 
 from ...recordings._format.layout import Layout
 from ...recordings._format.new_folder import new_folder
-from ...recordings._format.shard_writer import SHARD_BYTES, ShardWriter
+from ...recordings._format.shard_writer import ShardWriter, writing_whole
 from ...recordings.audit import audit
 from ...recordings.recording import Recording
 from ...specs import Array, Nest, nest
@@ -88,17 +88,12 @@ def write_recording(
     layout = Layout.of(spec)
     remarks: collections.Counter[str] = collections.Counter()
     with new_folder(folder) as partial:
-        writer = ShardWriter(partial, layout, SHARD_BYTES)
-        try:
-            writer.create(environment)
+        with writing_whole(partial, layout, environment) as writer:
             for index, episode in enumerate(episodes):
                 try:
                     remarks.update(_append(writer, layout, episode, keep_last))
                 except ValueError as error:
                     raise ValueError(f"In episode {index} of {source}, {error}.") from error
-            writer.commit()
-        finally:
-            writer.release()
         if remarks and not writer.committed.num_episodes:
             raise ValueError(f"In every episode of {source}, {', or '.join(remarks)}.")
         for problem in audit(Recording(partial, named_tuples=())).problems:

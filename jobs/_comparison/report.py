@@ -61,16 +61,16 @@ def _figures(group: Group) -> dict[str, float | None]:
 def as_table(groups: Sequence[Group]) -> str:
     """A table with a line for each group. A wide table is transposed if that narrows it."""
     settings = short_settings(groups)
-    names = list(dict.fromkeys(name for group in groups for name in _figures(group)))
+    summaries = [_summary(group) for group in groups]
+    names = list(dict.fromkeys(name for x in summaries for name in x.get("figures", ())))
     titles = "runs", "mean steps", "return (IQM)", "95% interval", *map(figure_title, names)
     rows = [[*settings[0], *titles, "folder"]]
-    for group, texts in zip(groups, settings, strict=True):
-        summary = _summary(group)
+    for group, texts, summary in zip(groups, settings, summaries, strict=True):
         low, high = summary["ci95_low"], summary["ci95_high"]
         steps = np.mean([run.env_steps for run in group.runs])
         figures = [str(len(group.runs)), f"{steps:,.0f}", figure_text(summary["iqm"])]
         figures.append("-" if low is None else f"{low:,.5g} to {high:,.5g}")
-        figures += [figure_text(_figures(group).get(name)) for name in names]
+        figures += [figure_text(summary.get("figures", {}).get(name)) for name in names]
         rows.append([*(text or "-" for text in texts.values()), *figures, _folder(group)])
     layouts = _lines(rows), _lines(list(zip(*rows, strict=True)))
     lines = min(layouts, key=lambda lines: max(_MAX_TABLE_WIDTH, *map(len, lines)))

@@ -81,9 +81,8 @@ def main() -> None:
     while not has_ended.wait(pause):
         start = time.process_time()
         feed.update()
-        pause = min(
-            _POLL_SECONDS + 20 * (time.process_time() - start), 30
-        )  # A long log reads slowly.
+        # A long log reads slowly, and so is read less often.
+        pause = min(_POLL_SECONDS + 20 * (time.process_time() - start), 30)
     feed.close()
 
 

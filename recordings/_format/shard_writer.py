@@ -160,3 +160,17 @@ class ShardWriter:
         except RecordingError:
             self.release()
             raise
+
+
+@contextlib.contextmanager
+def writing_whole(
+    directory: Path, layout: Layout, environment: dict[str, str] | None = None
+) -> Iterator[ShardWriter]:
+    """The writer of a new recording, which is committed once, if the block ends well."""
+    writer = ShardWriter(directory, layout, SHARD_BYTES)
+    try:
+        writer.create(environment)
+        yield writer
+        writer.commit()
+    finally:
+        writer.release()
