@@ -9,7 +9,7 @@ import tensorflow as tf
 from ..policies.distributions import EpsilonGreedy
 from ..policies.py_policy import Splitter
 from ..replay_buffers.hindsight import Hindsight
-from ..specs import Nest
+from ..specs import Leaf, Nest
 from ..trajectories import TimeStep, Unroll
 from . import losses
 from .keras_agent import JitCompile, Optimizer, penalty
@@ -31,6 +31,12 @@ __all__ = ["DQNAgent"]
 
 def _falling(progress: float) -> float:
     return 1e-3 + (5e-5 - 1e-3) * min(progress, 1.0)
+
+
+def _dueling(outputs: Leaf) -> Leaf:
+    """Q(s, a) = V(s) + A(s, a) − mean A(s, ·), from V and then A."""
+    value, advantages = outputs[:, :1], outputs[:, 1:]
+    return value + advantages - keras.ops.mean(advantages, axis=1, keepdims=True)
 
 
 @configurable
@@ -55,7 +61,10 @@ class DQNAgent(OffPolicyAgent):
             default yes, unless they are clipped or relabelled.
         normalize_observations: Whether to standardise quantities by their running statistics; by
             default yes, except before an encoder of your own, for which it means vectors of floats.
+        normalize_images: Whether to standardise each pixel likewise, before the encoder.
         double: Whether the online network, not the target network, picks the next action.
+        dueling: Whether Q(s, a) is a value of s plus an advantage of a (Wang et al., 2016), so that
+            each transition teaches all actions' values.
         batch_size: The transitions in one gradient step.
         updates_per_step: The gradient steps for each step that is collected.
         gradient_steps: A fixed number of them after each unroll, in place of that.
@@ -96,7 +105,9 @@ class DQNAgent(OffPolicyAgent):
         clip_rewards: bool = False,
         normalize_rewards: bool | None = None,
         normalize_observations: bool | None = None,
+        normalize_images: bool = False,
         double: bool = True,
+        dueling: bool = False,
         batch_size: int = 256,
         updates_per_step: float = 0.25,
         gradient_steps: int | None = None,
@@ -134,7 +145,7 @@ class DQNAgent(OffPolicyAgent):
             hindsight=hindsight,
             jit_compile=jit_compile,
         )
-        check_flags(anneal=anneal, double=double)
+        check_flags(anneal=anneal, double=double, dueling=dueling)
         self._double = double
         self._target_update_period = checked_count("target_update_period", target_update_period)
         self._huber_delta = checked_number("huber_delta", huber_delta, 0, math.inf)
@@ -147,9 +158,13 @@ class DQNAgent(OffPolicyAgent):
         self._exploration.epsilon.assign(1.0 if exploration_fraction else final_epsilon)
 
         splitter = self.find_splitter(observation_and_action_constraint_splitter, use_action_mask)
-        encoding = self.add_encoding(encoder, encoder_seed, splitter)
+        encoding = self.add_encoding(
+            encoder, encoder_seed, splitter, normalize_images=normalize_images
+        )
         torso, actions = torso or Mlp(hidden_sizes, "relu"), self._exploration.num_parameters
-        self._q = self.add_network("q", feed_forward_model(encoding, torso, actions, network_seed))
+        outputs, head = (1 + actions, _dueling) if dueling else (actions, None)
+        q = feed_forward_model(encoding, torso, outputs, network_seed, head=head)
+        self._q = self.add_network("q", q)
         self._target_q = self.add_target("target_q", self._q)
         self._step = self.add_optimizer(
             "q",
@@ -175,7 +190,7 @@ class DQNAgent(OffPolicyAgent):
         self._step.minimize(tape, loss)
 
         is_due = tf.equal(self._step.optimizer.iterations % self._target_update_period, 0)
-        self._target_q.polyak_update(tf.cast(is_due, tf.float32))
+        tf.cond(is_due, lambda: self._target_q.polyak_update(1.0), lambda: None)
         return {"loss": loss, "mean_q": tf.reduce_mean(q)}, q - y
 
     def _values(self, network: keras.Layer, observation: Nest, training: bool = False) -> tf.Tensor:

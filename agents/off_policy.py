@@ -149,7 +149,12 @@ class OffPolicyAgent(KerasAgent):
         self._reward_scaler = self.add_reward_scaler(gamma, normalize_rewards, clip_rewards)
 
     def add_encoding(
-        self, encoder: Encoder | None, seed: int, splitter: Splitter | None = None
+        self,
+        encoder: Encoder | None,
+        seed: int,
+        splitter: Splitter | None = None,
+        *,
+        normalize_images: bool = False,
     ) -> Encoding:
         """The observations' `Encoding`, whose normalisers are registered and kept up to date."""
 
@@ -164,7 +169,9 @@ class OffPolicyAgent(KerasAgent):
                 encoding.update_statistics(encoding.leaves_of(relabelled), mask)
 
         spec, normalize = visible(self.observation_spec), self._normalize_observations
-        encoding = encoding_for(spec, encoder, seed, normalize=normalize)
+        encoding = encoding_for(
+            spec, encoder, seed, normalize=normalize, normalize_images=normalize_images
+        )
         for name, normalizer in encoding.normalizers().items():
             self.add_normalizer(name, normalizer)
         if encoding.normalizers():

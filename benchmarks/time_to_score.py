@@ -5,6 +5,7 @@ is confirmed on fresh episodes. Each run has a new process. Run nothing beside i
 """
 
 import argparse
+import functools
 import inspect
 import json
 import math
@@ -13,7 +14,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import gymnasium
 import numpy as np
@@ -25,21 +26,43 @@ from .runner import last_line_of
 SCORES = {
     "sac_mujoco": {"HalfCheetah-v5": 6000, "Hopper-v5": 3000, "Walker2d-v5": 4000},
     "ppo_mujoco": {"Hopper-v5": 2500},
+    "ppo_atari": {"ALE/Pong-v5": 15},
+    "dqn_atari": {"ALE/Pong-v5": 15},
 }
-INTERVAL, EPISODES, CONFIRMING_EPISODES = 10_000, 4, 16
+INTERVALS = {"sac_mujoco": 10_000, "ppo_mujoco": 20_000, "ppo_atari": 100_000, "dqn_atari": 50_000}
+"""The steps between evaluations."""
+EPISODES, CONFIRMING_EPISODES = 4, 16
 Act = Callable[[np.ndarray], np.ndarray]
 
 
-class Judge:
-    """Evaluates every contender on the same episodes, which no training plays."""
+class Race(NamedTuple):
+    """One run, which ends at the first evaluation that reaches `score` or `most_seconds`."""
 
-    def __init__(self, task: str, score: float, most_seconds: float) -> None:
-        self._task, self._score, self._most_seconds = task, score, most_seconds
-        self._next_seed = 10**6
-        self.outcome: dict[str, Any] = {"seconds": math.inf, "steps": None, "returns": []}
+    config: str
+    task: str
+    seed: int
+    score: float
+    most_seconds: float
+    interval: int
+
+
+class Judge:
+    """Evaluates every contender on the same episodes, which no training plays.
+
+    Args:
+        ale_kwargs: How an Atari game is preprocessed; `None` for other tasks.
+    """
+
+    def __init__(self, race: Race, ale_kwargs: dict[str, Any] | None = None) -> None:
+        self._race, self._next_seed = race, 10**6
+        settings = {"vectorization_mode": "sync"}
+        if ale_kwargs is not None:
+            settings = {"reward_clipping": False, **ale_kwargs}
+        self._envs = functools.cache(functools.partial(gymnasium.make_vec, race.task, **settings))
+        self.outcome: dict[str, Any] = {"seconds": math.inf, "steps": None, "curve": []}
 
     def _mean_return(self, act: Act, episodes: int) -> float:
-        envs = gymnasium.make_vec(self._task, episodes, "sync")
+        envs = self._envs(episodes)
         observations, _ = envs.reset(seed=self._next_seed)
         self._next_seed += episodes
         returns, is_playing = np.zeros(episodes), np.ones(episodes, bool)
@@ -52,21 +75,26 @@ class Judge:
     def ends(self, act: Act, steps: int, seconds: float) -> bool:
         """Whether the run is over, as it has reached the score or used up its time."""
         self.outcome["rate"] = steps / seconds
-        self.outcome["returns"].append(round(mean := self._mean_return(act, EPISODES)))
-        if mean >= self._score and self._mean_return(act, CONFIRMING_EPISODES) >= self._score:
+        score, mean = self._race.score, self._mean_return(act, EPISODES)
+        self.outcome["curve"].append((round(seconds, 1), round(mean, 1)))
+        if mean >= score and self._mean_return(act, CONFIRMING_EPISODES) >= score:
             self.outcome |= {"seconds": seconds, "steps": steps}
             return True
-        return seconds >= self._most_seconds
+        return seconds >= self._race.most_seconds
 
 
-def train_ours(config: str, task: str, seed: int, judge: Judge, bindings: list[str]) -> None:
+def train_ours(race: Race, bindings: list[str]) -> Judge:
     import gin
 
-    from drivetrain import configs, train
+    from drivetrain import configs, load_atari, train
     from drivetrain.jobs._gin import config_files
     from drivetrain.trajectories import restart
 
-    config_files.parse([configs.bundled()[config]], bindings)
+    config_files.parse([configs.bundled()[race.config]], bindings)
+    atari = _arguments(load_atari)
+    ale_kwargs = dict.fromkeys(("img_height", "img_width"), atari["frame_size"])
+    ale_kwargs |= atari["ale_kwargs"] or {}
+    judge = Judge(race, ale_kwargs if race.task.startswith("ALE/") else None)
     make_agent, agents = gin.get_bindings(train)["agent"], []
 
     def build(*specs: Any, seed: int) -> Any:
@@ -79,24 +107,31 @@ def train_ours(config: str, task: str, seed: int, judge: Judge, bindings: list[s
     def callback(line: dict[str, Any]) -> bool:
         return judge.ends(act, line["env_steps"], line["train_seconds"])
 
-    unscored = {"eval_episodes": 1, "eval_max_episode_steps": 1, "eval_interval": INTERVAL}
+    unscored = {"eval_episodes": 1, "eval_max_episode_steps": 1, "eval_interval": race.interval}
     with tempfile.TemporaryDirectory() as folder:
-        train(folder, env=task, agent=build, seed=seed, callbacks=[callback], **unscored)
+        train(folder, env=race.task, agent=build, seed=race.seed, callbacks=[callback], **unscored)
+    return judge
+
+
+def _arguments(configurable: Any) -> dict[str, Any]:
+    """What gin binds, and the defaults for the rest."""
+    import gin
+
+    parameters = inspect.signature(configurable).parameters
+    return {name: x.default for name, x in parameters.items()} | gin.get_bindings(configurable)
 
 
 def sbx_settings(config: str, bindings: list[str]) -> dict[str, Any]:
-    """The settings of a SAC config, under SBX's names."""
-    import gin
-
+    """The settings of a SAC config, under SBX's names. The learning rate is its first and last."""
     from drivetrain import SACAgent, configs, train
     from drivetrain.jobs._gin import config_files
 
     config_files.parse([configs.bundled()[config]], bindings)
-    job = gin.get_bindings(train)
-    defaults = {name: x.default for name, x in inspect.signature(SACAgent).parameters.items()}
-    sac = defaults | gin.get_bindings(SACAgent)
-    same = "learning_rate", "gamma", "n_steps", "tau", "batch_size", "learning_starts"
+    job, sac = _arguments(train), _arguments(SACAgent)
+    rate = sac["learning_rate"]
+    same = "gamma", "n_steps", "tau", "batch_size", "learning_starts"
     return {name: sac[name] for name in same} | {
+        "learning_rate": [rate(0), rate(1)] if callable(rate) else [rate, rate],
         "num_envs": job["num_envs"],
         "train_freq": job["unroll_length"],
         "gradient_steps": round(sac["updates_per_step"] * job["num_envs"] * job["unroll_length"]),
@@ -106,18 +141,20 @@ def sbx_settings(config: str, bindings: list[str]) -> dict[str, Any]:
     }
 
 
-def train_sbx(task: str, seed: int, judge: Judge, settings: dict[str, Any] | None) -> None:
+def train_sbx(race: Race, settings: dict[str, Any] | None) -> Judge:
     """Without `settings`, SAC has the published ones: its defaults, after 10,000 random steps."""
     import sbx
     from stable_baselines3.common.env_util import make_vec_env
+    from stable_baselines3.common.utils import LinearSchedule
     from stable_baselines3.common.vec_env import VecNormalize
 
-    start = time.perf_counter()
+    judge, task, seed, start = Judge(race), race.task, race.seed, time.perf_counter()
     if settings is None:
         model = sbx.SAC("MlpPolicy", task, learning_starts=10_000, seed=seed)
     else:
         env = VecNormalize(make_vec_env(task, settings.pop("num_envs")))
-        model = sbx.SAC("MlpPolicy", env, seed=seed, **settings)
+        rate = LinearSchedule(*settings.pop("learning_rate"), end_fraction=1)
+        model = sbx.SAC("MlpPolicy", env, rate, seed=seed, **settings)
 
     def act(observations: np.ndarray) -> np.ndarray:
         seen = observations if settings is None else env.normalize_obs(observations)
@@ -125,7 +162,7 @@ def train_sbx(task: str, seed: int, judge: Judge, settings: dict[str, Any] | Non
 
     def goes_on(*_: Any) -> bool:
         nonlocal start
-        if model.num_timesteps % INTERVAL:
+        if model.num_timesteps % race.interval:
             return True
         seconds = time.perf_counter() - start
         is_over = judge.ends(act, model.num_timesteps, seconds)
@@ -133,22 +170,18 @@ def train_sbx(task: str, seed: int, judge: Judge, settings: dict[str, Any] | Non
         return not is_over
 
     model.learn(1_000_000, goes_on)
+    return judge
 
 
-def run_here(
-    contender: str, config: str, task: str, seed: int, most_seconds: float, settings: Any
-) -> None:
-    judge = Judge(task, SCORES[config][task], most_seconds)
-    if contender == "sbx":
-        train_sbx(task, seed, judge, settings)
-    else:
-        train_ours(config, task, seed, judge, settings)
-    print(json.dumps(judge.outcome))
+def run_here(contender: str, race: list[Any], settings: Any) -> None:
+    train = train_sbx if contender == "sbx" else train_ours
+    print(json.dumps(train(Race(*race), settings).outcome))
 
 
-def run(contender: str, *arguments: Any) -> dict[str, Any]:
+def run(contender: str, race: Race, settings: Any) -> dict[str, Any]:
+    """The `Judge`'s outcome, from a new process. Our `settings` are gin bindings."""
     python = peers.SBX.install(peers.CACHE) if contender == "sbx" else sys.executable
-    order = json.dumps([contender, *arguments])
+    order = json.dumps([contender, race, settings])
     last = last_line_of(python, __spec__.name, "--run_here", order, one_thread=False)
     print(order, last, file=sys.stderr, flush=True)
     return json.loads(last)
@@ -161,7 +194,7 @@ def main() -> None:
     add("--task", action="append", help="may be repeated (default: all of the config's)")
     add("--seeds", type=int, nargs="+", default=range(5))
     add("--peer", action="store_true", help="also run SBX with its settings and with ours")
-    add("--most_seconds", type=float, default=600, help="when to give our run up (default: 600)")
+    add("--most_seconds", type=float, default=1800, help="when to give our run up (default: 1800)")
     add("--gin_param", action="append", default=[])
     add("--run_here", type=json.loads, help=argparse.SUPPRESS)
     args = parser.parse_args()
@@ -174,15 +207,15 @@ def main() -> None:
     if args.peer and args.config != "sac_mujoco":
         parser.error("only sac_mujoco has a peer")
     for task in args.task or scores:
-        job = args.config, task
-        runs = [run("ours", *job, seed, args.most_seconds, args.gin_param) for seed in args.seeds]
+        race = Race(args.config, task, 0, scores[task], args.most_seconds, INTERVALS[args.config])
+        runs = [run("ours", race._replace(seed=seed), args.gin_param) for seed in args.seeds]
         ours = statistics.median(times := [x["seconds"] for x in runs])
         row = {"Task": task, "Score": f"{scores[task]:,}", "Median seconds": _text(ours)}
         row["Each seed"] = "; ".join(map(_text, times))
         if args.peer:
-            limit = 10 * min(ours, args.most_seconds)
-            published = run("sbx", *job, 0, limit, None)
-            equal = run("sbx", *job, 0, limit, sbx_settings(args.config, args.gin_param))
+            race = race._replace(most_seconds=10 * min(ours, args.most_seconds))
+            published = run("sbx", race, None)
+            equal = run("sbx", race, sbx_settings(args.config, args.gin_param))
             rate = statistics.median(x["rate"] for x in runs)
             row["Sooner than SBX as published"] = _ratio(published["seconds"], ours)
             row["Sooner than SBX with our settings"] = _ratio(equal["seconds"], ours)

@@ -74,22 +74,27 @@ def load_atari(
     *,
     batch_size: int = 1,
     seed: int | None = None,
+    frame_size: int = 84,
     ale_kwargs: Mapping[str, Any] | None = None,
 ) -> PyEnvironment:
     """A batch of Atari games with ALE's own preprocessing, stepped by its threads.
 
-    An observation is the latest four 84×84 grey frames. An episode is a whole game, and rewards are
-    not clipped. As the v5 ids say, a step is four frames and actions stick with probability 0.25.
+    An observation is the latest four grey frames. An episode is a whole game, and rewards are not
+    clipped. As the v5 ids say, a step is four frames and actions stick with probability 0.25.
 
     Args:
         name: An id such as "ALE/Pong-v5".
         batch_size: The number of games.
         seed: Row i gets `seed + i`.
+        frame_size: The height and width to which the screen of 210×160 is scaled.
         ale_kwargs: Further arguments for ALE's `AtariVectorEnv`.
     """
     import_optional("ale_py", "ale-py")
     rows = checked_count("batch_size", batch_size)
+    side = checked_count("frame_size", frame_size, maximum=210)
     settings = {
+        "img_height": side,
+        "img_width": side,
         "reward_clipping": False,
         "num_threads": min(rows, count_cores()),
         **(ale_kwargs or {}),

@@ -99,7 +99,7 @@ def _call(make: Callable[..., Any], seed: int) -> Any:
 def _load_atari(name: str, seed: int, rows: int) -> Any:
     """ALE's preprocessed batch, under the time limit that is bound for any Gymnasium id."""
     bound = gin.get_bindings(suite_gymnasium.load)
-    if bound.get("gym_kwargs") and not gin.get_bindings(suite_gymnasium.load_atari):
+    if bound.get("gym_kwargs") and "ale_kwargs" not in gin.get_bindings(suite_gymnasium.load_atari):
         raise JobError(
             f"drivetrain.load.gym_kwargs does not reach {name}. Bind "
             f"drivetrain.load_atari.ale_kwargs instead, or name ale_py:{name} for raw frames."

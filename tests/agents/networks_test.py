@@ -62,6 +62,7 @@ def score(env, agent):
             {"actor_torso": Recurrent("lstm", 8, ()), "masked": True, "normalize_images": True},
         ),
         ("dqn", {"masked": True, "optimizer": keras.optimizers.AdamW}),
+        ("dqn", {"dueling": True, "normalize_images": True}),
         ("sac", {"learning_rate": LinearSchedule(1e-2, 5e-3)}),
     ],
 )
@@ -69,6 +70,30 @@ def test_it_learns_from_pixels(kind, settings):
     env, agent = build(kind, **settings)
     learn(env, agent, 12)
     assert score(env, agent) == 1
+
+
+def test_a_dueling_dqn_moves_the_values_of_actions_that_it_did_not_take():
+    def values_after_an_update(**settings):
+        env, agent = build("dqn", optimizer="sgd", encoder=lambda x: x["vector"] * 0, **settings)
+        steps = unroll(env, agent.collect_policy, 32)
+        same = {"action": steps.trajectory.action * 0, "reward": steps.trajectory.reward * 0 + 1}
+        agent.train(steps._replace(trajectory=steps.trajectory.replace(**same)), 0.0)
+        return np.asarray(agent._q(env.reset().observation))[0]
+
+    taken, *others = values_after_an_update()
+    assert taken > 0 == max(np.abs(others))
+    taken, *others = values_after_an_update(dueling=True)
+    assert taken > max(others) >= min(others) > 0
+
+
+def test_dqn_keeps_the_statistics_of_pixels_only_if_asked():
+    assert "images_0" not in build("dqn")[1].get_state().get("normalizers", {})
+    env, agent = build("dqn", normalize_images=True)
+    steps = unroll(env, agent.collect_policy, 4)
+    agent.train(steps, 0.0)
+    _, mean, _ = agent.get_state()["normalizers"]["images_0"]
+    images = steps.trajectory.observation["image"][~steps.trajectory.is_boundary()]
+    np.testing.assert_allclose(mean, images.mean(axis=0).ravel() / 255, atol=1e-6)
 
 
 PICTURE = np.random.default_rng(0).integers(0, 2, (2, 9, 10, 3))  # [K, H, W, C]

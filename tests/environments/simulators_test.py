@@ -121,7 +121,18 @@ def test_atari_keeps_its_preprocessing_under_a_time_limit(ale_kwargs):
         assert [env.step([0]).step_type[0] for _ in range(51)] == [1] * 49 + [2, 0]
 
 
+def test_the_frame_size_holds_beside_other_arguments_for_ale():
+    gin.bind_parameter("drivetrain.load_atari.frame_size", 42)
+    gin.bind_parameter("collect/drivetrain.load_atari.ale_kwargs", {"episodic_life": True})
+    for scope in "collect", "eval":
+        with load_batch("ALE/Pong-v5", (), 0, scope, 1, 0) as env:
+            assert env.reset().observation.shape == (1, 4, 42, 42)
+    with pytest.raises(ValueError, match="frame_size"):
+        load_atari("ALE/Pong-v5", frame_size=211)
+
+
 def test_arguments_for_raw_atari_need_its_own_name():
+    gin.bind_parameter("drivetrain.load_atari.frame_size", 42)
     gin.bind_parameter("drivetrain.load.gym_kwargs", {"obs_type": "ram"})
     with pytest.raises(JobError, match=r"load_atari\.ale_kwargs instead, or name ale_py:ALE/Pong"):
         load_batch("ALE/Pong-v5", (), 0, "eval", 1, 0)
