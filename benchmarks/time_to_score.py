@@ -77,9 +77,11 @@ class Judge:
         self.outcome["rate"] = steps / seconds
         score, mean = self._race.score, self._mean_return(act, EPISODES)
         self.outcome["curve"].append((round(seconds, 1), round(mean, 1)))
-        if mean >= score and self._mean_return(act, CONFIRMING_EPISODES) >= score:
-            self.outcome |= {"seconds": seconds, "steps": steps}
-            return True
+        if mean >= score:
+            self.outcome["confirming"] = self._mean_return(act, CONFIRMING_EPISODES)
+            if self.outcome["confirming"] >= score:
+                self.outcome |= {"seconds": seconds, "steps": steps}
+                return True
         return seconds >= self._race.most_seconds
 
 

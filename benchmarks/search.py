@@ -1,0 +1,81 @@
+"""Searches a bundled config's settings with Optuna, for the best score within a fixed time.
+
+A trial trains once on each task, on a seed of its own from 1,000 on, so `time_to_score` reports on
+seeds that no search saw. Several processes may share a journal, if each has cores of its own.
+"""
+
+import argparse
+import math
+import statistics
+
+import optuna
+from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
+from optuna.storages.journal import JournalFileBackend, JournalStorage
+
+from .time_to_score import Race, run
+
+FIRST_SEED = 1000
+SPACES = {
+    "sac_mujoco": {
+        "SACAgent.actor_delay": IntDistribution(2, 3),
+        "LinearSchedule.start": FloatDistribution(1.5e-3, 4e-3, log=True),
+        "SACAgent.tau": FloatDistribution(0.02, 0.06, log=True),
+        "SACAgent.gamma": FloatDistribution(0.982, 0.992),
+        "SACAgent.initial_temperature": FloatDistribution(0.03, 0.3, log=True),
+    },
+    "ppo_mujoco": {
+        "train.unroll_length": CategoricalDistribution([64, 128, 256]),
+        "PPOAgent.minibatch_size": CategoricalDistribution([64, 128, 256]),
+        "PPOAgent.epochs": IntDistribution(4, 16, step=2),
+        "PPOAgent.learning_rate": FloatDistribution(2e-4, 7e-4, log=True),
+        "PPOAgent.clip_range": FloatDistribution(0.1, 0.3),
+        "PPOAgent.gamma": FloatDistribution(0.99, 0.995),
+        "PPOAgent.lam": FloatDistribution(0.93, 0.975),
+        "PPOAgent.initial_action_std": FloatDistribution(0.5, 1),
+        "Mlp.activation": CategoricalDistribution(["'tanh'", "'relu'"]),
+    },
+}
+"""The gin bindings to search. A choice is written as it would be in a gin file."""
+TASKS = {
+    "sac_mujoco": {"HalfCheetah-v5": 6000, "Hopper-v5": 3000},
+    "ppo_mujoco": {"Hopper-v5": 2500},
+}
+"""The tasks of a search, and the return that counts as 1. The others are held out."""
+
+
+def score(config: str, task: str, seed: int, seconds: float, bindings: list[str]) -> float:
+    """The mean of the evaluations in the last third of the time, since a single one is noisy."""
+    race = Race(config, task, seed, math.inf, seconds, 20_000)
+    curve = run("ours", race, bindings)["curve"]
+    late = [mean for time, mean in curve if time >= min(2 / 3 * seconds, curve[-1][0])]
+    return statistics.mean(late) / TASKS[config][task]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.search", description=__doc__)
+    add = parser.add_argument
+    add("config", choices=SPACES)
+    add("journal", help="the file that keeps the trials; a later search goes on from them")
+    add("--trials", type=int, default=20, help="(default: 20)")
+    add("--seconds", type=float, default=20, help="of training, on each task (default: 20)")
+    add("--gin_param", action="append", default=[], help="a binding for every trial")
+    args = parser.parse_args()
+    study = optuna.create_study(
+        storage=JournalStorage(JournalFileBackend(args.journal)),
+        study_name=args.config,
+        direction="maximize",
+        load_if_exists=True,
+    )
+    for _ in range(args.trials):
+        trial = study.ask(SPACES[args.config])
+        bindings = [*args.gin_param, *(f"{x} = {y}" for x, y in trial.params.items())]
+        job = FIRST_SEED + trial.number, args.seconds, bindings
+        scores = {task: score(args.config, task, *job) for task in TASKS[args.config]}
+        trial.set_user_attr("scores", scores)
+        study.tell(trial, statistics.mean(scores.values()))
+    print(f"The best trial scored {study.best_value:.2f}:")
+    print("\n".join(f"{name} = {value}" for name, value in study.best_params.items()))
+
+
+if __name__ == "__main__":
+    main()
