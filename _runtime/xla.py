@@ -28,7 +28,12 @@ _lock = threading.Lock()
 
 def compiled(function: Callable[..., Any], *, xla: bool) -> Callable[..., Any]:
     """`function` as a `tf.function` without autograph, or with `xla` as a `FlatFunction`."""
-    return FlatFunction(function, xla=True) if xla else tf.function(function, autograph=False)
+    if xla:
+        return FlatFunction(function, xla=True)
+    # This pass of Grappler's drops edges that order a variable's read before its update, and on a
+    # busy machine the read may then come second. It can be turned off only for the whole process.
+    tf.config.optimizer.set_experimental_options({"dependency_optimization": False})
+    return cast(Callable[..., Any], tf.function(function, autograph=False))
 
 
 class FlatFunction:

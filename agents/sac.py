@@ -182,11 +182,7 @@ class SACAgent(OffPolicyAgent):
             entropy = -tf.reduce_mean(log_pi)
             alpha_loss = losses.temperature_loss(self._log_alpha, entropy, self._target_entropy)
             total = actor_loss + alpha_loss
-        gradients = self._actor_step.gradients(tape, total)
-        # The gradient of log α does not depend on α, so the graph could update α before reading it.
-        with tf.control_dependencies([alpha]):
-            gradients = [tf.identity(gradient) for gradient in gradients]
-        self._actor_step.apply(gradients)
+        self._actor_step.minimize(tape, total)
         return actor_loss, entropy
 
     def _sample(

@@ -7,7 +7,9 @@ seeds that no search saw. Several processes may share a journal, if each has cor
 import argparse
 import math
 import statistics
+import sys
 
+import numpy as np
 import optuna
 from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
 from optuna.storages.journal import JournalFileBackend, JournalStorage
@@ -40,15 +42,15 @@ TASKS = {
     "sac_mujoco": {"HalfCheetah-v5": 6000, "Hopper-v5": 3000},
     "ppo_mujoco": {"Hopper-v5": 2500},
 }
-"""The tasks of a search, and the return that counts as 1. The others are held out."""
+"""The tasks of a search, and the return that counts as 1."""
 
 
 def score(config: str, task: str, seed: int, seconds: float, bindings: list[str]) -> float:
-    """The mean of the evaluations in the last third of the time, since a single one is noisy."""
+    """The mean of the learning curve over the last third of the time: one evaluation is noisy."""
     race = Race(config, task, seed, math.inf, seconds, 20_000)
     curve = run("ours", race, bindings)["curve"]
-    late = [mean for time, mean in curve if time >= min(2 / 3 * seconds, curve[-1][0])]
-    return statistics.mean(late) / TASKS[config][task]
+    late = np.interp(np.linspace(2 / 3 * seconds, seconds), *zip(*curve, strict=True), left=0)
+    return float(late.mean()) / TASKS[config][task]
 
 
 def main() -> None:
@@ -70,7 +72,12 @@ def main() -> None:
         trial = study.ask(SPACES[args.config])
         bindings = [*args.gin_param, *(f"{x} = {y}" for x, y in trial.params.items())]
         job = FIRST_SEED + trial.number, args.seconds, bindings
-        scores = {task: score(args.config, task, *job) for task in TASKS[args.config]}
+        try:
+            scores = {task: score(args.config, task, *job) for task in TASKS[args.config]}
+        except RuntimeError as error:  # Such as a loss that became NaN.
+            print(error, file=sys.stderr)
+            study.tell(trial, state=optuna.trial.TrialState.FAIL)
+            continue
         trial.set_user_attr("scores", scores)
         study.tell(trial, statistics.mean(scores.values()))
     print(f"The best trial scored {study.best_value:.2f}:")

@@ -69,7 +69,10 @@ def encoding_for(
         shapes, standardized = _vectors_of_floats(leaves) if normalize else {}, []
     if normalize_images:
         if not (asked := [i for i in images if _has_pixels(leaves[i])]):
-            raise ValueError("normalize_images needs an image of uint8, bool or floats.")
+            raise ValueError(
+                "normalize_images needs an image of uint8, bool or floats, whose sides fit the "
+                f"encoder's kernels, got {', '.join(f'{x.dtype} {x.shape}' for x in leaves)}."
+            )
         standardized += asked
 
     pixels = {i: PixelNormalization(leaves[i]) for i in sorted(set(standardized))}

@@ -75,16 +75,28 @@ def import_onnx() -> tuple[Any, Any]:
 def _write_onnx(module: Any, path: Path) -> None:
     log = logging.getLogger("tf2onnx")
     level = log.level
+    act = _without_calls(module.act)
     log.setLevel(logging.CRITICAL)  # It goes on after an error, which running the result shows.
     try:
-        signature = module.act.input_signature
-        model, _ = import_onnx()[0].convert.from_function(module.act, signature, opset=_OPSET)
+        model, _ = import_onnx()[0].convert.from_function(act, act.input_signature, opset=_OPSET)
     finally:
         log.setLevel(level)
     _rewrite_missing_ops(model.graph)
     for value in (*model.graph.input, *model.graph.output):
         value.type.tensor_type.shape.dim[0].dim_param = "batch"
     path.write_bytes(model.SerializeToString())
+
+
+def _without_calls(function: Any) -> Any:
+    """A new trace that holds the ops of all that it calls. tf2onnx cannot inline XLA functions."""
+    flat = tf.function(function.python_function, function.input_signature, autograph=False)
+    was_eager = tf.config.functions_run_eagerly()
+    tf.config.run_functions_eagerly(True)  # Within a trace, this runs a callee's Python instead.
+    try:
+        flat.get_concrete_function()
+    finally:
+        tf.config.run_functions_eagerly(was_eager)
+    return flat
 
 
 def _rewrite_missing_ops(graph: Any) -> None:

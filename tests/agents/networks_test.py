@@ -24,6 +24,7 @@ from drivetrain import (
 from drivetrain.agents._parts.fused_adam import FusedAdam
 from drivetrain.agents._parts.gradient_step import uses_xla
 from drivetrain.agents._parts.own_copy import OwnCopy
+from drivetrain.agents.dqn import _dueling
 from drivetrain.agents.networks import encoding_for
 from drivetrain.specs import nest
 from tests.agents.pixels import lamps, learn, small_cnn
@@ -84,6 +85,11 @@ def test_a_dueling_dqn_moves_the_values_of_actions_that_it_did_not_take():
     assert taken > 0 == max(np.abs(others))
     taken, *others = values_after_an_update(dueling=True)
     assert taken > max(others) >= min(others) > 0
+
+
+def test_the_mean_of_a_dueling_dqns_action_values_is_the_states_value():
+    outputs = keras.ops.array([[10.0, 1, 2, 6]])
+    np.testing.assert_array_equal(_dueling(outputs), [[8, 9, 13]])
 
 
 def test_dqn_keeps_the_statistics_of_pixels_only_if_asked():

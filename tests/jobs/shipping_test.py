@@ -51,6 +51,11 @@ AGENTS = {
     "lstm": (partial(PPOAgent, actor_torso=Recurrent("lstm", 8)), VECTOR, CHOICE),
     "convolutional": (PPOAgent, PICTURE, BoundedArraySpec((2,), np.int32, 0, [2, 4])),
     "dqn": (DQNAgent, {"x": VECTOR, "action_mask": ArraySpec((4,), bool)}, CHOICE),
+    "standardised_pixels": (
+        partial(DQNAgent, normalize_images=True, dueling=True),
+        PICTURE,
+        CHOICE,
+    ),
     "sac": (SACAgent, VECTOR, TORQUE),
 }
 ALONE = """
