@@ -27,13 +27,16 @@ _lock = threading.Lock()
 
 
 def compiled(function: Callable[..., Any], *, xla: bool) -> Callable[..., Any]:
-    """`function` as a `tf.function` without autograph, or with `xla` as a `FlatFunction`."""
-    if xla:
-        return FlatFunction(function, xla=True)
+    """`function` as an `ordered_graph`, or with `xla` as a `FlatFunction`."""
+    return FlatFunction(function, xla=True) if xla else ordered_graph(function)
+
+
+def ordered_graph(function: Callable[..., Any], **options: Any) -> Any:
+    """A `tf.function` without AutoGraph, which reads and updates variables in program order."""
     # This pass of Grappler's drops edges that order a variable's read before its update, and on a
     # busy machine the read may then come second. It can be turned off only for the whole process.
     tf.config.optimizer.set_experimental_options({"dependency_optimization": False})
-    return cast(Callable[..., Any], tf.function(function, autograph=False))
+    return tf.function(function, autograph=False, **options)
 
 
 class FlatFunction:
@@ -71,7 +74,7 @@ class FlatFunction:
             return [leaf for leaf in _flatten(results) if leaf is not None]
 
         specs = [tf.TensorSpec(x.shape, x.dtype) for x in leaves if not _is_constant(x)]
-        graph = tf.function(flat, autograph=False, jit_compile=self._xla or None)
+        graph = ordered_graph(flat, jit_compile=self._xla or None)
         own = graph.get_concrete_function(*specs)
         program = (_first_like(own) if self._xla else own).inference_fn
         captured = own.captured_inputs

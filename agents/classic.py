@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from .._runtime.xla import FlatFunction
+from .._runtime.xla import FlatFunction, ordered_graph
 from ..policies._keras.layers import adaptable_layers, constants_of
 from ..policies.tf_keras_policy import TFKerasPolicy
 from ..specs import Array, ArraySpec, Nest, nest, tensor_spec
@@ -76,7 +76,7 @@ class ClassicAgent(Checkpointable, tf.Module):  # type: ignore[misc]
         )
         self.train_sequence_length = None if isinstance(agent, PPOAgent) else agent.n_steps + 1
         train = self._train_on_policy if is_on_policy else self._train_off_policy
-        self.__dict__["_train"] = tf.function(train, autograph=False, reduce_retracing=is_on_policy)
+        self.__dict__["_train"] = ordered_graph(train, reduce_retracing=is_on_policy)
 
     @property
     def collect_data_spec(self) -> Trajectory:

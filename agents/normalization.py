@@ -89,7 +89,7 @@ class PixelNormalization(RunningNormalization):
     def update(self, images: tf.Tensor, mask: tf.Tensor) -> None:
         """Merges in evenly spaced rows only, since pixels are many and change slowly."""
         stride = -(-images.shape[0] // _MOST_IMAGES)
-        # A strided slice would copy pixel by pixel, which is several times slower.
+        # A gather copies whole images, where a strided slice would copy pixel by pixel.
         chosen = tf.gather(images, tf.range(0, images.shape[0], stride))
         super().update(_pixels(chosen, self._scale), mask[::stride])
 

@@ -14,7 +14,7 @@ import optuna
 from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 
-from .time_to_score import Race, run
+from .time_to_score import SCORES, Race, run
 
 FIRST_SEED = 1000
 SPACES = {
@@ -38,11 +38,8 @@ SPACES = {
     },
 }
 """The gin bindings to search. A choice is written as it would be in a gin file."""
-TASKS = {
-    "sac_mujoco": {"HalfCheetah-v5": 6000, "Hopper-v5": 3000},
-    "ppo_mujoco": {"Hopper-v5": 2500},
-}
-"""The tasks of a search, and the return that counts as 1."""
+TASKS = {"sac_mujoco": ["HalfCheetah-v5", "Hopper-v5"], "ppo_mujoco": ["Hopper-v5"]}
+"""The tasks of a search. On each, the return in `SCORES` counts as 1."""
 
 
 def score(config: str, task: str, seed: int, seconds: float, bindings: list[str]) -> float:
@@ -50,7 +47,7 @@ def score(config: str, task: str, seed: int, seconds: float, bindings: list[str]
     race = Race(config, task, seed, math.inf, seconds, 20_000)
     curve = run("ours", race, bindings)["curve"]
     late = np.interp(np.linspace(2 / 3 * seconds, seconds), *zip(*curve, strict=True), left=0)
-    return float(late.mean()) / TASKS[config][task]
+    return float(late.mean()) / SCORES[config][task]
 
 
 def main() -> None:

@@ -29,7 +29,7 @@ SCORES = {
     "ppo_atari": {"ALE/Pong-v5": 15},
     "dqn_atari": {"ALE/Pong-v5": 15},
 }
-INTERVALS = {"sac_mujoco": 10_000, "ppo_mujoco": 20_000, "ppo_atari": 100_000, "dqn_atari": 50_000}
+INTERVALS = {"sac_mujoco": 10_000, "ppo_mujoco": 20_000, "ppo_atari": 100_000, "dqn_atari": 100_000}
 """The steps between evaluations."""
 EPISODES, CONFIRMING_EPISODES = 4, 16
 Act = Callable[[np.ndarray], np.ndarray]
@@ -50,15 +50,14 @@ class Judge:
     """Evaluates every contender on the same episodes, which no training plays.
 
     Args:
-        ale_kwargs: How an Atari game is preprocessed; `None` for other tasks.
+        make_envs: From a task and a number of rows to Gymnasium's vector environment.
     """
 
-    def __init__(self, race: Race, ale_kwargs: dict[str, Any] | None = None) -> None:
+    def __init__(
+        self, race: Race, make_envs: Callable[[str, int], Any] = gymnasium.make_vec
+    ) -> None:
         self._race, self._next_seed = race, 10**6
-        settings = {"vectorization_mode": "sync"}
-        if ale_kwargs is not None:
-            settings = {"reward_clipping": False, **ale_kwargs}
-        self._envs = functools.cache(functools.partial(gymnasium.make_vec, race.task, **settings))
+        self._envs = functools.cache(functools.partial(make_envs, race.task))
         self.outcome: dict[str, Any] = {"seconds": math.inf, "steps": None, "curve": []}
 
     def _mean_return(self, act: Act, episodes: int) -> float:
@@ -74,9 +73,8 @@ class Judge:
 
     def ends(self, act: Act, steps: int, seconds: float) -> bool:
         """Whether the run is over, as it has reached the score or used up its time."""
-        self.outcome["rate"] = steps / seconds
         score, mean = self._race.score, self._mean_return(act, EPISODES)
-        self.outcome["curve"].append((round(seconds, 1), round(mean, 1)))
+        self.outcome["curve"].append((round(seconds, 2), round(mean, 1)))
         if mean >= score:
             self.outcome["confirming"] = self._mean_return(act, CONFIRMING_EPISODES)
             if self.outcome["confirming"] >= score:
@@ -88,15 +86,12 @@ class Judge:
 def train_ours(race: Race, bindings: list[str]) -> Judge:
     import gin
 
-    from drivetrain import configs, load_atari, train
+    from drivetrain import configs, train
     from drivetrain.jobs._gin import config_files
     from drivetrain.trajectories import restart
 
     config_files.parse([configs.bundled()[race.config]], bindings)
-    atari = _arguments(load_atari)
-    ale_kwargs = dict.fromkeys(("img_height", "img_width"), atari["frame_size"])
-    ale_kwargs |= atari["ale_kwargs"] or {}
-    judge = Judge(race, ale_kwargs if race.task.startswith("ALE/") else None)
+    judge = Judge(race, _games) if race.task.startswith("ALE/") else Judge(race)
     make_agent, agents = gin.get_bindings(train)["agent"], []
 
     def build(*specs: Any, seed: int) -> Any:
@@ -113,6 +108,13 @@ def train_ours(race: Race, bindings: list[str]) -> Judge:
     with tempfile.TemporaryDirectory() as folder:
         train(folder, env=race.task, agent=build, seed=race.seed, callbacks=[callback], **unscored)
     return judge
+
+
+def _games(task: str, rows: int) -> Any:
+    """Atari games with the frames that the config binds."""
+    from drivetrain import load_atari, to_gymnasium
+
+    return to_gymnasium(load_atari(task, batch_size=rows))
 
 
 def _arguments(configurable: Any) -> dict[str, Any]:
@@ -218,12 +220,18 @@ def main() -> None:
             race = race._replace(most_seconds=10 * min(ours, args.most_seconds))
             published = run("sbx", race, None)
             equal = run("sbx", race, sbx_settings(args.config, args.gin_param))
-            rate = statistics.median(x["rate"] for x in runs)
+            speed = statistics.median(_speed_ratio(x["curve"], equal["curve"]) for x in runs)
             row["Sooner than SBX as published"] = _ratio(published["seconds"], ours)
             row["Sooner than SBX with our settings"] = _ratio(equal["seconds"], ours)
-            row["Steps a second over SBX with our settings"] = f"{rate / equal['rate']:.1f}×"
+            row["Steps a second over SBX with our settings"] = f"{speed:.1f}×"
         table.append(row)
     print(markdown_table(table))
+
+
+def _speed_ratio(ours: list[list[float]], theirs: list[list[float]]) -> float:
+    """Their seconds over ours for equal steps: up to the last evaluation that both curves have."""
+    *_, ((our_seconds, _), (their_seconds, _)) = zip(ours, theirs, strict=False)
+    return their_seconds / our_seconds
 
 
 def _ratio(theirs: float, ours: float) -> str:

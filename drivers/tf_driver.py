@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from .._runtime import configurable
 from .._runtime.memory import keep_freed_memory
-from .._runtime.xla import FlatFunction
+from .._runtime.xla import FlatFunction, ordered_graph
 from ..environments.tf_environment import TFEnvironment
 from ..observers._plugins import Observer
 from ..policies.py_policy import PyPolicy
@@ -126,7 +126,7 @@ class TFDriver:
 
 def _entry_graph(function: _Entry) -> _Entry:
     """A `tf.function` whose eager calls skip the search for a trace, which takes 0.5 ms."""
-    graph = tf.function(function, autograph=False)
+    graph = ordered_graph(function)
     traces: dict[tuple[int, ...], _Entry] = {}
 
     def call(time_step: TimeStep, state: Nest, *constants: int) -> Nest:

@@ -14,6 +14,7 @@ import tensorflow as tf
 from absl import logging
 
 from .._runtime import checked_count
+from .._runtime.xla import ordered_graph
 from ..drivers.dynamic_episode_driver import DynamicEpisodeDriver
 from ..drivers.evaluation import quotas_for
 from ..drivers.py_driver import PyDriver
@@ -98,7 +99,7 @@ def eager_compute(
     driver = DynamicEpisodeDriver(environment, policy, shares.observers, None, 1)
     position, run = (environment.reset(), driver.initial_state()), driver.run
     if use_function:  # Called directly, a new function in each evaluation would warn of retracing.
-        graph = tf.function(lambda *arguments: driver.run(*arguments), autograph=False)
+        graph = ordered_graph(lambda *arguments: driver.run(*arguments))
         run = graph.get_concrete_function(*position, tf.constant(1))
     while missing := shares.missing():
         position = run(*position, tf.constant(missing))

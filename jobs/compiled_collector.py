@@ -3,9 +3,9 @@
 from collections.abc import Callable
 
 import gin
-import tensorflow as tf
 
 from .._runtime import check_flags, configurable
+from .._runtime.xla import ordered_graph
 from ..agents.agent import GraphAgent
 from ..drivers.tf_driver import TFDriver
 from ..environments import suite_gymnasium
@@ -91,7 +91,7 @@ class CompiledCollector:
             unroll, _, policy_state = self._driver.unroll(start, policy_state, self._length)
             return (start, unroll), policy_state, update(unroll, plan)
 
-        compiled = tf.function(graph, autograph=False)
+        compiled = ordered_graph(graph)
 
         def collect(plan: Nest) -> tuple[Unroll, Nest]:
             steps, self._policy_state, result = compiled(self._policy_state, plan)

@@ -55,10 +55,6 @@ class GradientStep:
 
     def minimize(self, tape: tf.GradientTape, loss: tf.Tensor) -> None:
         """Takes one step down a loss that the tape has recorded."""
-        self.apply(self.gradients(tape, loss))
-
-    def gradients(self, tape: tf.GradientTape, loss: tf.Tensor) -> list[tf.Tensor]:
-        """The first half of `minimize`: the clipped gradient for each of `variables`."""
         scale = tf.convert_to_tensor(self.optimizer.scale_loss(1.0))
         sources = [variable.value for variable in self.variables]
         gradients: list[tf.Tensor] = tape.gradient(loss, sources, scale)
@@ -71,10 +67,6 @@ class GradientStep:
         gradients = [tf.zeros_like(x) if gradient is None else gradient for x, gradient in pairs]
         if self._max_norm < math.inf:
             gradients, _ = tf.clip_by_global_norm(gradients, self._max_norm * scale)
-        return gradients
-
-    def apply(self, gradients: Sequence[tf.Tensor]) -> None:
-        """The second half of `minimize`."""
         self.optimizer.apply(gradients, self.variables)
 
 

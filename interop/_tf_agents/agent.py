@@ -10,6 +10,7 @@ from typing import Any
 
 from ..._runtime import checked_count, configurable
 from ..._runtime.quiet import without_logged_notices
+from ..._runtime.xla import ordered_graph
 from ...agents._parts.variables import get_values, set_values
 from ...specs import Nest
 from ...trajectories import StepType, TimeStep, Trajectory, Unroll
@@ -183,7 +184,7 @@ class _Replay:
     def __init__(self, buffer: Any, rows: int, step: Callable[[], Any], steps: int) -> None:
         self.rows, self.variables = rows, _variables_of(buffer)
         self._buffer, self._step, self._steps = buffer, step, steps
-        self.add = tf.function(self._add, autograph=False)
+        self.add = ordered_graph(self._add)
         self.learn = _traced(self._learn)
 
     def frames(self) -> int:
@@ -212,7 +213,7 @@ class _Replay:
 
 def _traced(function: Callable[..., Any], *specs: Nest) -> Any:
     with without_logged_notices():
-        return tf.function(function, autograph=False).get_concrete_function(*specs)
+        return ordered_graph(function).get_concrete_function(*specs)
 
 
 def _variables_of(root: Any) -> list[Any]:
