@@ -112,7 +112,7 @@ def train_ours(race: Race, bindings: list[str]) -> Judge:
 
 def _games(task: str, rows: int) -> Any:
     """Atari games with the frames that the config binds."""
-    from drivetrain import load_atari, to_gymnasium
+    from drivetrain.environments.suite_gymnasium import load_atari, to_gymnasium
 
     return to_gymnasium(load_atari(task, batch_size=rows))
 
