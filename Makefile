@@ -7,6 +7,7 @@ PYTHON ?= python3.11 python3.12 python3.13 python3.14 python3 python
 
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/uv pip install --python $(BIN)/python --constraints constraints.txt --compile-bytecode
+PYTEST := $(BIN)/pytest --numprocesses=2 --dist=loadfile --no-loadscope-reorder
 
 .PHONY: help train test lint format install constraints
 
@@ -16,8 +17,13 @@ help: ## List these targets.
 train: $(VENV)/.package ## Train CartPole, or another: make train CONFIG=ppo_acrobot ARGS="--seed 1"
 	$(BIN)/drivetrain train $(CONFIG) $(ARGS)
 
+# TensorFlow never frees what it has compiled, so the agents' tests get processes of their own.
 test: $(VENV)/.dev ## Run the tests, or some: make test ARGS=tests/drivers
-	$(BIN)/pytest --numprocesses=2 --dist=loadfile --no-loadscope-reorder $(ARGS)
+ifdef ARGS
+	$(PYTEST) $(ARGS)
+else
+	$(PYTEST) tests/agents; agents=$$?; $(PYTEST) --ignore=tests/agents && exit $$agents
+endif
 
 # mypy takes the package's name from its folder's, so it is shown the checkout through a link.
 lint: $(VENV)/.dev ## Check style, types and the layering of folders.
