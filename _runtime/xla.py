@@ -74,7 +74,10 @@ class FlatFunction:
             return [leaf for leaf in _flatten(results) if leaf is not None]
 
         specs = [tf.TensorSpec(x.shape, x.dtype) for x in leaves if not _is_constant(x)]
-        graph = ordered_graph(flat, jit_compile=self._xla or None)
+        if self._xla:
+            graph = tf.function(flat, autograph=False, jit_compile=True)
+        else:
+            graph = ordered_graph(flat)
         own = graph.get_concrete_function(*specs)
         program = (_first_like(own) if self._xla else own).inference_fn
         captured = own.captured_inputs

@@ -101,8 +101,9 @@ def bare_mujoco(name: str, steps: int) -> Run:
 
 enter_ours(
     CHEETAH,
-    "ppo_mujoco",
+    "ppo_base",
     *("train.env = 'HalfCheetah-v5'", "train.num_envs = 1", "train.unroll_length = 2048"),
+    *("PPOAgent.learning_rate = 3e-4", "PPOAgent.minibatch_size = 64"),
     *("PPOAgent.anneal = False", *NO_SCORE),
 )
 enter_peers(CHEETAH, their_cheetah, at_least=5.5)

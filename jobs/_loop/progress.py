@@ -77,7 +77,7 @@ class Progress:
             print(f"{self._title}  {steps:,}/{self._total:,} {self._unit}  {status}", flush=True)
 
     def _pace(self, steps: int) -> list[str]:
-        """The recent rate, and the time left at that rate or, at the end, the time taken."""
+        """The recent rate and the time left or, at the end, the mean rate and the time taken."""
         now, recent = time.perf_counter(), self._recent
         recent.append((now, steps))
         # The first update includes compiling, so it counts only while it is the only one.
@@ -85,7 +85,7 @@ class Progress:
             recent[0][1] == self._done or now - recent[1][0] > _RATE_SECONDS
         ):
             recent.popleft()
-        then, before = recent[0]
+        then, before = recent[0] if steps < self._total else (self._start, self._done)
         if steps <= before or now <= then:
             return []
         rate, left = (steps - before) / (now - then), self._total - steps

@@ -27,13 +27,18 @@ def test_the_rate_leaves_out_earlier_sittings_and_then_the_compilation(clock, ca
         "Task  7,000/10,000 steps  100 steps/s  0:30 left  return 1.5",
         "Task  8,000/10,000 steps  1,000 steps/s  0:02 left  return 1.5",
         "Task  9,000/10,000 steps  1,000 steps/s  0:01 left  return 1.5",
-        "Task  10,050/10,000 steps  1,017 steps/s  took 0:13  return 1.5",
+        "Task  10,050/10,000 steps  312 steps/s  took 0:13  return 1.5",
     ]
 
 
 def test_the_rate_follows_a_job_that_slows_down(clock, capsys):
     play(clock, 10_000, 0, [(1, 1000), (2, 2000), (2002, 3000), (4002, 4000)])
     assert "0.5 steps/s  3:20:00 left" in capsys.readouterr().out.splitlines()[-1]
+
+
+def test_a_long_last_evaluation_leaves_the_mean_rate(clock, capsys):
+    play(clock, 10_000, 0, [(1, 1000), (10, 9990), (100, 10_000)])
+    assert "100 steps/s  took 1:40" in capsys.readouterr().out.splitlines()[-1]
 
 
 def test_an_update_without_steps_or_time_shows_no_rate(clock, capsys):
