@@ -196,7 +196,7 @@ def main() -> None:
     add = parser.add_argument
     add("config", nargs="?", choices=SCORES, default="sac_mujoco")
     add("--task", action="append", help="may be repeated (default: all of the config's)")
-    add("--seeds", type=int, nargs="+", default=range(5))
+    add("--seeds", type=int, nargs="+", default=range(5, 10), help="(default: 5 to 9)")
     add("--peer", action="store_true", help="also run SBX with its settings and with ours")
     add("--most_seconds", type=float, default=1800, help="when to give our run up (default: 1800)")
     add("--gin_param", action="append", default=[])
