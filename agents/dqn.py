@@ -65,6 +65,8 @@ class DQNAgent(OffPolicyAgent):
         double: Whether the online network, not the target network, picks the next action.
         dueling: Whether Q(s, a) is a value of s plus an advantage of a (Wang et al., 2016), so that
             each transition teaches all actions' values.
+        gap_coefficient: The α of advantage learning, below 1. It widens the gap between the best
+            action's value and the others' by 1 / (1 − α), so that errors sway the policy less.
         batch_size: The transitions in one gradient step.
         updates_per_step: The gradient steps for each step that is collected.
         gradient_steps: A fixed number of them after each unroll, in place of that.
@@ -108,6 +110,7 @@ class DQNAgent(OffPolicyAgent):
         normalize_images: bool = False,
         double: bool = True,
         dueling: bool = False,
+        gap_coefficient: float = 0.0,
         batch_size: int = 256,
         updates_per_step: float = 0.25,
         gradient_steps: int | None = None,
@@ -147,6 +150,7 @@ class DQNAgent(OffPolicyAgent):
         )
         check_flags(anneal=anneal, double=double, dueling=dueling)
         self._double = double
+        self._gap_coefficient = checked_number("gap_coefficient", gap_coefficient, 0, 0.99)
         self._target_update_period = checked_count("target_update_period", target_update_period)
         self._huber_delta = checked_number("huber_delta", huber_delta, 0, math.inf)
         self._final_epsilon = checked_number("final_epsilon", final_epsilon, 0, 1)
@@ -185,7 +189,9 @@ class DQNAgent(OffPolicyAgent):
 
         action = tf.cast(batch.action, tf.int32) - int(self.action_spec.minimum)
         with tf.GradientTape() as tape:
-            q = losses.value_of(self._values(self._q, batch.observation, training=True), action)
+            values = self._values(self._q, batch.observation, training=True)
+            q = losses.value_of(values, action)
+            y = losses.advantage_learning_target(y, values, action, self._gap_coefficient)
             loss = losses.huber_loss(q - y, batch.weight, self._huber_delta) + penalty(self._q)
         self._step.minimize(tape, loss)
 

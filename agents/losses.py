@@ -20,6 +20,7 @@ from ..trajectories.masks import masked_mean
 __all__ = [
     "PPOBatch",
     "PPOLoss",
+    "advantage_learning_target",
     "advantage_weight",
     "approx_kl",
     "clipped_surrogate_loss",
@@ -139,6 +140,19 @@ def q_learning_target(
     _check_shapes(next_q=next_q, choosing_q=choosing_q)
     next_value = value_of(next_q, tf.argmax(choosing_q, axis=1))
     return td_target(reward, discount, tf.where(next_value > FORBIDDEN / 2, next_value, 0.0))
+
+
+def advantage_learning_target(
+    target: tf.Tensor, q: tf.Tensor, action: tf.Tensor, coefficient: float
+) -> tf.Tensor:
+    """y − α (maxₐ Q(s, a) − Q(s, a)), from Q-learning's y (Bellemare et al., 2016).
+
+    `q` is `[N, actions]`. An action that is `FORBIDDEN` keeps its y.
+    """
+    taken = value_of(q, action)
+    _check_shapes(target=target, action=action)
+    gap = tf.where(taken > FORBIDDEN / 2, tf.reduce_max(q, axis=1) - taken, 0.0)
+    return tf.stop_gradient(target - coefficient * gap)
 
 
 def value_of(q: tf.Tensor, action: tf.Tensor) -> tf.Tensor:

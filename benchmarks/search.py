@@ -26,14 +26,15 @@ SPACES = {
         "SACAgent.initial_temperature": FloatDistribution(0.03, 0.3, log=True),
     },
     "ppo_mujoco": {
-        "train.unroll_length": CategoricalDistribution([64, 128, 256]),
+        "train.unroll_length": CategoricalDistribution([16, 32, 64]),
         "PPOAgent.minibatch_size": CategoricalDistribution([64, 128, 256]),
         "PPOAgent.epochs": IntDistribution(4, 16, step=2),
-        "PPOAgent.learning_rate": FloatDistribution(2e-4, 7e-4, log=True),
+        "LinearSchedule.start": FloatDistribution(2e-4, 1e-3, log=True),
         "PPOAgent.clip_range": FloatDistribution(0.1, 0.3),
         "PPOAgent.gamma": FloatDistribution(0.99, 0.995),
-        "PPOAgent.lam": FloatDistribution(0.93, 0.975),
+        "PPOAgent.lam": FloatDistribution(0.8, 0.95),
         "PPOAgent.initial_action_std": FloatDistribution(0.5, 1),
+        "entropy/LinearSchedule.start": FloatDistribution(0, 0.03),
         "Mlp.activation": CategoricalDistribution(["'tanh'", "'relu'"]),
     },
 }

@@ -74,6 +74,17 @@ def test_double_q_learning_values_the_action_that_the_other_network_chooses():
     assert losses.q_learning_target(reward, discount, next_q, next_q).numpy().tolist() == [5, 1]
 
 
+def test_advantage_learning_lowers_the_target_by_a_share_of_the_gap_to_the_best_allowed_action():
+    q = floats([2, 8], [2, 8], [2, FORBIDDEN], [2, FORBIDDEN])
+    action = tf.constant([0, 1, 0, 1])
+
+    def target(q):
+        return losses.advantage_learning_target(floats(5, 5, 5, 5), q, action, 0.5)
+
+    assert target(q).numpy().tolist() == [5 - 0.5 * (8 - 2), 5, 5, 5]
+    assert not gradient(target, q).any()
+
+
 def test_the_huber_loss_is_square_near_zero_and_linear_beyond():
     def loss(error):
         return losses.huber_loss(error, floats(1, 3), delta=2)
