@@ -53,6 +53,7 @@ class Treadmill(PyEnvironment):
     [
         (ts.truncation, {}, 2),  # Q = 1 + γ Q: a time limit is no end.
         (ts.truncation, {"double": False, "priority_exponent": 0.6}, 2),
+        (ts.truncation, {"gap_coefficient": 0.5}, 2),  # The best value stays, and the gap doubles.
         (ts.termination, {}, 4 / 3),  # Q = 1 + γ Q / 2: every other step is the end.
     ],
 )
@@ -76,7 +77,8 @@ def test_dqn_finds_the_true_values_of_allowed_actions(ending, settings, best_val
     head_bias.assign([0, 0, 50])  # A forbidden action's value must not leak into targets.
     train(env, agent, 40)
     values = agent.policy.actor.model({"state": np.ones((1, 1), "f")}).numpy()[0]
-    assert values[:2] == pytest.approx([best_value, best_value - 1], abs=0.1)
+    gap = 1 / (1 - settings.get("gap_coefficient", 0))
+    assert values[:2] == pytest.approx([best_value, best_value - gap], abs=0.1)
     assert agent.policy.action(env.reset()).action == 1
 
 
