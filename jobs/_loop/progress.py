@@ -17,7 +17,8 @@ _LABELS = {"mean_return": "return", "eval_mean_return": "evaluation"}
 _PLAIN_LINES = 10
 _REDRAWS_PER_SECOND = 4
 _NOTEBOOK_CELLS = 20
-_RATE_SECONDS = 60
+_RATE_SECONDS, _RATE_SHARE = 60, 0.1
+"""The rate looks back this long, and over this share of the steps, so no one pause decides it."""
 
 
 class Progress:
@@ -82,7 +83,11 @@ class Progress:
         recent.append((now, steps))
         # The first update includes compiling, so it counts only while it is the only one.
         while len(recent) > 2 and (
-            recent[0][1] == self._done or now - recent[1][0] > _RATE_SECONDS
+            recent[0][1] == self._done
+            or (
+                now - recent[1][0] > _RATE_SECONDS
+                and steps - recent[1][1] >= _RATE_SHARE * self._total
+            )
         ):
             recent.popleft()
         then, before = recent[0] if steps < self._total else (self._start, self._done)

@@ -36,6 +36,11 @@ def test_the_rate_follows_a_job_that_slows_down(clock, capsys):
     assert "0.5 steps/s  3:20:00 left" in capsys.readouterr().out.splitlines()[-1]
 
 
+def test_a_long_evaluation_is_spread_over_a_tenth_of_the_steps(clock, capsys):
+    play(clock, 10_000, 0, [(1, 1000), (2, 2000), (3, 2990), (102, 3000)])
+    assert "10 steps/s  11:40 left" in capsys.readouterr().out.splitlines()[-1]
+
+
 def test_a_long_last_evaluation_leaves_the_mean_rate(clock, capsys):
     play(clock, 10_000, 0, [(1, 1000), (10, 9990), (100, 10_000)])
     assert "100 steps/s  took 1:40" in capsys.readouterr().out.splitlines()[-1]
