@@ -46,8 +46,8 @@ TASKS = {"sac_mujoco": ["HalfCheetah-v5", "Hopper-v5"], "ppo_mujoco": ["Hopper-v
 def score(config: str, task: str, seed: int, seconds: float, bindings: list[str]) -> float:
     """The mean of the learning curve over the last third of the time: one evaluation is noisy."""
     race = Race(config, task, seed, math.inf, seconds, 20_000)
-    curve = run("ours", race, bindings)["curve"]
-    late = np.interp(np.linspace(2 / 3 * seconds, seconds), *zip(*curve, strict=True), left=0)
+    _, times, returns = np.transpose(run("ours", race, bindings)["curve"])
+    late = np.interp(np.linspace(2 / 3 * seconds, seconds), times, returns, left=0)
     return float(late.mean()) / SCORES[config][task]
 
 

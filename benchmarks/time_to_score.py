@@ -9,6 +9,7 @@ import functools
 import inspect
 import json
 import math
+import os
 import statistics
 import sys
 import tempfile
@@ -49,6 +50,8 @@ class Race(NamedTuple):
 class Judge:
     """Evaluates every contender on the same episodes, which no training plays.
 
+    Its `outcome` has a `curve` of the steps, the seconds and the mean return at each evaluation.
+
     Args:
         make_envs: From a task and a number of rows to Gymnasium's vector environment.
     """
@@ -74,7 +77,7 @@ class Judge:
     def ends(self, act: Act, steps: int, seconds: float) -> bool:
         """Whether the run is over, as it has reached the score or used up its time."""
         score, mean = self._race.score, self._mean_return(act, EPISODES)
-        self.outcome["curve"].append((round(seconds, 2), round(mean, 1)))
+        self.outcome["curve"].append((steps, round(seconds, 2), round(mean, 1)))
         if mean >= score:
             self.outcome["confirming"] = self._mean_return(act, CONFIRMING_EPISODES)
             if self.outcome["confirming"] >= score:
@@ -84,6 +87,7 @@ class Judge:
 
 
 def train_ours(race: Race, bindings: list[str]) -> Judge:
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # As `drivetrain train` does.
     import gin
 
     from drivetrain import configs, train
@@ -132,13 +136,13 @@ def sbx_settings(config: str, bindings: list[str]) -> dict[str, Any]:
 
     config_files.parse([configs.bundled()[config]], bindings)
     job, sac = _arguments(train), _arguments(SACAgent)
-    rate = sac["learning_rate"]
+    rate, steps = sac["learning_rate"], job["num_envs"] * job["unroll_length"]
     same = "gamma", "n_steps", "tau", "batch_size", "learning_starts"
     return {name: sac[name] for name in same} | {
         "learning_rate": [rate(0), rate(1)] if callable(rate) else [rate, rate],
         "num_envs": job["num_envs"],
         "train_freq": job["unroll_length"],
-        "gradient_steps": round(sac["updates_per_step"] * job["num_envs"] * job["unroll_length"]),
+        "gradient_steps": sac["gradient_steps"] or round(sac["updates_per_step"] * steps),
         "policy_delay": sac["actor_delay"],
         "ent_coef": f"auto_{sac['initial_temperature']}",
         "policy_kwargs": {"net_arch": list(sac["hidden_sizes"])},
@@ -166,7 +170,7 @@ def train_sbx(race: Race, settings: dict[str, Any] | None) -> Judge:
 
     def goes_on(*_: Any) -> bool:
         nonlocal start
-        if model.num_timesteps % race.interval:
+        if model.num_timesteps % race.interval >= model.n_envs:
             return True
         seconds = time.perf_counter() - start
         is_over = judge.ends(act, model.num_timesteps, seconds)
@@ -197,7 +201,7 @@ def main() -> None:
     add("config", nargs="?", choices=SCORES, default="sac_mujoco")
     add("--task", action="append", help="may be repeated (default: all of the config's)")
     add("--seeds", type=int, nargs="+", default=range(5, 10), help="(default: 5 to 9)")
-    add("--peer", action="store_true", help="also run SBX with its settings and with ours")
+    add("--peer", action="store_true", help="add SBX: one seed as published, each with ours")
     add("--most_seconds", type=float, default=1800, help="when to give our run up (default: 1800)")
     add("--gin_param", action="append", default=[])
     add("--run_here", type=json.loads, help=argparse.SUPPRESS)
@@ -212,32 +216,44 @@ def main() -> None:
         parser.error("only sac_mujoco has a peer")
     for task in args.task or scores:
         race = Race(args.config, task, 0, scores[task], args.most_seconds, INTERVALS[args.config])
-        runs = [run("ours", race._replace(seed=seed), args.gin_param) for seed in args.seeds]
+        runs, equal = [], []
+        for seed in args.seeds:  # The two take turns, so that a slow spell falls on both.
+            runs.append(run("ours", race._replace(seed=seed), args.gin_param))
+            if args.peer:
+                limit = 10 * min(runs[-1]["seconds"], args.most_seconds)
+                settings = sbx_settings(args.config, args.gin_param)
+                equal.append(run("sbx", race._replace(seed=seed, most_seconds=limit), settings))
         ours = statistics.median(times := [x["seconds"] for x in runs])
         row = {"Task": task, "Score": f"{scores[task]:,}", "Median seconds": _text(ours)}
         row["Each seed"] = "; ".join(map(_text, times))
         if args.peer:
-            race = race._replace(most_seconds=10 * min(ours, args.most_seconds))
+            race = race._replace(seed=args.seeds[0], most_seconds=10 * min(ours, args.most_seconds))
             published = run("sbx", race, None)
-            equal = run("sbx", race, sbx_settings(args.config, args.gin_param))
-            speed = statistics.median(_speed_ratio(x["curve"], equal["curve"]) for x in runs)
-            row["Sooner than SBX as published"] = _ratio(published["seconds"], ours)
-            row["Sooner than SBX with our settings"] = _ratio(equal["seconds"], ours)
+            row["Sooner than SBX as published"] = _ratio([published], ours)
+            row["Sooner than SBX with our settings"] = _ratio(equal, ours)
+            speed = statistics.median(map(_speed_ratio, runs, equal))
             row["Steps a second over SBX with our settings"] = f"{speed:.1f}×"
         table.append(row)
     print(markdown_table(table))
 
 
-def _speed_ratio(ours: list[list[float]], theirs: list[list[float]]) -> float:
-    """Their seconds over ours for equal steps: up to the last evaluation that both curves have."""
-    *_, ((our_seconds, _), (their_seconds, _)) = zip(ours, theirs, strict=False)
-    return their_seconds / our_seconds
+def _speed_ratio(ours: dict[str, Any], theirs: dict[str, Any]) -> float:
+    """Their seconds over ours, for the steps of the shorter run."""
+    curves = [np.transpose(run["curve"]) for run in (ours, theirs)]
+    shared = min(steps[-1] for steps, _, _ in curves)
+    our_time, their_time = (np.interp(shared, steps, seconds) for steps, seconds, _ in curves)
+    return float(their_time / our_time)
 
 
-def _ratio(theirs: float, ours: float) -> str:
+def _ratio(theirs: list[dict[str, Any]], ours: float) -> str:
+    """Their median time over ours. A run that ended short of the score gives a lower bound."""
     if math.isinf(ours):
         return ""
-    return "more than 10×" if theirs > 10 * ours else f"{theirs / ours:.1f}×"
+    spent = statistics.median(run["curve"][-1][1] for run in theirs)
+    if spent >= 10 * ours:
+        return "more than 10×"
+    is_exact = math.isclose(spent, statistics.median(x["seconds"] for x in theirs), abs_tol=0.01)
+    return f"{'' if is_exact else 'more than '}{spent / ours:.1f}×"
 
 
 def _text(seconds: float) -> str:
