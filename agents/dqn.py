@@ -65,7 +65,7 @@ class DQNAgent(OffPolicyAgent):
         double: Whether the online network, not the target network, picks the next action.
         dueling: Whether Q(s, a) is a value of s plus an advantage of a (Wang et al., 2016), so that
             each transition teaches all actions' values.
-        gap_coefficient: The α of advantage learning, below 1. It widens the gap between the best
+        gap_coefficient: The α of advantage learning, up to 0.99. It widens the gap between the best
             action's value and the others' by 1 / (1 − α), so that errors sway the policy less.
         batch_size: The transitions in one gradient step.
         updates_per_step: The gradient steps for each step that is collected.

@@ -119,6 +119,8 @@ def _dispatch(argv: list[str]) -> None:
         _, *arguments = flags(argv)
     except absl_flags.UnrecognizedFlagError as error:
         hint = suggestion(f"--{error.flagname}", [f"--{flag}" for flag in flags])
+        if "gin_param" in flags:
+            hint += " Settings without a flag go into --gin_param."
         raise JobError(f"{name} has no flag --{error.flagname}.{hint}") from error
     except absl_flags.Error as error:
         raise JobError(one_line(error)) from error

@@ -169,7 +169,7 @@ def load_in_workers(
     """As `load_batch`, but it builds nothing in this process."""
     load = functools.partial(_load_in_worker, name, wrappers, scope, seed)
     makers = [functools.partial(load, statistics and statistics.for_row(x), x) for x in range(rows)]
-    with blamed_on("Cannot start the workers"):
+    with blamed_on("Cannot start the workers (num_workers = 0 needs none)"):
         return ParallelPyEnvironment(makers, num_workers=min(num_workers, rows))
 
 

@@ -46,7 +46,7 @@ class Plan(NamedTuple):
 
 
 def _require_learning(agent: Agent, end: int) -> None:
-    """Refuses steps beyond the `end` of the schedules if the learning rate is 0 there."""
+    """Refuses steps beyond the `end` of the schedules at a rate of 0, and warns of a low one."""
     advice = "Bind drivetrain.train.schedule_steps to move their end."
     rate = agent.schedules.get("learning_rate") if isinstance(agent, ScheduledAgent) else None
     if rate is None:
@@ -58,3 +58,6 @@ def _require_learning(agent: Agent, end: int) -> None:
             f"steps would move no weight. {advice}",
             "schedule_steps",
         )
+    elif rate(1.0) < rate(0.0):
+        text = f"From step {end:,} the learning rate stays at {rate(1.0):.2g}, where schedules end."
+        warnings.warn(f"{text} {advice}", stacklevel=3)
