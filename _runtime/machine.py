@@ -53,6 +53,14 @@ def _has_memory_setting(gpu: Any) -> bool:
     return growth is not None or config.get_logical_device_configuration(gpu) is not None
 
 
+def prefer_onednn() -> None:
+    """Turns on oneDNN's kernels, unless the user has chosen. Call it before TensorFlow loads.
+
+    TensorFlow leaves them off without AVX-512, where they too speed up convolutions.
+    """
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+
+
 def onednn_setting() -> str:
     """Whether TensorFlow is told to use oneDNN's kernels, which round differently."""
     return os.environ.get("TF_ENABLE_ONEDNN_OPTS", "unset")

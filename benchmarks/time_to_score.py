@@ -9,7 +9,6 @@ import functools
 import inspect
 import json
 import math
-import os
 import statistics
 import sys
 import tempfile
@@ -77,7 +76,7 @@ class Judge:
     def ends(self, act: Act, steps: int, seconds: float) -> bool:
         """Whether the run is over, as it has reached the score or used up its time."""
         score, mean = self._race.score, self._mean_return(act, EPISODES)
-        self.outcome["curve"].append((steps, round(seconds, 2), round(mean, 1)))
+        self.outcome["curve"].append((steps, seconds, round(mean, 1)))
         if mean >= score:
             self.outcome["confirming"] = self._mean_return(act, CONFIRMING_EPISODES)
             if self.outcome["confirming"] >= score:
@@ -87,7 +86,9 @@ class Judge:
 
 
 def train_ours(race: Race, bindings: list[str]) -> Judge:
-    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # As `drivetrain train` does.
+    from drivetrain._runtime.machine import prefer_onednn
+
+    prefer_onednn()  # As `drivetrain train` does.
     import gin
 
     from drivetrain import configs, train
@@ -209,32 +210,53 @@ def main() -> None:
     if args.run_here:
         run_here(*args.run_here)
         return
-    scores, table = SCORES[args.config], []
+    scores = SCORES[args.config]
     if unknown := set(args.task or ()) - scores.keys():
         parser.error(f"{args.config} has no score for {min(unknown)}")
     if args.peer and args.config != "sac_mujoco":
         parser.error("only sac_mujoco has a peer")
+    settings = sbx_settings(args.config, args.gin_param) if args.peer else None
+    table = []
     for task in args.task or scores:
         race = Race(args.config, task, 0, scores[task], args.most_seconds, INTERVALS[args.config])
-        runs, equal = [], []
-        for seed in args.seeds:  # The two take turns, so that a slow spell falls on both.
-            runs.append(run("ours", race._replace(seed=seed), args.gin_param))
-            if args.peer:
-                limit = 10 * min(runs[-1]["seconds"], args.most_seconds)
-                settings = sbx_settings(args.config, args.gin_param)
-                equal.append(run("sbx", race._replace(seed=seed, most_seconds=limit), settings))
-        ours = statistics.median(times := [x["seconds"] for x in runs])
-        row = {"Task": task, "Score": f"{scores[task]:,}", "Median seconds": _text(ours)}
-        row["Each seed"] = "; ".join(map(_text, times))
-        if args.peer:
-            race = race._replace(seed=args.seeds[0], most_seconds=10 * min(ours, args.most_seconds))
-            published = run("sbx", race, None)
-            row["Sooner than SBX as published"] = _ratio([published], ours)
-            row["Sooner than SBX with our settings"] = _ratio(equal, ours)
-            speed = statistics.median(map(_speed_ratio, runs, equal))
-            row["Steps a second over SBX with our settings"] = f"{speed:.1f}×"
-        table.append(row)
+        races = [race._replace(seed=seed) for seed in args.seeds]
+        if settings is None:
+            table.append(_our_columns(race, [run("ours", x, args.gin_param) for x in races]))
+        else:
+            table.append(_row_against_sbx(races, args.gin_param, settings))
     print(markdown_table(table))
+
+
+def _our_columns(race: Race, runs: list[dict[str, Any]]) -> dict[str, str]:
+    times = [x["seconds"] for x in runs]
+    return {
+        "Task": race.task,
+        "Score": f"{race.score:,}",
+        "Median seconds": _text(statistics.median(times)),
+        "Each seed": "; ".join(map(_text, times)),
+    }
+
+
+def _row_against_sbx(
+    races: list[Race], bindings: list[str], settings: dict[str, Any]
+) -> dict[str, str]:
+    """Runs ours and SBX with our `settings` in each race, and SBX as published in the first."""
+
+    def limited(race: Race, our_seconds: float) -> Race:
+        return race._replace(most_seconds=10 * min(our_seconds, race.most_seconds))
+
+    runs, equal = [], []
+    for race in races:  # The two take turns, so that a slow spell falls on both.
+        runs.append(run("ours", race, bindings))
+        equal.append(run("sbx", limited(race, runs[-1]["seconds"]), settings))
+    ours = statistics.median(x["seconds"] for x in runs)
+    published = run("sbx", limited(races[0], ours), None)
+    speed = statistics.median(map(_speed_ratio, runs, equal))
+    return _our_columns(races[0], runs) | {
+        "Sooner than SBX as published": _ratio([published], ours),
+        "Sooner than SBX with our settings": _ratio(equal, ours),
+        "Steps a second over SBX with our settings": f"{speed:.1f}×",
+    }
 
 
 def _speed_ratio(ours: dict[str, Any], theirs: dict[str, Any]) -> float:
@@ -252,7 +274,7 @@ def _ratio(theirs: list[dict[str, Any]], ours: float) -> str:
     spent = statistics.median(run["curve"][-1][1] for run in theirs)
     if spent >= 10 * ours:
         return "more than 10×"
-    is_exact = math.isclose(spent, statistics.median(x["seconds"] for x in theirs), abs_tol=0.01)
+    is_exact = spent == statistics.median(x["seconds"] for x in theirs)
     return f"{'' if is_exact else 'more than '}{spent / ours:.1f}×"
 
 

@@ -18,7 +18,7 @@ from typing import NoReturn
 from absl import flags as absl_flags
 
 from ... import __version__
-from ..._runtime.machine import let_gpu_memory_grow
+from ..._runtime.machine import let_gpu_memory_grow, prefer_onednn
 from ..._runtime.output import forgiving_output
 from ...environments.parallel_py_environment import WorkerError
 from ...recordings.errors import RecordingError
@@ -66,8 +66,7 @@ _HELP_WORDS = "-h", "--help", "help"
 def main() -> NoReturn:
     """Runs the command line of this process, and exits."""
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    # TensorFlow leaves oneDNN off without AVX-512, where it too speeds up convolutions.
-    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+    prefer_onednn()
     let_gpu_memory_grow()
     gc.set_threshold(20_000)  # Importing and tracing make many objects, and little garbage.
     sys.path.append(str(Path.cwd()))  # So that `module:Id` and gin's `import` find local files.

@@ -81,14 +81,14 @@ class Progress:
         """The recent rate and the time left or, at the end, the mean rate and the time taken."""
         now, recent = time.perf_counter(), self._recent
         recent.append((now, steps))
-        # The first update includes compiling, so it counts only while it is the only one.
-        while len(recent) > 2 and (
-            recent[0][1] == self._done
-            or (
-                now - recent[1][0] > _RATE_SECONDS
-                and steps - recent[1][1] >= _RATE_SHARE * self._total
+        while len(recent) > 2:
+            (_, oldest_steps), (next_time, next_steps) = recent[0], recent[1]
+            includes_compiling = oldest_steps == self._done
+            rest_is_enough = (
+                now - next_time > _RATE_SECONDS and steps - next_steps >= _RATE_SHARE * self._total
             )
-        ):
+            if not (includes_compiling or rest_is_enough):
+                break
             recent.popleft()
         then, before = recent[0] if steps < self._total else (self._start, self._done)
         if steps <= before or now <= then:
