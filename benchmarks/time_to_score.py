@@ -1,7 +1,8 @@
 """The seconds until an evaluation first reaches a score, for a bundled config and for SBX.
 
-Times include building and compiling, and leave out imports and evaluation. A score counts once it
-is confirmed on fresh episodes. Each run has a new process. Run nothing beside it.
+Times include building and compiling, and leave out imports, evaluation, checkpoints and the job's
+checks. A score counts once it is confirmed on fresh episodes. Each run has a new process. Run
+nothing beside it.
 """
 
 import argparse
